@@ -1,0 +1,63 @@
+"""Record, view, replay, check and export robot demonstrations. Names load on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .episodes.dataset import Dataset
+    from .episodes.episode import Episode
+    from .errors import DataError
+    from .exporting.run import export
+    from .importing.convert import import_bag
+    from .launch.helpers import (
+        default_data_record_node,
+        default_data_record_test_node,
+        default_data_replay_node,
+    )
+    from .quality.evaluation import evaluate
+    from .recording.script import record
+    from .replaying.streaming import stream
+    from .timing.causality import lineage
+    from .timing.pairing import pair
+
+_HOMES = {
+    "DataError": "errors",
+    "Dataset": "episodes.dataset",
+    "Episode": "episodes.episode",
+    "default_data_record_node": "launch.helpers",
+    "default_data_record_test_node": "launch.helpers",
+    "default_data_replay_node": "launch.helpers",
+    "evaluate": "quality.evaluation",
+    "export": "exporting.run",
+    "import_bag": "importing.convert",
+    "lineage": "timing.causality",
+    "pair": "timing.pairing",
+    "record": "recording.script",
+    "stream": "replaying.streaming",
+}
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Episode",
+    "default_data_record_node",
+    "default_data_record_test_node",
+    "default_data_replay_node",
+    "evaluate",
+    "export",
+    "import_bag",
+    "lineage",
+    "pair",
+    "record",
+    "stream",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

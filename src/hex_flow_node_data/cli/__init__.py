@@ -1,0 +1,1 @@
+"""The `hex-flow-data` command: one module a subcommand."""

@@ -1,0 +1,1 @@
+"""The file format: writer, reader, manifest, numbering and recovery."""

@@ -1,0 +1,43 @@
+"""Errors that users are meant to read: one line, with the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class DataError(ValueError):
+    """Bad usage or input. Commands print it and exit with code 2."""
+
+
+class MalformedError(DataError):
+    """Bytes that are not what their topic or file says they are."""
+
+
+class UnknownTopicError(DataError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put it in quotes
+
+
+def require(extra: str, *modules: str) -> None:
+    """Raise with the install line unless the modules of an extra are installed."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise DataError(
+                f"this needs {module}, from the '{extra}' extra: "
+                f"run pip install '.[{extra}]' in a checkout of this project"
+            )
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or all of them."""
+    choices = list(known)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(choices) or 'none'}"
+
+
+def explain(error: BaseException) -> str:
+    """One line for any error."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    text = " ".join(str(error).split())
+    return text if isinstance(error, DataError) else f"{type(error).__name__}: {text}"

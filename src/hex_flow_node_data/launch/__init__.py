@@ -1,0 +1,1 @@
+"""Config helpers, launch files and the launcher."""

@@ -1,0 +1,1 @@
+"""The only modules that run the Foxglove server."""

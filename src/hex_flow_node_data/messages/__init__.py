@@ -1,0 +1,1 @@
+"""Schemas, codecs and images: data in, data out."""

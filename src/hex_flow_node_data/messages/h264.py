@@ -1,0 +1,94 @@
+"""H.264 as Foxglove wants it: Annex B, no B-frames, one frame a message, SPS and PPS on each keyframe."""
+
+import re
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ..errors import MalformedError, require
+from .frames import Frame, Pixels, as_raw, from_pixels
+
+_KEYFRAME_NS = 1_000_000_000
+_NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
+
+
+def is_keyframe(data: bytes | memoryview) -> bool:
+    for match in _NAL_START.finditer(data):
+        if (kind := match.group(1)[0] & 0x1F) in (1, 5):
+            return kind == 5
+    return False
+
+
+class Encoder:
+    """Encodes one topic's frames, which must come in order."""
+
+    def __init__(self) -> None:
+        require("video", "av")
+        self._context: Any = None
+        self._scaler: Any = None
+        self._keyframe_ns = 0
+        self._previous_ns = 0
+        self._count = 0
+
+    def encode(self, frame: Frame, arrival_ns: int) -> Frame:
+        import av
+
+        if self._context is None or (self._context.width, self._context.height) != (frame.width, frame.height):
+            self._open(frame.width, frame.height)
+        pixels = np.frombuffer(as_raw(frame).data, np.uint8).reshape(frame.height, frame.width, 3)
+        picture = self._scaler.reformat(av.VideoFrame.from_numpy_buffer(pixels, "bgr24"), format=self._context.pix_fmt)
+        picture.pts = self._count
+        # Now, if waiting for the next frame would leave more than a second between keyframes.
+        if not self._count or 2 * arrival_ns - self._previous_ns - self._keyframe_ns > _KEYFRAME_NS:
+            picture.pict_type = av.video.frame.PictureType.I
+            self._keyframe_ns = arrival_ns
+        self._count += 1
+        self._previous_ns = arrival_ns
+        data = b"".join(bytes(packet) for packet in self._context.encode(picture))
+        return Frame(frame.ts_ns, "h264", frame.width, frame.height, data)
+
+    def _open(self, width: int, height: int) -> None:
+        import av
+
+        context: Any = av.CodecContext.create("libx264", "w")
+        context.width, context.height = width, height
+        context.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"  # 4:2:0 needs even sides
+        context.time_base, context.framerate = Fraction(1, 30), Fraction(30)
+        context.thread_count = 1
+        context.options = {
+            "preset": "ultrafast",
+            "tune": "zerolatency",
+            "crf": "23",
+            "forced-idr": "1",
+            "x264-params": "repeat-headers=1:annexb=1:bframes=0:keyint=infinite:scenecut=0",
+        }
+        self._context, self._scaler, self._count = context, av.video.reformatter.VideoReformatter(), 0
+
+
+class Decoder:
+    """Turns one topic's H.264 frames, in order from a keyframe, into bgr8. Other frames pass through."""
+
+    def __init__(self) -> None:
+        self._context: Any = None
+        self._scaler: Any = None
+
+    def decode(self, frame: Frame) -> Frame:
+        if frame.format != "h264":
+            return frame
+        if self._context is None:
+            require("video", "av")
+        import av
+
+        if self._context is None:
+            self._context = av.CodecContext.create("h264", "r")
+            self._context.thread_count = 1  # threads would delay frames, and do not survive a fork
+            self._scaler = av.video.reformatter.VideoReformatter()
+        try:
+            pictures = self._context.decode(av.Packet(bytes(frame.data)))
+        except av.FFmpegError as error:
+            raise MalformedError(f"the H.264 frame cannot be decoded: {error}") from None
+        if not pictures:
+            raise MalformedError("the H.264 frame has no keyframe before it")
+        pixels: Pixels = self._scaler.reformat(pictures[-1], format="bgr24").to_ndarray()
+        return from_pixels(frame.ts_ns, pixels, "bgr")

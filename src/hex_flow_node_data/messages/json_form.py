@@ -1,0 +1,135 @@
+"""Messages as JSON documents, and their JSON Schemas."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from ..errors import MalformedError
+from .codec import Values
+from .reflection import SCALARS, Field, Object, Table
+
+_TIMESTAMP = {"type": "object", "properties": {"sec": {"type": "integer"}, "nsec": {"type": "integer"}}}
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+
+
+def to_json(values: Values) -> bytes:
+    """Takes over `values`. NaN and infinity become null."""
+    if "ts_ns" in values and "timestamp" not in values:
+        sec, nsec = divmod(values.pop("ts_ns"), 1_000_000_000)
+        values = {"timestamp": {"sec": sec, "nsec": nsec}, **values}
+    return orjson.dumps(values, default=list)
+
+
+def fill_absent(table: Table, values: Values) -> None:
+    """Give a state zeros for its absent vectors, which programs that read it expect, and name them."""
+    vectors = [item for item in table.fields if item.vector and item.type in SCALARS]
+    lengths = {item.size: len(values[item.name]) for item in vectors if item.size and item.name in values}
+    if absent := [item for item in vectors if item.name not in values]:
+        for item in absent:
+            values[item.name] = [0.0] * (int(item.size) if item.size.isdecimal() else lengths.get(item.size, 0))
+        values["absent"] = [item.name for item in absent]
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            return json.loads(data)  # accepts the bare NaN of older files
+        except (ValueError, RecursionError):
+            raise MalformedError("not JSON") from None
+
+
+def from_json(data: bytes) -> Values:
+    """The reverse of `to_json` and `fill_absent`."""
+    values = parse_json(data)
+    if not isinstance(values, dict):
+        return {"data": values}
+    stamp = values.get("timestamp")
+    if type(stamp) is dict and "sec" in stamp:
+        values["ts_ns"] = stamp["sec"] * 1_000_000_000 + stamp.get("nsec", 0)
+        del values["timestamp"]
+    if "absent" in values:
+        for name in values.pop("absent"):
+            values.pop(name, None)
+    return _nan_for_null(values) if b"null" in data else values  # type: ignore[no-any-return]
+
+
+def _nan_for_null(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _nan_for_null(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_nan_for_null(item) for item in value]
+    return math.nan if value is None else value
+
+
+def floats_in(value: Any) -> list[float]:
+    """Every float in a message, however deep."""
+    if isinstance(value, float):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    return [x for item in value for x in floats_in(item)] if isinstance(value, list | tuple) else []
+
+
+def plain(value: Any) -> Any:
+    """A copy made of Python's own numbers, lists and dicts."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is float else plain(item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise TypeError(f"{type(value).__name__} is not a number, text, array or dict")
+
+
+def table_schema(table: Table) -> bytes:
+    """Floats are declared as plain numbers although they may be null: Foxglove plots nothing else."""
+    properties = _properties(table.objects[table.full_name], table.objects, 0)
+    if "ts_ns" in properties and "timestamp" not in properties:
+        del properties["ts_ns"]
+        properties = {"timestamp": _TIMESTAMP, **properties}
+    if table.is_state:
+        properties["absent"] = {"type": "array", "items": {"type": "string"}}
+    return orjson.dumps({"title": table.name, "type": "object", "properties": properties})
+
+
+def _properties(table: Object, objects: dict[str, Object], depth: int) -> dict[str, Any]:
+    fields = [item for item in table.fields if not item.deprecated and item.type != "union"]
+    return {item.name: _property(item, objects, depth) for item in fields}
+
+
+def _property(item: Field, objects: dict[str, Object], depth: int) -> dict[str, Any]:
+    schema: dict[str, Any]
+    if item.type in objects:
+        inner = _properties(objects[item.type], objects, depth + 1) if depth < 4 else {}
+        schema = {"type": "object", "properties": inner}
+    elif item.type.startswith("float"):
+        schema = {"type": "number"}
+    else:
+        schema = {"type": {"bool": "boolean", "string": "string"}.get(item.type, "integer")}
+    if item.enum:
+        schema["description"] = ", ".join(f"{value}: {name}" for name, value in item.enum.items())
+    return {"type": "array", "items": schema} if item.vector else schema
+
+
+def inferred_schema(example: Values) -> bytes:
+    """A JSON Schema for messages that have no table."""
+    schema = _infer({name: value for name, value in example.items() if name != "ts_ns"})
+    schema["properties"] = {"timestamp": _TIMESTAMP, **schema["properties"]}
+    return orjson.dumps(schema)
+
+
+def _infer(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {"type": "object", "properties": {name: _infer(item) for name, item in value.items()}}
+    if isinstance(value, list | tuple):
+        return {"type": "array", "items": _infer(value[0] if value else 0.0)}
+    # A whole number in the first message says little about the next.
+    return {"type": "number" if type(value) is int else _TYPES.get(type(value), "number")}

@@ -1,0 +1,61 @@
+"""Small pictures for people to look at."""
+
+from functools import cache
+from math import ceil
+
+import numpy as np
+import simplejpeg
+
+from .frames import Frame, Pixels, as_jpeg, from_pixels, to_pixels
+
+# Near is warm and far is cool.
+_RAMP = ((170, 10, 10), (250, 130, 30), (235, 225, 60), (80, 225, 120), (40, 170, 235), (70, 60, 180))
+
+
+def shrunk(frame: Frame, max_side: int) -> Pixels:
+    """RGB or depth pixels with no side above `max_side`."""
+    if frame.format == "jpeg" and max(frame.width, frame.height) >= 2 * max_side:
+        scale = max_side / max(frame.width, frame.height)
+        try:  # libjpeg scales while it decodes, for a fraction of the cost
+            pixels: Pixels = simplejpeg.decode_jpeg(
+                frame.data, min_width=int(frame.width * scale), min_height=int(frame.height * scale), strict=False
+            )
+        except ValueError:
+            pixels = to_pixels(frame)  # raises the usual error
+    else:
+        pixels = to_pixels(frame)
+    step = ceil(max(pixels.shape[:2]) / max_side)
+    return pixels[::step, ::step]
+
+
+@cache
+def _palette() -> Pixels:
+    stops = np.linspace(1, 255, len(_RAMP))
+    palette = np.stack([np.interp(np.arange(256), stops, channel) for channel in zip(*_RAMP, strict=True)], 1)
+    palette[0] = 0
+    return palette.astype(np.uint8)
+
+
+class Previewer:
+    """JPEG previews of one topic. Depth is coloured over a range that follows the scene without flicker."""
+
+    def __init__(self, max_side: int, quality: int = 75) -> None:
+        self._max_side = max_side
+        self._quality = quality
+        self._range: Pixels | None = None
+
+    def __call__(self, frame: Frame) -> Frame:
+        if not frame.is_depth and max(frame.width, frame.height) <= self._max_side:
+            return as_jpeg(frame, self._quality)
+        pixels = shrunk(frame, self._max_side)
+        return as_jpeg(from_pixels(frame.ts_ns, self._paint(pixels) if frame.is_depth else pixels), self._quality)
+
+    def _paint(self, depth: Pixels) -> Pixels:
+        sample = depth[::4, ::4]
+        if (valid := sample[sample > 0]).size:
+            seen = np.percentile(valid, (2, 98))
+            self._range = seen if self._range is None else 0.9 * self._range + 0.1 * seen
+        near, far = (0.0, 1.0) if self._range is None else map(float, self._range)
+        level = (depth.astype(np.float32) - near) * (254 / max(far - near, 1.0)) + 1
+        index = np.clip(level, 1, 255).astype(np.uint8) * (depth > 0)  # no reading stays black
+        return _palette().take(index, axis=0)

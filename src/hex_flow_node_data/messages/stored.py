@@ -1,0 +1,116 @@
+"""Messages in the forms that episodes and the live view hold: JSON, FlatBuffers and Foxglove's protobuf."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
+from foxglove_schemas_protobuf.CompressedVideo_pb2 import CompressedVideo
+from foxglove_schemas_protobuf.RawImage_pb2 import RawImage
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.message import DecodeError
+
+from ..errors import MalformedError
+from .codec import codec_for
+from .frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
+from .json_form import fill_absent, floats_in, table_schema, to_json
+from .reflection import Table
+
+COMPRESSED_IMAGE = "foxglove.CompressedImage"
+COMPRESSED_VIDEO = "foxglove.CompressedVideo"
+RAW_IMAGE = "foxglove.RawImage"
+IMAGE_TYPES: dict[str, Any] = {
+    COMPRESSED_IMAGE: CompressedImage,
+    COMPRESSED_VIDEO: CompressedVideo,
+    RAW_IMAGE: RawImage,
+}
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a channel's messages are encoded, in MCAP's words."""
+
+    message_encoding: str
+    schema_name: str = ""
+    schema_encoding: str = ""
+    schema: bytes = b""
+
+
+OPAQUE = Form("application/octet-stream")
+
+
+def json_form(name: str, schema: bytes) -> Form:
+    return Form("json", name, "jsonschema", schema)
+
+
+@lru_cache(maxsize=128)
+def table_form(table: Table, state_format: str) -> Form:
+    if state_format == "flatbuffer":
+        return Form("flatbuffer", table.full_name, "flatbuffer", table.bfbs)
+    return json_form(table.name, table_schema(table))
+
+
+@cache
+def image_form(name: str) -> Form:
+    files = FileDescriptorSet()
+    descriptor = IMAGE_TYPES[name].DESCRIPTOR.file
+    for file in (*descriptor.dependencies, descriptor):
+        file.CopyToProto(files.file.add())
+    return Form("protobuf", name, "protobuf", files.SerializeToString())
+
+
+class StateEncoder:
+    """Turns the wire messages of one table into their stored form."""
+
+    def __init__(self, table: Table, state_format: str) -> None:
+        self.form = table_form(table, state_format)
+        self._table = table
+        self._codec = codec_for(table)
+        self._as_json = state_format == "json"
+        self._full_count = len(table.fields) if table.is_state else 0
+
+    def __call__(self, payload: bytes) -> tuple[bytes, bool]:
+        """The stored bytes, and whether they hold all of the payload. Raises MalformedError."""
+        if not self._as_json:
+            self._codec.verify(payload)
+            return payload, True
+        values, whole = self._codec.read(payload)
+        if len(values) < self._full_count:
+            fill_absent(self._table, values)
+        data = to_json(values)
+        if b"null" in data and any(map(math.isinf, floats_in(values))):
+            whole = False
+        return data, whole
+
+
+def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
+    if frame.format in RAW_FORMATS:
+        name = RAW_IMAGE
+        step = frame.width * RAW_FORMATS[frame.format][2]
+        message = RawImage(width=frame.width, height=frame.height, encoding=frame.format, step=step)
+    else:
+        name = COMPRESSED_VIDEO if frame.format == "h264" else COMPRESSED_IMAGE
+        message = IMAGE_TYPES[name](format=frame.format)
+    message.timestamp.seconds, message.timestamp.nanos = divmod(frame.ts_ns, 1_000_000_000)
+    message.frame_id = frame_id
+    message.data = bytes(frame.data)
+    return image_form(name), message.SerializeToString()
+
+
+def load_frame(schema_name: str, data: bytes) -> Frame:
+    try:
+        message = IMAGE_TYPES[schema_name].FromString(data)
+    except DecodeError:
+        raise MalformedError(f"not a {schema_name}") from None
+    ts_ns = message.timestamp.seconds * 1_000_000_000 + message.timestamp.nanos
+    if schema_name == RAW_IMAGE:
+        kind = "mono16" if message.encoding == "16UC1" else message.encoding
+        if kind in RAW_FORMATS:
+            return raw_frame(ts_ns, kind, message.width, message.height, message.data)
+        raise MalformedError(f"images of encoding {kind!r} are not supported")
+    if message.format == "h264":
+        return Frame(ts_ns, "h264", 0, 0, message.data)
+    if frame := compressed_frame(ts_ns, message.data):
+        return frame
+    raise MalformedError(f"the {message.format!r} image is not JPEG, PNG or H.264")

@@ -1,0 +1,117 @@
+"""What a topic holds, told by its name."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..errors import DataError, MalformedError, explain, suggest
+from .codec import Codec, codec_for
+from .reflection import Table, parse_schema
+
+IMAGE_TABLE = "HexImgSimple"
+RAW_SUFFIX = "/raw"
+LINEAGE_SUFFIX = "/lineage"
+
+_SCHEMAS = Path(__file__).with_name("schemas")
+# The first pattern that matches the whole name wins.
+_TABLE_BY_NAME = {
+    r"record": "HexBool",
+    r".*(color|depth)": IMAGE_TABLE,
+    r"(?=.*arm_state).*state": "HexArmState",
+    r"(?=.*grip_state).*state": "HexGripState",
+    r"(?=.*jnt_state).*state": "HexJntState",
+    r".*(state|pose)": "HexPoseState",
+    r".*arm_ctrl": "HexArmCtrl",
+    r".*grip_ctrl": "HexGripCtrl",
+    r"keys|.*keyboard": "HexTeleopKeyboard",
+    r".*grip_joy": "HexTeleopHello",
+    r".*joy": "HexTeleopJoy",
+}
+_ACTION_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    key: str
+    table: Table | None  # None: opaque bytes
+
+    @property
+    def is_image(self) -> bool:
+        return self.table is not None and self.table.name == IMAGE_TABLE
+
+
+@cache
+def builtin_names() -> frozenset[str]:
+    return frozenset(path.stem for path in _SCHEMAS.glob("*.bfbs"))
+
+
+@cache
+def builtin_table(name: str) -> Table:
+    return parse_schema((_SCHEMAS / f"{name}.bfbs").read_bytes())
+
+
+@cache
+def builtin_codec(name: str) -> Codec:
+    return codec_for(builtin_table(name))
+
+
+def table_name_for(topic: str) -> str | None:
+    return next((table for pattern, table in _TABLE_BY_NAME.items() if re.fullmatch(pattern, topic)), None)
+
+
+def names_an_action(topic: str) -> bool:
+    return bool(_ACTION_WORD.search(topic))
+
+
+def resolve_topics(
+    remap: Mapping[str, str], types: Mapping[str, str] | None = None, schema_path: Path | None = None
+) -> list[Topic]:
+    """The topics of a remap, each with its table. `types` and `schema_path` are the settings."""
+    types = types or {}
+    own = _load_tables(schema_path) if schema_path else {}
+    for name in types.keys() - remap.keys():
+        raise DataError(f"TOPIC_TYPES names {name!r}, which is not in the remap; {suggest(name, remap)}")
+    topics = []
+    for name, key in remap.items():
+        check_topic_name(name, remap)
+        wanted = types.get(name) or table_name_for(name)
+        if wanted in own:
+            table: Table | None = own[wanted]
+        elif wanted is None or wanted in builtin_names():
+            table = builtin_table(wanted) if wanted else None
+        else:
+            known = ", ".join(sorted(builtin_names() | own.keys()))
+            raise DataError(f"TOPIC_TYPES gives {name!r} the unknown table {wanted!r}; known: {known}")
+        topics.append(Topic(name, key, table))
+    return topics
+
+
+def check_topic_name(name: str, others: Mapping[str, object]) -> None:
+    if not name.strip() or not name.isprintable():
+        raise DataError(f"{name!r} cannot be the name of a topic")
+    for suffix in (RAW_SUFFIX, LINEAGE_SUFFIX):
+        if name + suffix in others or (name.endswith(suffix) and name.removesuffix(suffix) in others):
+            parent = name.removesuffix(suffix)
+            raise DataError(f"{parent + suffix!r} is reserved for a side channel of {parent!r}; rename it")
+
+
+def _load_tables(path: Path) -> dict[str, Table]:
+    files = sorted(path.rglob("*.bfbs")) if path.is_dir() else [path]
+    if not files:
+        raise DataError(f"SCHEMA_PATH={path} holds no .bfbs file; make one with flatc -b --schema")
+    tables = {}
+    for file in files:
+        try:
+            table = parse_schema(file.read_bytes())
+        except OSError as error:
+            raise DataError(f"SCHEMA_PATH: {explain(error)}") from None
+        except MalformedError as error:
+            raise DataError(f"SCHEMA_PATH: {file} is {error}") from None
+        for item in table.fields:
+            if item.name == "absent" or (item.name == "ts_ns" and (item.vector or "int" not in item.type)):
+                raise DataError(f"SCHEMA_PATH: {table.name}.{item.name} is a reserved name; rename the field")
+        tables[table.name] = tables[table.full_name] = table
+    return tables

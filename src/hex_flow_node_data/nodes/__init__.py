@@ -1,0 +1,1 @@
+"""The processes: each reads its settings, wires the parts together and runs."""

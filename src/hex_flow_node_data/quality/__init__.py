@@ -1,0 +1,1 @@
+"""Checks, the report and policy evaluation."""

@@ -1,0 +1,78 @@
+"""The settings of every node."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import kinds as k
+from .declare import setting
+
+_CTRL_MODE = k.choice("pos", "mit", "none")
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    hex_flow_node_name: str | None = setting(k.TEXT, None, "The node's name; set by the launcher.")
+    hex_flow_remap: dict[str, str] = setting(k.TEXT_MAP, "{}", "Topic → Zenoh key; set by the launcher.")
+    rust_log: int = setting(k.LOG_LEVEL, "info", "Log level.")
+    hex_ptp_clock: Path | None = setting(k.PATH, None, "A PTP device to read instead of the monotonic clock.")
+    zenoh_connect: tuple[str, ...] | None = setting(k.NAMES, None, "Router endpoints, as `tcp/HOST:PORT`.")
+    zenoh_config: Path | None = setting(k.PATH, None, "A Zenoh configuration file.")
+
+    def key(self, topic: str) -> str:
+        """A topic that is missing from the remap is its own key."""
+        return self.hex_flow_remap.get(topic, topic)
+
+
+@dataclass(frozen=True)
+class RecordSettings(NodeSettings):
+    record_path: Path = setting(k.PATH, "../hex_record_data", "The folder of episodes.")
+    foxglove_host: str = setting(k.TEXT, "127.0.0.1", "Where the live view listens.")
+    foxglove_port: int = setting(k.integer(0, 65535), "8765", "Its port; 0 picks a free one.")
+    start_cnt: int = setting(k.integer(0, 999_999_999), "0", "Numbers start above this.")
+    foxglove_enable: bool = setting(k.BOOLEAN, "true", "Serve the live view.")
+    state_format: str = setting(k.choice("json", "flatbuffer"), "json", "How non-image messages are stored.")
+    color_codec: str = setting(k.choice("jpeg", "h264", "png", "raw"), "jpeg", "How raw colour is stored.")
+    jpeg_quality: int = setting(k.integer(1, 100), "90", "JPEG quality.")
+    depth_codec: str = setting(k.choice("png", "raw"), "png", "How raw depth is stored; both are exact.")
+    topic_types: dict[str, str] = setting(k.TEXT_MAP, "{}", "Topic → table, where the suffix does not tell.")
+    schema_path: Path | None = setting(k.PATH, None, "A `.bfbs` file, or a folder of them, with more tables.")
+    queue_mb: float = setting(k.POSITIVE, "512", "Memory for messages that wait to be written.")
+    min_free_mb: float = setting(k.NOT_NEGATIVE, "512", "With less free disk, takes are refused or ended.")
+    task: str | None = setting(k.TEXT, None, "The language instruction of every take.")
+    metadata: dict[str, Any] = setting(k.OBJECT, "{}", "Stored with every take: operator, scene, commit.")
+    pre_roll_s: float = setting(k.NOT_NEGATIVE, "0", "Seconds kept from before the start.")
+    max_episode_s: float | None = setting(k.POSITIVE, None, "A take ends by itself after this long.")
+    required_topics: tuple[str, ...] = setting(k.NAMES, "[]", "A start is refused while one is silent.")
+
+
+@dataclass(frozen=True)
+class RecordTestSettings(NodeSettings):
+    rate_hz: float = setting(k.POSITIVE, "10", "How often the constant commands are sent.")
+    arm_ctrl_mode: str = setting(_CTRL_MODE, "pos", "The arms' control mode; `none` sends no command.")
+    grip_ctrl_mode: str = setting(_CTRL_MODE, "pos", "The grippers' control mode; `none` sends no command.")
+    key_success: str | None = setting(k.LETTER, None, "Ends the take as a success, or labels the last one.")
+    key_failure: str | None = setting(k.LETTER, None, "Ends the take as a failure, or labels the last one.")
+    key_discard: str | None = setting(k.LETTER, None, "Discards the running take, or the last one.")
+
+
+@dataclass(frozen=True)
+class ReplaySettings(NodeSettings):
+    mcap_path: Path = setting(k.PATH, "~/hex_record_data", "An episode, or a folder played in order.")
+    enable_color: bool = setting(k.BOOLEAN, "false", "Publish colour.")
+    enable_depth: bool = setting(k.BOOLEAN, "false", "Publish depth.")
+    color_encoding: str = setting(k.choice("bgr8", "jpg"), "bgr8", "Wire encoding of colour.")
+    depth_encoding: str = setting(k.choice("mono16", "png"), "mono16", "Wire encoding of depth.")
+    rate_hz: float = setting(k.NOT_NEGATIVE, "500", "How often to publish what is due; 0: for each message.")
+    speed: float = setting(k.NOT_NEGATIVE, "1", "Playback speed; 0: as fast as subscribers take it.")
+    loop: bool = setting(k.BOOLEAN, "false", "Start again at the end.")
+    start_s: float | None = setting(k.NOT_NEGATIVE, None, "Begin this far into each episode.")
+    end_s: float | None = setting(k.POSITIVE, None, "Stop this far into each episode.")
+    restamp: bool = setting(k.BOOLEAN, "false", "Replace `ts_ns` by the time of publishing.")
+    wait_for_subscribers_s: float = setting(k.NOT_NEGATIVE, "0", "Wait this long for every topic to have one.")
+    allow_jumps: bool = setting(k.BOOLEAN, "false", "Allow what makes a commanded target jump.")
+
+
+@dataclass(frozen=True)
+class KeyboardSettings(NodeSettings):
+    rate_hz: float = setting(k.POSITIVE, "100", "How often the state of the keys is published.")

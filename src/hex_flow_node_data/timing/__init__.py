@@ -1,0 +1,1 @@
+"""Clocks, pairing and lineage: data in, data out."""
