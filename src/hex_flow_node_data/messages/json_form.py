@@ -2,17 +2,18 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import orjson
 
-from ..errors import MalformedError
+from ..errors import DataError, MalformedError
 from .codec import Values
 from .reflection import SCALARS, Field, Object, Table
 
 _TIMESTAMP = {"type": "object", "properties": {"sec": {"type": "integer"}, "nsec": {"type": "integer"}}}
+_MAX_COMMAND_BYTES = 2**20
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
@@ -30,7 +31,9 @@ def fill_absent(table: Table, values: Values) -> None:
     lengths = {item.size: len(values[item.name]) for item in vectors if item.size and item.name in values}
     if absent := [item for item in vectors if item.name not in values]:
         for item in absent:
-            values[item.name] = [0.0] * (int(item.size) if item.size.isdecimal() else lengths.get(item.size, 0))
+            values[item.name] = [0.0] * (
+                int(item.size) if item.size.isdecimal() else lengths.get(item.size, 0)
+            )
         values["absent"] = [item.name for item in absent]
 
 
@@ -133,3 +136,21 @@ def _infer(value: Any) -> dict[str, Any]:
         return {"type": "array", "items": _infer(value[0] if value else 0.0)}
     # A whole number in the first message says little about the next.
     return {"type": "number" if type(value) is int else _TYPES.get(type(value), "number")}
+
+
+def parse_command(payload: bytes, arguments: Mapping[str, Collection[str]]) -> tuple[str, dict[str, Any]]:
+    """The op and the arguments of a JSON command, given the arguments that each op may have."""
+    try:
+        command = orjson.loads(payload) if len(payload) <= _MAX_COMMAND_BYTES else None
+    except orjson.JSONDecodeError:
+        command = None
+    if not isinstance(command, dict):
+        raise DataError(
+            f'a command is a JSON object of at most 1 MB, such as {{"op": "{next(iter(arguments))}"}}'
+        )
+    op = command.pop("op", None)
+    if not isinstance(op, str) or op not in arguments:
+        raise DataError(f"op must be one of {', '.join(arguments)}, not {op!r:.60}")
+    for name in command.keys() - arguments[op]:
+        raise DataError(f"{op} takes {', '.join(arguments[op]) or 'no argument'}, not {name!r:.60}")
+    return op, command

@@ -1,0 +1,61 @@
+"""Options and output that subcommands share."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import DataError
+from ..terminal import printable
+
+EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Add metadata.")]
+TaskFilter = Annotated[str | None, typer.Option("--task", help="Only episodes with this task.")]
+OutcomeFilter = Annotated[str | None, typer.Option("--outcome", help="Only success, failure or none.")]
+
+
+def complain(text: str) -> None:
+    print(f"error: {printable(text)}", file=sys.stderr)
+
+
+def show(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def show_json(value: object) -> None:
+    import orjson  # writes NaN as null, so the output is always JSON
+
+    try:
+        print(
+            orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode()
+        )
+    except TypeError:  # a file name that is not UTF-8, or a huge integer
+        print(json.dumps(value, default=str, indent=2))
+
+
+def number_or_text(text: str) -> Any:
+    """A number or a boolean if it reads back as it was typed, so that 007 and 1.10 stay text."""
+    with suppress(ValueError):
+        value = json.loads(text)
+        if isinstance(value, int | float) and math.isfinite(value) and json.dumps(value) == text:
+            return value
+    return text
+
+
+def split_pair(option: str, text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise DataError(f"{option} {text!r} is not valid: expected KEY=VALUE")
+    return key.strip(), value.strip()
+
+
+def metadata_of(assignments: list[str] | None) -> dict[str, Any]:
+    pairs = [split_pair("--set", text) for text in assignments or ()]
+    return {key: number_or_text(value) for key, value in pairs}

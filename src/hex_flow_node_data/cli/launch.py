@@ -1,0 +1,44 @@
+import os
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .common import show_json
+
+
+def launch(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .yml, .yaml or .launch.py file.")],
+    listen: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ENDPOINT", help="Start a router here, such as tcp/0.0.0.0:7447 for other hosts."
+        ),
+    ] = None,
+    multicast: Annotated[bool, typer.Option(help="Let nodes find the router by scouting.")] = True,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the nodes as JSON and start nothing.")
+    ] = False,
+) -> int:
+    """Run a launch file, on the running Zenoh router or on one of its own."""
+    from ..launch.files import load
+    from ..launch.launcher import Launcher
+    from ..launch.routing import provide_router
+    from ..launch.signals import Stop
+
+    plan = load(file.expanduser())
+    if dry_run:
+        show_json(asdict(plan))
+        return 0
+    launcher = Launcher(plan.nodes, os.environ)
+    stop = Stop.on_signals()
+    with ExitStack() as stack:
+        routing = stack.enter_context(provide_router(plan, listen or [], multicast=multicast))
+        launcher.say(routing.description)
+        launcher.environment.update(routing.environment)
+        stack.enter_context(launcher)
+        while not (stop.wait(0.1) or launcher.is_over()):
+            pass
+    return 1 if launcher.failed else 0

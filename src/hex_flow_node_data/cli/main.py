@@ -1,0 +1,52 @@
+"""Builds the command. Each subcommand imports its heavy parts only when it runs."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from ..errors import DataError, explain
+from ..terminal import LineFormatter, log
+from .common import complain
+from .demo import demo
+from .info import info
+from .label import label
+from .launch import launch
+from .recover import recover
+
+app = typer.Typer(
+    help="Record, inspect, check and export robot demonstrations.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (demo, launch, info, recover, label):
+    app.command(_command.__name__.rstrip("_"))(_command)
+
+
+def run(arguments: list[str]) -> int:
+    handler = logging.StreamHandler()
+    handler.setFormatter(LineFormatter())
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    try:
+        return int(app(arguments or ["--help"], prog_name="hex-flow-data", standalone_mode=False) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (DataError, OSError) as error:
+        complain(explain(error))
+    except (typer.Abort, KeyboardInterrupt):
+        return 130
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # a usage error, whose class typer does not export
+            raise
+        complain(f"{error.format_message()} (see --help)")
+    return 2
+
+
+def main() -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,255 @@
+"""MCAP records from bytes that may be damaged.
+
+The `mcap` library writes our files, but its readers trust every length, stop at the first fault and
+seek a shared file position. Recovery and forked workers need none of that.
+"""
+
+import os
+import struct
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import lz4.frame
+import zstandard
+from isal.isal_zlib import crc32
+from mcap.opcode import Opcode
+from mcap.records import Attachment, Channel, Header, Metadata, Schema
+
+from ..errors import MalformedError
+
+MAGIC = b"\x89MCAP0\r\n"
+FRAME = struct.Struct("<BQ")  # opcode, length
+MESSAGE = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
+MAX_CHUNK_BYTES = 2**31
+_MAX_PADDING = 256  # later versions may append fields; more than this is a damaged length
+_MESSAGE_OPCODE = int(Opcode.MESSAGE)
+
+# log time, channel id, sequence, publish time, data
+RawMessage = tuple[int, int, int, int, bytes]
+
+
+class Source:
+    """A file read by position, so that threads and forked processes can share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self._closer = weakref.finalize(self, os.close, self._descriptor)
+        self.size = os.fstat(self._descriptor).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Fewer bytes than asked for at the end of the file."""
+        if not self._closer.alive:
+            raise ValueError(f"{self.path} has been closed")
+        if not 0 <= offset < self.size:
+            return b""
+        return os.pread(self._descriptor, min(length, self.size - offset), offset)
+
+    def close(self) -> None:
+        self._closer()
+
+
+@dataclass(frozen=True)
+class Block:
+    """A chunk, or a run of messages outside any chunk."""
+
+    offset: int
+    length: int
+    start_ns: int
+    end_ns: int
+    channels: dict[int, int]  # channel id → offset of its message index, or 0
+    chunked: bool = True
+
+
+class Cursor:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.position = 0
+
+    def take(self, length: int) -> bytes:
+        start, self.position = self.position, self.position + length
+        if self.position > len(self._data):
+            raise MalformedError("a field runs past the end of its record")
+        return self._data[start : self.position]
+
+    def numbers(self, codes: str) -> tuple[Any, ...]:
+        return struct.unpack("<" + codes, self.take(struct.calcsize("<" + codes)))
+
+    def sized(self, code: str = "I") -> bytes:
+        return self.take(self.numbers(code)[0])
+
+    def text(self) -> str:
+        try:
+            return self.sized().decode()
+        except UnicodeDecodeError:
+            raise MalformedError("a name is not UTF-8") from None
+
+    def text_map(self) -> dict[str, str]:
+        data = self.sized()
+        inner, result = Cursor(data), {}
+        while inner.position < len(data):
+            key = inner.text()
+            result[key] = inner.text()
+        return result
+
+    def channel_map(self) -> dict[int, int]:
+        data = self.sized()
+        if len(data) % 10:
+            raise MalformedError("a map of channels is cut")
+        return dict(struct.iter_unpack("<HQ", data))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    messages: int
+    metadata: int
+    chunks: int
+    counts: dict[int, int]
+
+
+@dataclass(frozen=True)
+class MetadataIndex:
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Chunk:
+    size: int
+    crc: int
+    compression: str
+    data: bytes
+
+    def records(self) -> bytes:
+        """Decompressed and checked."""
+        if self.size > MAX_CHUNK_BYTES or (self.compression == "lz4" and self.size > 300 * len(self.data)):
+            raise MalformedError("a chunk claims an impossible size")
+        try:
+            data = self._decompress()
+        except (RuntimeError, zstandard.ZstdError, MemoryError):
+            raise MalformedError("a chunk does not decompress") from None
+        if len(data) != self.size or (self.crc and crc32(data) != self.crc):
+            raise MalformedError("a chunk fails its checksum")
+        return data
+
+    def _decompress(self) -> bytes:
+        if self.compression == "lz4":
+            return bytes(lz4.frame.LZ4FrameDecompressor().decompress(self.data, self.size + 1))
+        if self.compression == "zstd":
+            reader = zstandard.ZstdDecompressor().stream_reader(self.data, read_across_frames=True)
+            pieces, left = [], self.size + 1
+            while left > 0 and (piece := reader.read(min(left, 2**24))):
+                pieces.append(piece)
+                left -= len(piece)
+            return b"".join(pieces)
+        if self.compression:
+            raise MalformedError(f"a chunk has the unknown compression {self.compression[:20]!r}")
+        return self.data
+
+
+def _schema(c: Cursor) -> Schema:
+    return Schema(id=c.numbers("H")[0], name=c.text(), encoding=c.text(), data=c.sized())
+
+
+def _channel(c: Cursor) -> Channel:
+    number, schema = c.numbers("HH")
+    return Channel(
+        id=number, schema_id=schema, topic=c.text(), message_encoding=c.text(), metadata=c.text_map()
+    )
+
+
+def _chunk(c: Cursor) -> Chunk:
+    _, _, size, crc = c.numbers("QQQI")
+    return Chunk(size, crc, c.text(), c.sized("Q"))
+
+
+def _chunk_index(c: Cursor) -> Block:
+    start_ns, end_ns, offset, length = c.numbers("QQQQ")
+    block = Block(offset, length, start_ns, end_ns, c.channel_map())
+    _ = c.take(8), c.sized(), c.take(16)
+    return block
+
+
+def _attachment(c: Cursor) -> Attachment:
+    log_time, create_time = c.numbers("QQ")
+    return Attachment(
+        log_time=log_time, create_time=create_time, name=c.text(), media_type=c.text(), data=c.sized("Q")
+    )
+
+
+def _statistics(c: Cursor) -> Statistics:
+    messages, _, _, _, metadata, chunks, _, _ = c.numbers("QHIIIIQQ")
+    return Statistics(messages, metadata, chunks, c.channel_map())
+
+
+def _metadata_index(c: Cursor) -> MetadataIndex:
+    index = MetadataIndex(*c.numbers("QQ"))
+    c.sized()
+    return index
+
+
+# Records that we do not use are still walked, which proves their length.
+_PARSERS: dict[int, Callable[[Cursor], object]] = {
+    Opcode.HEADER: lambda c: Header(profile=c.text(), library=c.text()),
+    Opcode.FOOTER: lambda c: c.take(20),
+    Opcode.SCHEMA: _schema,
+    Opcode.CHANNEL: _channel,
+    Opcode.CHUNK: _chunk,
+    Opcode.MESSAGE_INDEX: lambda c: (c.take(2), c.sized()),
+    Opcode.CHUNK_INDEX: _chunk_index,
+    Opcode.ATTACHMENT: _attachment,
+    Opcode.ATTACHMENT_INDEX: lambda c: (c.take(40), c.sized(), c.sized()),
+    Opcode.STATISTICS: _statistics,
+    Opcode.METADATA: lambda c: Metadata(name=c.text(), metadata=c.text_map()),
+    Opcode.METADATA_INDEX: _metadata_index,
+    Opcode.SUMMARY_OFFSET: lambda c: c.take(17),
+    Opcode.DATA_END: lambda c: c.take(4),
+}
+
+
+def parse(opcode: int, body: bytes) -> object:
+    """Any record but a message. Applications' private records give None."""
+    if opcode >= 0x80:
+        return None
+    if opcode not in _PARSERS:
+        raise MalformedError(f"{opcode:#04x} is not a record type")
+    cursor = Cursor(body)
+    record = _PARSERS[opcode](cursor)
+    if len(body) - cursor.position > _MAX_PADDING:
+        raise MalformedError("a record is longer than its contents")
+    return record
+
+
+def frames_of(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The opcode, start and end of each record in a run of records."""
+    start, size = 0, len(data)
+    while start < size:
+        opcode, length = FRAME.unpack_from(data, start) if start + FRAME.size <= size else (0, size)
+        end = start + FRAME.size + length
+        if end > size or (opcode == _MESSAGE_OPCODE and end - start < MESSAGE.size):
+            raise MalformedError("a record is cut")
+        yield opcode, start, end
+        start = end
+
+
+def message_at(data: bytes, start: int) -> RawMessage:
+    if start + MESSAGE.size > len(data):
+        raise MalformedError("an index points outside its chunk")
+    opcode, length, channel, sequence, log_time, publish_time = MESSAGE.unpack_from(data, start)
+    if opcode != _MESSAGE_OPCODE:
+        raise MalformedError("an index points at no message")
+    return log_time, channel, sequence, publish_time, data[start + MESSAGE.size : start + FRAME.size + length]
+
+
+def messages_of(data: bytes) -> list[RawMessage]:
+    return [message_at(data, start) for opcode, start, _ in frames_of(data) if opcode == _MESSAGE_OPCODE]
+
+
+def read_block(source: Source, block: Block) -> bytes:
+    """The block's records."""
+    if not block.chunked:
+        return source.read(block.offset, block.length)
+    return _chunk(Cursor(source.read(block.offset + FRAME.size, block.length - FRAME.size))).records()

@@ -1,0 +1,171 @@
+"""Walks an MCAP file from its start, and carries on past damage."""
+
+import re
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+
+from mcap.opcode import Opcode
+from mcap.records import Attachment, Channel, Header, Metadata, Schema
+
+from ..errors import MalformedError
+from .records import (
+    FRAME,
+    MAGIC,
+    MAX_CHUNK_BYTES,
+    MESSAGE,
+    Block,
+    Chunk,
+    Source,
+    Statistics,
+    frames_of,
+    parse,
+)
+
+_RUN_BYTES = 2**20
+_WINDOW_BYTES = 2**20
+# Where a record may start again. Inside a damaged chunk lie messages that no checksum vouches for,
+# so messages are looked for only in files without chunks.
+_CHUNK_START = rb"\x06.{4}\0{4}.{28}(?:\x04\0\0\0zstd|\x03\0\0\0lz4|\0{4}).{4}\0{4}"
+_TAIL_START = rb"\x0c.{4}\0{4}\x07\0\0\0episode|\x0f\x04\0{7}"
+_CHUNKED_START = re.compile(b"(?=" + _CHUNK_START + b"|" + _TAIL_START + b")", re.DOTALL)
+_ANY_START = re.compile(rb"(?=[\x03-\x06\x09\x0c\x0f].{4}\0{4})", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Damage:
+    offset: int
+    length: int
+    reason: str
+
+
+@dataclass
+class Contents:
+    """What a file holds, and where."""
+
+    profile: str = ""
+    schemas: dict[int, Schema] = field(default_factory=dict)
+    channels: dict[int, Channel] = field(default_factory=dict)
+    metadata: list[Metadata] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    counts: Counter[int] = field(default_factory=Counter)
+    attachments: list[tuple[int, int]] = field(default_factory=list)  # offset and length of each body
+    statistics: Statistics | None = None
+    damage: list[Damage] = field(default_factory=list)
+    finished: bool = False
+
+    def note(self, record: object) -> None:
+        if isinstance(record, Schema):
+            self.schemas.setdefault(record.id, record)
+        elif isinstance(record, Channel):
+            self.channels.setdefault(record.id, record)
+        elif isinstance(record, Metadata):
+            self.metadata.append(record)
+        elif isinstance(record, Statistics):
+            self.statistics = record
+        elif isinstance(record, Header):
+            self.profile = record.profile
+
+
+def scan(source: Source) -> Contents:
+    return _Scan(source).run()
+
+
+class _Scan:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._found = Contents()
+        self._has_chunks = False
+        self._has_plain_messages = False
+
+    def run(self) -> Contents:
+        found, offset = self._found, len(MAGIC)
+        if not MAGIC.startswith(self._source.read(0, len(MAGIC))):
+            found.damage.append(Damage(0, len(MAGIC), "the file does not begin as MCAP does"))
+        while offset < self._source.size and not found.finished:
+            try:
+                offset = self._record(offset)
+            except MalformedError as error:
+                start, resumed = self._resume(offset + 1)
+                found.damage.append(Damage(offset, start - offset, str(error)))
+                offset = resumed
+        return found
+
+    def _resume(self, offset: int) -> tuple[int, int]:
+        """Takes the next good record. Returns its start and its end."""
+        patterns = [_ANY_START] if self._has_plain_messages else [_CHUNKED_START]
+        if not (self._has_chunks or self._has_plain_messages):
+            patterns = [re.compile(b"(?=" + _CHUNK_START + b")", re.DOTALL), _ANY_START]
+        for pattern in patterns:
+            for base in range(offset, self._source.size, _WINDOW_BYTES):
+                for match in pattern.finditer(self._source.read(base, _WINDOW_BYTES + 64)):
+                    try:
+                        return base + match.start(), self._record(base + match.start(), searching=True)
+                    except MalformedError:
+                        continue
+        return self._source.size, self._source.size
+
+    def _record(self, offset: int, *, searching: bool = False) -> int:
+        """Takes the record at `offset` and returns its end, or raises and takes nothing."""
+        head = self._source.read(offset, MESSAGE.size)
+        opcode, length = FRAME.unpack_from(head) if len(head) >= FRAME.size else (0, MAX_CHUNK_BYTES)
+        end = offset + FRAME.size + length
+        self._has_chunks |= opcode == Opcode.CHUNK and not (searching or self._has_plain_messages)
+        if end > self._source.size or length >= MAX_CHUNK_BYTES:
+            raise MalformedError("a record is cut short")
+        if (opcode == Opcode.MESSAGE or opcode >= 0x80 or (searching and opcode != Opcode.CHUNK)) and not (
+            self._starts_record(end)
+        ):
+            raise MalformedError("a record has a wrong length")
+        if opcode == Opcode.MESSAGE:
+            self._plain_message(offset, end, head)
+            return end
+        body = self._source.read(offset + FRAME.size, length)
+        if opcode >= 0x80 and re.match(_CHUNK_START, b"\x06" + head[1:9] + body[:64], re.DOTALL):
+            opcode = Opcode.CHUNK  # only its first byte is damaged
+        record = parse(opcode, body)
+        if isinstance(record, Chunk):
+            self._chunk(offset, end, record.records())
+        elif isinstance(record, Attachment):
+            self._found.attachments.append((offset + FRAME.size, length))
+        elif opcode == Opcode.FOOTER:
+            self._found.finished = self._source.read(end, len(MAGIC) + 1) == MAGIC
+        else:
+            self._found.note(record)
+        return end
+
+    def _starts_record(self, offset: int) -> bool:
+        head = self._source.read(offset, FRAME.size)
+        return len(head) < FRAME.size or FRAME.unpack(head)[1] < MAX_CHUNK_BYTES
+
+    def _plain_message(self, offset: int, end: int, head: bytes) -> None:
+        channel, log_time = struct.unpack_from("<H4xQ", head.ljust(MESSAGE.size, b"\0"), FRAME.size)
+        if end - offset < MESSAGE.size or channel not in self._found.channels:
+            raise MalformedError("a message belongs to no channel")
+        self._has_plain_messages = True
+        self._found.counts[channel] += 1
+        blocks = self._found.blocks
+        run = Block(offset, 0, log_time, log_time, {}, chunked=False)
+        last = blocks[-1] if blocks else run
+        if blocks and not last.chunked and last.offset + last.length == offset and last.length < _RUN_BYTES:
+            run = blocks.pop()
+        times = min(run.start_ns, log_time), max(run.end_ns, log_time)
+        blocks.append(Block(run.offset, end - run.offset, *times, run.channels | {channel: 0}, chunked=False))
+
+    def _chunk(self, offset: int, end: int, data: bytes) -> None:
+        definitions, channels, times = [], [], []
+        for opcode, start, stop in frames_of(data):
+            if opcode == Opcode.MESSAGE:
+                _, _, channel, _, log_time, _ = MESSAGE.unpack_from(data, start)
+                channels.append(channel)
+                times.append(log_time)
+            elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+                definitions.append(parse(opcode, data[start + FRAME.size : stop]))
+        self._has_chunks = True
+        for definition in definitions:
+            self._found.note(definition)
+        if times:
+            self._found.counts.update(channels)
+            self._found.blocks.append(
+                Block(offset, end - offset, min(times), max(times), dict.fromkeys(channels, 0))
+            )

@@ -1,0 +1,144 @@
+"""The demo: a robot, a keyboard, the test node and the recorder as separate processes on a private router."""
+
+import json
+import os
+import pty
+import shlex
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from ..bus.router import Router, free_endpoint
+from ..bus.session import Bus, Sample
+from ..episodes.folder import ensure_writable
+from ..launch.files import Node
+from ..launch.launcher import Launcher, print_line
+from ..launch.signals import Stop
+from ..recording.monitor import Status
+from ..settings.declare import load
+from ..settings.nodes import RecordTestSettings
+from .keyboard import HOLD_S
+from .record_test import key_help
+from .status_display import STATUS_PREFIX, StatusDisplay, is_silent
+from .tty import is_foreground
+
+_KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d"}
+_RECORD_KEY = "demo/record"
+_UNATTENDED_S = 5.0
+_PATIENCE_S = 60.0
+
+
+def _nodes(folder: Path, port: int) -> list[Node]:
+    def node(
+        name: str, module: str, remap: dict[str, str], env: dict[str, str], hidden: bool = False
+    ) -> Node:
+        run = shlex.join([sys.executable, "-m", f"{__package__}.{module}"])
+        return Node(name, run, required=True, hidden=hidden, remap=remap, env=env)
+
+    parts = [f"{side}_{part}" for part in ("arm", "grip") for side in ("left", "right")]
+    commands = {f"{part}_ctrl": f"demo/{part}_ctrl" for part in parts}
+    sensors = {
+        name: f"demo/{name}" for name in (*(f"{part}_state" for part in parts), "head_color", "head_depth")
+    }
+    controls = {"keys": "demo/teleop_keyboard", "record": _RECORD_KEY}
+    recording = {
+        "RECORD_PATH": str(folder),
+        "FOXGLOVE_PORT": str(port),
+        "TASK": os.environ.get("TASK", "wave both arms"),
+    }
+    return [
+        node("robot", "demo_robot", sensors | commands, {}, hidden=True),
+        node("keyboard", "keyboard", {"teleop_keyboard": controls["keys"]}, {}, hidden=True),
+        node("test", "record_test", commands | controls, _KEYS, hidden=True),
+        node("recorder", "record", sensors | commands | controls, recording),
+    ]
+
+
+def _usable_port(wanted: int) -> int:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", wanted))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _echo(line: str) -> None:
+    if STATUS_PREFIX not in line:  # the demo shows the status itself
+        print_line(line)
+
+
+def run_demo(folder: Path, seconds: float | None, port: int) -> int:
+    ensure_writable(folder, "--out")
+    attended = seconds is None and os.isatty(0) and os.isatty(1) and is_foreground(0)
+    endpoint, port = free_endpoint(), _usable_port(port)
+    # Whatever the shell says about Zenoh or the test node must not lead these nodes anywhere else.
+    foreign = ("ZENOH_", "HEX_", "RATE_HZ", "ARM_CTRL_MODE", "GRIP_CTRL_MODE", "FOXGLOVE_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    typist, terminal = (None, None) if attended else pty.openpty()
+    keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
+    print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
+    launcher = Launcher(_nodes(folder, port), environment | {"ZENOH_CONNECT": endpoint}, _echo, terminal)
+    stop = Stop.on_signals()
+    with ExitStack() as stack:
+        stack.enter_context(closing(Router([endpoint], None)))
+        session = _Session(stack.enter_context(closing(Bus("demo", [endpoint]))), launcher, stop)
+        stack.enter_context(launcher)
+        if typist is None:
+            display = stack.enter_context(closing(StatusDisplay(f"{keys}  Foxglove: ws://127.0.0.1:{port}")))
+            session.on_status = display.show
+            session.wait(lambda _: False, float("inf"))
+        elif not session.record_once(typist, seconds or _UNATTENDED_S) and not stop.wait(0):
+            launcher.say(
+                f"the demo made no episode: {session.status.get('error') or 'a node did not come up'}"
+            )
+            return 1
+    return 1 if launcher.failed else 0
+
+
+class _Session:
+    def __init__(self, bus: Bus, launcher: Launcher, stop: Stop) -> None:
+        self.status: Status = {}
+        self.on_status: Callable[[Status], None] = lambda _: None
+        self._launcher = launcher
+        self._stop = stop
+        self._toggle = bus.publisher(_RECORD_KEY)
+        bus.subscribe(f"{_RECORD_KEY}/status", self._receive)
+        bus.start()
+
+    def _receive(self, sample: Sample) -> None:
+        with suppress(ValueError):
+            self.status = json.loads(sample.payload.to_bytes())
+            self.on_status(self.status)
+
+    def wait(self, condition: Callable[[Status], object], timeout_s: float) -> bool:
+        deadline_s = time.monotonic() + timeout_s
+        while not (self.status and condition(self.status)):
+            if self._stop.wait(0.02) or time.monotonic() > deadline_s:
+                return False
+            if self._launcher.is_over():
+                self._stop.request()
+        return True
+
+    def record_once(self, typist: int, seconds: float) -> bool:
+        """Types S into the keyboard node's terminal, twice."""
+        if not self.wait(lambda status: not any(map(is_silent, status["topics"].values())), _PATIENCE_S):
+            return False
+        self._launcher.say(f"pressing S, and again in {seconds:g} s", "demo")
+        os.write(typist, b"s")
+        end_s = time.monotonic() + seconds
+        if not self.wait(lambda status: status["state"] == "recording" or status["error"], _PATIENCE_S):
+            return False
+        self.wait(lambda status: status["state"] != "recording", end_s - time.monotonic())
+        if self.status["state"] == "recording" and seconds > HOLD_S + 0.25:
+            os.write(typist, b"s")
+        else:
+            self._toggle.put(b"\0")  # the key still counts as held
+        finished = self.wait(
+            lambda status: status["error"] or (status["path"] and Path(status["path"]).exists()), _PATIENCE_S
+        )
+        return finished and not self.status["error"]

@@ -1,0 +1,122 @@
+"""The demo's synthetic robot: two arms that sway about their commanded pose, and an RGB-D camera."""
+
+import threading
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from ..bus.session import Bus, Sample
+from ..errors import MalformedError
+from ..launch.signals import Stop
+from ..messages.frames import Pixels, from_pixels, to_wire
+from ..messages.topics import builtin_codec
+from ..settings.nodes import NodeSettings
+from ..timing.now import open_clock
+from .runtime import open_bus, run_node, ticks
+
+SIDES = ("left", "right")
+STATE_HZ, CAMERA_HZ = 100, 30
+_WIDTH, _HEIGHT, _HORIZON = 320, 240, 150
+_LINKS = (62, 52, 26)
+_COLOURS = {"left": (235, 125, 50), "right": (60, 150, 230)}
+
+
+class _Arm:
+    def __init__(self, side: str) -> None:
+        self.side = side
+        self.target = np.array([0.0, -1.5, 3.0, 0.07, 0.0, 0.0])
+        self._centre = self.target.copy()
+        self._phases = np.arange(6) + (0.0 if side == "left" else 2.0)
+        self._rates = np.linspace(1.0, 2.2, 6)
+
+    def command(self, sample: Sample) -> None:
+        with suppress(MalformedError):
+            target = builtin_codec("HexArmCtrl").decode(sample.payload.to_bytes()).get("jnt_pos", ())
+            if len(target) == 6 and np.isfinite(target).all():
+                self.target = np.array(target)
+
+    def advance(self) -> None:
+        self._centre += (self.target - self._centre) * 5 / STATE_HZ
+
+    def joints(self, time_s: float) -> dict[str, Any]:
+        angles = self._rates * time_s + self._phases
+        return {
+            "jnt_pos": self._centre + 0.35 * np.sin(angles),
+            "jnt_vel": 0.35 * self._rates * np.cos(angles),
+            "jnt_eff": -0.8 * np.sin(angles),
+        }
+
+    def grip(self, time_s: float) -> dict[str, Any]:
+        angle = 1.5 * time_s + self._phases[0]
+        return {"jnt_pos": [0.5 + 0.3 * np.sin(angle)], "jnt_vel": [0.45 * np.cos(angle)], "jnt_eff": [0.0]}
+
+    def outline(self, time_s: float) -> list[tuple[float, float]]:
+        """The base, elbow, wrist and tip, in pixels."""
+        joints = self.joints(time_s)["jnt_pos"]
+        headings = np.cumsum([-joints[1], 1.7 - joints[2], joints[3] - 0.8])
+        mirror, x, y = (1, 55.0, 195.0) if self.side == "left" else (-1, _WIDTH - 55.0, 195.0)
+        points = [(x, y)]
+        for length, heading in zip(_LINKS, headings, strict=True):
+            x, y = x + mirror * length * np.cos(heading), y - length * np.sin(heading)
+            points.append((x, y))
+        return points
+
+
+def _render(arms: list[_Arm], time_s: float) -> tuple[Pixels, Pixels]:
+    colour = Image.new("RGB", (_WIDTH, _HEIGHT), (205, 212, 222))
+    rows = np.interp(np.arange(_HEIGHT), (_HORIZON, _HEIGHT), (1500, 700)).astype(np.int32)
+    depth = Image.fromarray(np.repeat(rows[:, None], _WIDTH, axis=1))
+    paint, measure = ImageDraw.Draw(colour), ImageDraw.Draw(depth)
+    paint.rectangle((0, _HORIZON, _WIDTH, _HEIGHT), (150, 115, 80))
+    x = _WIDTH / 2 + 30 * np.sin(time_s)
+    paint.rectangle((x - 12, 176, x + 12, 200), (70, 175, 95))
+    measure.rectangle((x - 12, 176, x + 12, 200), 950)
+    for arm in arms:
+        points = arm.outline(time_s)
+        paint.line(points, _COLOURS[arm.side], 12, "curve")
+        measure.line(points, 800, 12, "curve")
+        for x, y in points:
+            paint.ellipse((x - 7, y - 7, x + 7, y + 7), (45, 50, 60))
+            measure.ellipse((x - 7, y - 7, x + 7, y + 7), 740)
+    return np.asarray(colour), np.asarray(depth).astype(np.uint16)
+
+
+def _run(settings: NodeSettings, stop: Stop) -> int:
+    bus: Bus = open_bus(settings, "demo_robot")
+    now_ns = open_clock(settings.hex_ptp_clock).now_ns
+    arms = [_Arm(side) for side in SIDES]
+    out = {topic: bus.publisher(key) for topic, key in settings.hex_flow_remap.items() if "ctrl" not in topic}
+    for arm in arms:
+        bus.subscribe(settings.key(f"{arm.side}_arm_ctrl"), arm.command)
+    bus.start()
+
+    def film() -> None:
+        for _ in ticks(CAMERA_HZ, stop):
+            ts_ns = now_ns()
+            colour, depth = _render(arms, ts_ns / 1e9)
+            out["head_color"].put(to_wire(from_pixels(ts_ns, colour[..., ::-1], "bgr")))
+            out["head_depth"].put(to_wire(from_pixels(ts_ns, depth)))
+
+    threading.Thread(target=film, daemon=True).start()
+    for _ in ticks(STATE_HZ, stop):
+        ts_ns = now_ns()
+        for arm in arms:
+            arm.advance()
+            x, y = arm.outline(ts_ns / 1e9)[-1]
+            pose = {
+                "pose_pos": [0.4, (_WIDTH / 2 - x) / 300, (200 - y) / 300],
+                "pose_quat": [1.0, 0.0, 0.0, 0.0],
+            }
+            state = {"ts_ns": ts_ns, **arm.joints(ts_ns / 1e9), **pose}
+            out[f"{arm.side}_arm_state"].put(builtin_codec("HexArmState").encode(state))
+            out[f"{arm.side}_grip_state"].put(
+                builtin_codec("HexGripState").encode({"ts_ns": ts_ns, **arm.grip(ts_ns / 1e9)})
+            )
+    bus.close(0.5)
+    return 0
+
+
+if __name__ == "__main__":
+    run_node(NodeSettings, _run)

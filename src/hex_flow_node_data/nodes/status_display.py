@@ -1,0 +1,90 @@
+"""A recorder's status for the operator: a live table on a terminal, plain lines otherwise."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ..episodes.folder import episode_name
+from ..recording.monitor import Status
+from ..recording.recorder import SILENT_NS
+from ..terminal import log, printable, table
+from .runtime import flush_log
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+STATUS_PREFIX = "status: "
+_LINE_S = 5.0
+
+
+def is_silent(topic: dict[str, float | None]) -> bool:
+    return topic["age_s"] is None or topic["age_s"] > SILENT_NS / 1e9
+
+
+def headline(status: Status) -> str:
+    parts = ["idle"]
+    if status["state"] == "recording":
+        parts = [f"recording {episode_name(status['episode'])}", f"{status['elapsed_s']:.0f} s"]
+    if status["free_mb"] is not None:
+        parts.append(f"{status['free_mb'] / 1024:.1f} GB free")
+    if status["minutes_left"] is not None:
+        parts.append(f"room for {status['minutes_left']:.0f} min")
+    return ", ".join(parts)
+
+
+class StatusDisplay:
+    def __init__(self, footer: str = "") -> None:
+        self._footer = footer
+        self._shown: tuple[str, int | None] | None = None
+        self._line_due_s = 0.0
+        self._status: Status | None = None
+        self._live = None
+        if sys.stdout.isatty():
+            from rich.live import Live
+
+            flush_log()
+            # Drawn by rich's own thread, so a paused terminal holds up nobody.
+            self._live = Live(get_renderable=self._render, refresh_per_second=4, transient=True)
+            self._live.start()
+
+    def show(self, status: Status) -> None:
+        self._status = status
+        recording = status["state"] == "recording"
+        state = (status["state"], status["episode"] if recording else None)
+        if not self._live and (state != self._shown or (recording and time.monotonic() > self._line_due_s)):
+            self._shown, self._line_due_s = state, time.monotonic() + _LINE_S
+            topics = status["topics"].values()
+            heard, dropped = sum(not is_silent(t) for t in topics), sum(t["dropped"] for t in topics)
+            details = f", {heard} of {len(topics)} topics heard, {dropped} dropped" if recording else ""
+            log.info("%s%s%s", STATUS_PREFIX, headline(status), details)
+
+    def close(self) -> None:
+        if self._live:
+            flush_log()
+            with suppress(OSError):  # the terminal has hung up
+                self._live.stop()
+
+    def _render(self) -> "RenderableType":
+        from rich.text import Text
+
+        text = Text(no_wrap=True, overflow="ellipsis")
+        if (status := self._status) is None:
+            return text.append("waiting for the recorder")
+        recording = status["state"] == "recording"
+        text.append("\n").append(
+            " ● REC " if recording else " ○ ", "bold white on red" if recording else "bold"
+        )
+        text.append(f" {headline(status)}\n", "bold")
+        if status["error"]:
+            text.append(f"last error: {printable(status['error'])}\n", "red")
+        if self._footer:
+            text.append(f"{self._footer}\n", "cyan")
+        topics = status["topics"]
+        rows = [(name, t["hz"], t["age_s"], t["dropped"], t["malformed"]) for name, t in topics.items()]
+        header, *lines = table(("topic", "Hz", "age s", "dropped", "malformed"), rows)
+        text.append(header, "dim")
+        for line, topic in zip(lines, topics.values(), strict=True):
+            style = "red" if topic["dropped"] or topic["malformed"] else "yellow" if is_silent(topic) else ""
+            text.append(f"\n{line}{'  silent' if is_silent(topic) else ''}", style)
+        return text
