@@ -9,11 +9,7 @@ if TYPE_CHECKING:
     from .errors import DataError
     from .exporting.run import export
     from .importing.convert import import_bag
-    from .launch.helpers import (
-        default_data_record_node,
-        default_data_record_test_node,
-        default_data_replay_node,
-    )
+    from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
     from .quality.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream

@@ -11,9 +11,7 @@ from ..errors import DataError
 
 DEFAULT_ENDPOINT = "tcp/127.0.0.1:7447"
 
-_ENDPOINT = re.compile(
-    r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:\d{1,5}([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+"
-)
+_ENDPOINT = re.compile(r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:\d{1,5}([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+")
 
 
 def _cause(error: Exception) -> str:
@@ -40,9 +38,7 @@ def is_endpoint(text: str) -> bool:
 def check_endpoints(title: str, endpoints: Sequence[str]) -> None:
     for endpoint in endpoints:
         if not is_endpoint(endpoint):
-            raise DataError(
-                f"{title}={endpoint!r} is not valid: expected an endpoint such as {DEFAULT_ENDPOINT}"
-            )
+            raise DataError(f"{title}={endpoint!r} is not valid: expected an endpoint such as {DEFAULT_ENDPOINT}")
 
 
 def configured(entries: Mapping[str, object], base: zenoh.Config | None = None) -> zenoh.Config:
@@ -62,19 +58,13 @@ def client_configs(connect: Sequence[str] | None, file: Path | None) -> list[zen
         try:
             config = zenoh.Config.from_file(file)
         except zenoh.ZError as error:
-            raise DataError(
-                f"ZENOH_CONFIG={file} is not a readable Zenoh configuration: {_cause(error)}"
-            ) from None
+            raise DataError(f"ZENOH_CONFIG={file} is not a readable Zenoh configuration: {_cause(error)}") from None
         entries: dict[str, object] = {"connect/endpoints": connect} if connect else {}
         if json.loads(config.get_json("mode")) is None:
             entries["mode"] = "client"
         return [configured(entries, config)]
     direct = configured(
-        {
-            "mode": "client",
-            "connect/endpoints": connect or [DEFAULT_ENDPOINT],
-            "scouting/multicast/enabled": False,
-        }
+        {"mode": "client", "connect/endpoints": connect or [DEFAULT_ENDPOINT], "scouting/multicast/enabled": False}
     )
     return [direct] if connect else [direct, configured({"mode": "client", "scouting/timeout": 1000})]
 

@@ -1,5 +1,6 @@
 """A Zenoh session that waits for its router and outlives the router's restarts."""
 
+import atexit
 import ctypes
 import json
 import logging
@@ -50,7 +51,7 @@ class Publisher:
     @property
     def has_subscriber(self) -> bool:
         with suppress(zenoh.ZError):
-            return self._inner is not None and bool(self._inner.matching_status.matching)
+            return self._inner is not None and bool(self._inner.matching_status.matching)  # type: ignore[attr-defined]
         return False
 
 
@@ -70,7 +71,7 @@ class Bus:
         self._thread = threading.Thread(target=self._keep_connected, name="bus", daemon=True)
         self.connected = threading.Event()
 
-    def subscribe(self, key: str, handler: Callable[[Sample], None]) -> None:
+    def subscribe(self, key: str, handler: Callable[[Sample], object]) -> None:
         """`handler` runs on Zenoh's own thread, in order of arrival across all keys. It must not block."""
         check_key(key)
         get_ident = threading.get_ident
@@ -105,6 +106,7 @@ class Bus:
         return publisher
 
     def start(self) -> None:
+        atexit.register(self.close)  # a callback into an interpreter that is shutting down can crash it
         self._thread.start()
 
     def settle(self, timeout_s: float = 5.0) -> None:
@@ -117,14 +119,12 @@ class Bus:
     def published_keys(self, listen_s: float) -> list[str]:
         keys: set[str] = set()
         if session := self._session:
-            with (
-                suppress(zenoh.ZError),
-                session.declare_subscriber("**", lambda s: keys.add(str(s.key_expr))),
-            ):
+            with suppress(zenoh.ZError), session.declare_subscriber("**", lambda s: keys.add(str(s.key_expr))):
                 time.sleep(listen_s)
         return sorted(keys.copy())
 
     def close(self, timeout_s: float = 3.0) -> None:
+        atexit.unregister(self.close)
         self._closing.set()
         if self._thread.is_alive():
             self._thread.join(timeout_s)
@@ -144,8 +144,7 @@ class Bus:
                     log.warning("lost the Zenoh router; nothing is sent or received until it is back")
             else:
                 waiting.warn(
-                    "",
-                    f"no Zenoh router answers at {self.where}; still trying (hex-flow-data launch starts one)",
+                    "", f"no Zenoh router answers at {self.where}; still trying (hex-flow-data launch starts one)"
                 )
                 self._closing.wait(_WATCH_S)
             troubled = True
@@ -168,9 +167,7 @@ class Bus:
 
     def _has_router(self) -> bool:
         assert self._session
-        return not self._needs_router or bool(
-            self._session.info.routers_zid() or self._session.info.peers_zid()
-        )
+        return not self._needs_router or bool(self._session.info.routers_zid() or self._session.info.peers_zid())
 
     def _disconnect(self) -> None:
         self.connected.clear()

@@ -33,9 +33,7 @@ def show_json(value: object) -> None:
     import orjson  # writes NaN as null, so the output is always JSON
 
     try:
-        print(
-            orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode()
-        )
+        print(orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode())
     except TypeError:  # a file name that is not UTF-8, or a huge integer
         print(json.dumps(value, default=str, indent=2))
 

@@ -17,8 +17,7 @@ def info(
     task: TaskFilter = None,
     outcome: OutcomeFilter = None,
     where: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata."),
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata.")
     ] = None,
     as_json: AsJson = False,
 ) -> int:

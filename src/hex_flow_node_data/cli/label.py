@@ -33,9 +33,7 @@ def label(
     if discard and restore:
         raise DataError("--discard and --restore exclude each other")
     if not (changes or discard or restore):
-        raise DataError(
-            "nothing to do: give --outcome, --task, --quality, --note, --set, --discard or --restore"
-        )
+        raise DataError("nothing to do: give --outcome, --task, --quality, --note, --set, --discard or --restore")
     files = _targets(path.expanduser(), discard, restore)
     for file in files:
         Catalog(file)  # one wrong file must stop the command before anything changes

@@ -13,14 +13,10 @@ def launch(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A .yml, .yaml or .launch.py file.")],
     listen: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="ENDPOINT", help="Start a router here, such as tcp/0.0.0.0:7447 for other hosts."
-        ),
+        typer.Option(metavar="ENDPOINT", help="Start a router here, such as tcp/0.0.0.0:7447 for other hosts."),
     ] = None,
     multicast: Annotated[bool, typer.Option(help="Let nodes find the router by scouting.")] = True,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the nodes as JSON and start nothing.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the nodes as JSON and start nothing.")] = False,
 ) -> int:
     """Run a launch file, on the running Zenoh router or on one of its own."""
     from ..launch.files import load

@@ -14,6 +14,7 @@ from .info import info
 from .label import label
 from .launch import launch
 from .recover import recover
+from .view import view
 
 app = typer.Typer(
     help="Record, inspect, check and export robot demonstrations.",
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, launch, info, recover, label):
+for _command in (demo, launch, info, recover, view, label):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

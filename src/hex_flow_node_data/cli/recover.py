@@ -10,8 +10,7 @@ from .common import EpisodePath, complain, show
 def recover(
     path: EpisodePath,
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write new files here and leave the originals in place."),
+        Path | None, typer.Option(metavar="DIR", help="Write new files here and leave the originals in place.")
     ] = None,
 ) -> int:
     """Make whole files of cut or damaged ones. Originals are kept, in damaged/."""

@@ -109,12 +109,10 @@ class Catalog:
         action = names_an_action(name) or (table or "").endswith("Ctrl")
         kind = metadata.get("kind") or ("actions" if action else "sensors")
         counts = self.manifest.get("topics", {}).get(name, {})
-        readable = (
-            form.message_encoding == "json" or form.message_encoding == form.schema_encoding == "flatbuffer"
-        )
+        readable = form.message_encoding == "json" or form.message_encoding == form.schema_encoding == "flatbuffer"
         return TopicInfo(
             name=name,
-            type=table or form.schema_name or "bytes",
+            type=table or ("values" if metadata.get("origin") == "log" else form.schema_name) or "bytes",
             kind="video" if image else kind,
             count=count,
             hz=(count - 1) * 1e9 / (last_ns - first_ns) if last_ns > first_ns else None,

@@ -94,6 +94,16 @@ class Index:
             return [message_at(data, start) for start in self.entries(block, channels)[:, 1].tolist()]
         return sorted((m for m in messages_of(data) if m[1] in channels), key=lambda message: message[0])
 
+    def payloads(self, block: Block, channels: Collection[int]) -> tuple[NDArray[np.int64], list[bytes]]:
+        """The log times and the data of `block_messages`, at a fraction of the cost."""
+        data, entries = self.read(block), self.entries(block, channels).astype(np.int64)
+        starts = entries[:, 1]
+        heads = np.frombuffer(data, np.uint8).take(starts[:, None] + np.arange(FRAME.size), mode="clip")
+        if (heads[:, 0] != Opcode.MESSAGE).any():
+            raise self._damaged(block, MalformedError("an index points at no message"))
+        ends = starts + FRAME.size + heads[:, 1:].copy().view("<i8")[:, 0]
+        return entries[:, 0], [data[a:b] for a, b in zip((starts + MESSAGE.size).tolist(), ends.tolist(), strict=True)]
+
     def messages(
         self, channels: Collection[int], start_ns: int, end_ns: int, first: Collection[int] = ()
     ) -> Iterator[RawMessage]:
@@ -107,9 +117,7 @@ class Index:
         while heap or opened < len(blocks):
             if opened < len(blocks) and (not heap or blocks[opened].start_ns <= heap[0][0]):
                 number, opened = opened, opened + 1
-                inside = [
-                    m for m in self.block_messages(blocks[number], channels) if start_ns <= m[0] < end_ns
-                ]
+                inside = [m for m in self.block_messages(blocks[number], channels) if start_ns <= m[0] < end_ns]
                 if first:
                     inside.sort(key=lambda message: (message[0], message[1] not in first))
                 rest = iter(inside)

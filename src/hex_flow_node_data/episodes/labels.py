@@ -38,9 +38,7 @@ def labels_path(episode: Path) -> Path:
 def read_labels(episode: Path) -> Labels:
     path = labels_path(episode)
     try:
-        labels = json.loads(
-            path.read_bytes().strip() or b"{}"
-        )  # from bytes, json copes with a BOM and UTF-16
+        labels = json.loads(path.read_bytes().strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
@@ -51,9 +49,7 @@ def read_labels(episode: Path) -> Labels:
         and isinstance(labels.get("metadata", {}), dict)
         and all(isinstance(labels.get(name), str | None) for name in texts)
     ):
-        raise DataError(
-            f"{path} must be a JSON object with text under task, outcome and note; mend or remove it"
-        )
+        raise DataError(f"{path} must be a JSON object with text under task, outcome and note; mend or remove it")
     return labels
 
 

@@ -47,12 +47,7 @@ def new_manifest(**entries: Any) -> Manifest:
 
 
 def topic_counts(written: int, dropped: int = 0, malformed: int = 0) -> dict[str, int]:
-    return {
-        "received": written + dropped + malformed,
-        "written": written,
-        "dropped": dropped,
-        "malformed": malformed,
-    }
+    return {"received": written + dropped + malformed, "written": written, "dropped": dropped, "malformed": malformed}
 
 
 def to_record(manifest: Mapping[str, Any]) -> dict[str, str]:

@@ -36,6 +36,7 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.absolute = path.absolute()
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         self._closer = weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
@@ -156,9 +157,7 @@ def _schema(c: Cursor) -> Schema:
 
 def _channel(c: Cursor) -> Channel:
     number, schema = c.numbers("HH")
-    return Channel(
-        id=number, schema_id=schema, topic=c.text(), message_encoding=c.text(), metadata=c.text_map()
-    )
+    return Channel(id=number, schema_id=schema, topic=c.text(), message_encoding=c.text(), metadata=c.text_map())
 
 
 def _chunk(c: Cursor) -> Chunk:
@@ -175,9 +174,7 @@ def _chunk_index(c: Cursor) -> Block:
 
 def _attachment(c: Cursor) -> Attachment:
     log_time, create_time = c.numbers("QQ")
-    return Attachment(
-        log_time=log_time, create_time=create_time, name=c.text(), media_type=c.text(), data=c.sized("Q")
-    )
+    return Attachment(log_time=log_time, create_time=create_time, name=c.text(), media_type=c.text(), data=c.sized("Q"))
 
 
 def _statistics(c: Cursor) -> Statistics:

@@ -56,11 +56,7 @@ def recover(path: Path, out: Path | None = None) -> Recovery:
 
 def _recover(source: Source, out: Path | None) -> Recovery:
     path, found = source.path, scan(source)
-    if (
-        not found.blocks
-        and not MAGIC.startswith(source.read(0, len(MAGIC)))
-        and not path.name.endswith(PARTIAL)
-    ):
+    if not found.blocks and not MAGIC.startswith(source.read(0, len(MAGIC))) and not path.name.endswith(PARTIAL):
         raise DataError(f"{path} is not an MCAP file")
     losses = _losses(found)
     if not losses and not path.name.endswith(PARTIAL) and _reads_back(path, found.counts.total()):
@@ -102,18 +98,14 @@ def _losses(found: Contents) -> list[str]:
         losses.append(f"{len(found.damage) - 20} more damaged places")
     for number, count in (found.statistics.counts if found.statistics else {}).items():
         if number in found.channels and count > found.counts[number]:
-            losses.append(
-                f"{count - found.counts[number]} of {count} messages of {found.channels[number].topic}"
-            )
+            losses.append(f"{count - found.counts[number]} of {count} messages of {found.channels[number].topic}")
     for number in found.counts.keys() - found.channels.keys():
         losses.append(f"the name and type of channel {number}; its messages are kept as unknown_{number}")
     if not found.finished and found.statistics:
         losses.append("the end of the index, which has been rebuilt")
     elif not found.finished:
         times = [time for block in found.blocks for time in (block.start_ns, block.end_ns)]
-        losses.append(
-            f"whatever followed the first {(max(times, default=0) - min(times, default=0)) / 1e9:.2f} s"
-        )
+        losses.append(f"whatever followed the first {(max(times, default=0) - min(times, default=0)) / 1e9:.2f} s")
     return losses
 
 
@@ -129,9 +121,7 @@ def _copy(source: Source, found: Contents, writer: EpisodeWriter, losses: list[s
         writer.mcap.add_attachment(item.create_time, item.log_time, item.name, item.media_type, item.data)
     for number in found.counts.keys() - found.channels.keys():
         found.note(Channel(number, f"unknown_{number}", OPAQUE.message_encoding, {}, 0))
-    renumbered = {
-        n: writer.channel(c.topic, form_of(found, c), c.metadata) for n, c in found.channels.items()
-    }
+    renumbered = {n: writer.channel(c.topic, form_of(found, c), c.metadata) for n, c in found.channels.items()}
 
     tally = _Tally(found)
     for block in found.blocks:

@@ -9,18 +9,7 @@ from mcap.opcode import Opcode
 from mcap.records import Attachment, Channel, Header, Metadata, Schema
 
 from ..errors import MalformedError
-from .records import (
-    FRAME,
-    MAGIC,
-    MAX_CHUNK_BYTES,
-    MESSAGE,
-    Block,
-    Chunk,
-    Source,
-    Statistics,
-    frames_of,
-    parse,
-)
+from .records import FRAME, MAGIC, MAX_CHUNK_BYTES, MESSAGE, Block, Chunk, Source, Statistics, frames_of, parse
 
 _RUN_BYTES = 2**20
 _WINDOW_BYTES = 2**20
@@ -109,7 +98,7 @@ class _Scan:
         """Takes the record at `offset` and returns its end, or raises and takes nothing."""
         head = self._source.read(offset, MESSAGE.size)
         opcode, length = FRAME.unpack_from(head) if len(head) >= FRAME.size else (0, MAX_CHUNK_BYTES)
-        end = offset + FRAME.size + length
+        end: int = offset + FRAME.size + length
         self._has_chunks |= opcode == Opcode.CHUNK and not (searching or self._has_plain_messages)
         if end > self._source.size or length >= MAX_CHUNK_BYTES:
             raise MalformedError("a record is cut short")
@@ -166,6 +155,4 @@ class _Scan:
             self._found.note(definition)
         if times:
             self._found.counts.update(channels)
-            self._found.blocks.append(
-                Block(offset, end - offset, min(times), max(times), dict.fromkeys(channels, 0))
-            )
+            self._found.blocks.append(Block(offset, end - offset, min(times), max(times), dict.fromkeys(channels, 0)))

@@ -16,9 +16,7 @@ class LabelFilter:
 
     def __post_init__(self) -> None:
         if self.outcome not in (None, "none", *OUTCOMES):
-            raise DataError(
-                f"the outcome {self.outcome!r} is not valid: expected {', '.join(OUTCOMES)} or none"
-            )
+            raise DataError(f"the outcome {self.outcome!r} is not valid: expected {', '.join(OUTCOMES)} or none")
 
     def __bool__(self) -> bool:
         return self.task is not None or self.outcome is not None or bool(self.where)

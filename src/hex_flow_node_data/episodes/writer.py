@@ -87,18 +87,14 @@ class EpisodeWriter:
 
     def schema(self, form: Form) -> int:
         if form.schema_name and form not in self._schemas:
-            self._schemas[form] = self.mcap.register_schema(
-                form.schema_name, form.schema_encoding, form.schema
-            )
+            self._schemas[form] = self.mcap.register_schema(form.schema_name, form.schema_encoding, form.schema)
         return self._schemas.get(form, 0)
 
     def channel(self, topic: str, form: Form, metadata: Mapping[str, str]) -> int:
         identity = (topic, form, *metadata.items())
         if identity not in self._channels:
             schema = self.schema(form)
-            self._channels[identity] = self.mcap.register_channel(
-                topic, form.message_encoding, schema, dict(metadata)
-            )
+            self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, dict(metadata))
         return self._channels[identity]
 
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:

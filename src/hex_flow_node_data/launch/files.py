@@ -50,9 +50,7 @@ def load(path: Path) -> LaunchFile:
 
 
 def _run_script(script: Path) -> Path:
-    result = subprocess.run(
-        [sys.executable, script.absolute()], capture_output=True, text=True, errors="replace"
-    )
+    result = subprocess.run([sys.executable, script.absolute()], capture_output=True, text=True, errors="replace")
     if result.returncode:
         cause = result.stderr.strip().rpartition("\n")[2] or f"exit code {result.returncode}"
         raise DataError(f"{script} failed: {cause} (run it with python to see more)")
@@ -97,8 +95,7 @@ def _launch_file(document: Any) -> LaunchFile:
         _mapping(top.get("router"), "router").get("multicast"), "router.multicast", ("address", "interface")
     )
     address, interface = (
-        _text(group[key], f"router.multicast.{key}") if group.get(key) else None
-        for key in ("address", "interface")
+        _text(group[key], f"router.multicast.{key}") if group.get(key) else None for key in ("address", "interface")
     )
     # LaunchConfig(local_only=True) writes 127.0.0.1, which is no multicast group.
     local_only = address is not None and address.startswith(("127.", "localhost"))

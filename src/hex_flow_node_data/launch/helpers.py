@@ -25,9 +25,7 @@ def _node(command: str, group: type[Any], arguments: Mapping[str, Any], remap: d
         required=arguments["required"],
         hidden=arguments["hidden"],
         remap_dict=remap if arguments["remap_dict"] is None else arguments["remap_dict"],
-        env_dict=to_environment(
-            group, {name: arguments[name] for name in declared(group) if name in arguments}
-        ),
+        env_dict=to_environment(group, {name: arguments[name] for name in declared(group) if name in arguments}),
     )
 
 
@@ -88,10 +86,7 @@ def default_data_record_test_node(
     zenoh_config: PathText | None = None,
 ) -> NodeConfig:
     """Turns S into the record toggle and, unless the modes are "none", commands both arms to a fixed pose."""
-    remap = _under(sensor_source, _COMMANDS) | {
-        "record": f"{name}/record",
-        "keys": f"{keys_source}/teleop_keyboard",
-    }
+    remap = _under(sensor_source, _COMMANDS) | {"record": f"{name}/record", "keys": f"{keys_source}/teleop_keyboard"}
     return _node("hex-flow-data-record-test", RecordTestSettings, locals(), remap)
 
 

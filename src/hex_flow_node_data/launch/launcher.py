@@ -133,9 +133,7 @@ class Launcher:
         for line in running.last_lines if code else ():
             self.say(line, node.name)
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        self.say(
-            f"{node.name} {how}{'; it is required, so all nodes stop' if node.required and not stopped else ''}"
-        )
+        self.say(f"{node.name} {how}{'; it is required, so all nodes stop' if node.required and not stopped else ''}")
         self.failed |= node.required and code != 0
 
     def __exit__(self, *_: object) -> None:

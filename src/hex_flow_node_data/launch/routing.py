@@ -30,9 +30,7 @@ def provide_router(plan: LaunchFile, listen: Sequence[str], *, multicast: bool) 
             return
         listen = [endpoint for endpoint in told or () if re.match(r"tcp/(127\.|localhost:)", endpoint)]
         if not listen and (told or settings.zenoh_config):
-            yield Routing(
-                "the router of ZENOH_CONNECT or ZENOH_CONFIG does not answer yet; nodes wait for it", {}
-            )
+            yield Routing("the router of ZENOH_CONNECT or ZENOH_CONFIG does not answer yet; nodes wait for it", {})
             return
     listen = listen or [DEFAULT_ENDPOINT]
     router = Router(listen, plan.multicast if multicast else None)

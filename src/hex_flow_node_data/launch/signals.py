@@ -3,6 +3,8 @@
 import os
 import select
 import signal
+import threading
+from collections.abc import Callable
 
 
 class Stop:
@@ -24,6 +26,15 @@ class Stop:
 
     def request(self) -> None:
         os.write(self._write, b"!")
+
+    def then(self, action: Callable[[], None]) -> None:
+        """Calls `action` on another thread once a stop has been requested."""
+
+        def follow() -> None:
+            self.wait()
+            action()
+
+        threading.Thread(target=follow, name="stop", daemon=True).start()
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether a stop has been requested."""

@@ -34,9 +34,7 @@ class Outlet:
 
     def __init__(self, topic: str, form: Form, context: foxglove.Context) -> None:
         schema = foxglove.Schema(name=form.schema_name, encoding=form.schema_encoding, data=form.schema)
-        self._channel = foxglove.Channel(
-            topic, schema=schema, message_encoding=form.message_encoding, context=context
-        )
+        self._channel = foxglove.Channel(topic, schema=schema, message_encoding=form.message_encoding, context=context)
 
     @property
     def watched(self) -> bool:
@@ -85,9 +83,7 @@ class Server:
             options["capabilities"].append(websocket.Capability.PlaybackControl)
             options |= {"playback_time_range": span_ns, "server_listener": _Controls(control)}
         try:
-            self._server = foxglove.start_server(
-                name=name, host=host, port=port, context=self._context, **options
-            )
+            self._server = foxglove.start_server(name=name, host=host, port=port, context=self._context, **options)
         except RuntimeError as error:
             raise DataError(f"cannot serve Foxglove on {host}:{port} ({error})") from None
         self.url = f"ws://{f'[{host}]' if ':' in host else host}:{self._server.port}"

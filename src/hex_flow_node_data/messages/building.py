@@ -68,9 +68,7 @@ def _vector(builder: Any, item: Field, value: Any, objects: dict[str, Object]) -
     return int(builder.EndVector())
 
 
-def _prepend_struct(
-    builder: Any, layout: Object, values: Mapping[str, Any], objects: dict[str, Object]
-) -> None:
+def _prepend_struct(builder: Any, layout: Object, values: Mapping[str, Any], objects: dict[str, Object]) -> None:
     builder.Prep(layout.alignment, layout.bytesize)
     builder.Pad(layout.bytesize)
     _pack_struct(builder.Bytes, builder.Head(), layout, values, objects)

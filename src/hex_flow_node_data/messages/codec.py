@@ -177,18 +177,14 @@ class _Walk:
         self.whole = True
 
     def values(self, plan: _Plan, depth: int) -> Values:
-        self._spend(
-            8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(b - a for _, a, b in plan.blobs)
-        )
+        self._spend(8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(b - a for _, a, b in plan.blobs))
         self.whole &= plan.whole
         values = plan.read(self._buffer)
         for place in plan.nested:
             item = place.field
             if item.vector:
                 step = element_size(item, self._objects)
-                values[item.name] = [
-                    self._element(item, place.at + i * step, depth) for i in range(place.count)
-                ]
+                values[item.name] = [self._element(item, place.at + i * step, depth) for i in range(place.count)]
             elif item.type == "string":
                 values[item.name] = self._text(place.at - 4)
             else:
@@ -212,9 +208,7 @@ class _Walk:
             return self._text(follow(self._buffer, at))
         inner = self._objects[item.type]
         if is_struct(item, self._objects):
-            return {
-                member.name: self._member(member, at + member.offset, depth + 1) for member in inner.fields
-            }
+            return {member.name: self._member(member, at + member.offset, depth + 1) for member in inner.fields}
         plan = _Plan(self._buffer, locate(self._buffer, at, inner, self._objects), inner)
         plan.check(self._buffer)
         return self.values(plan, depth + 1)

@@ -45,9 +45,7 @@ def _grade_field(where: str, old: Field, new: Field, result: Grade) -> None:
     elif repr(old.default) != repr(new.default):
         result.breaks.append(f"{where} had the default {old.default} and now has {new.default}")
     elif old.deprecated != new.deprecated:
-        result.notices.append(
-            f"{where} is deprecated in {'this build' if new.deprecated else 'the recording'}"
-        )
+        result.notices.append(f"{where} is deprecated in {'this build' if new.deprecated else 'the recording'}")
     names = {value: name for name, value in new.enum.items()}
     for name, value in old.enum.items():
         if new.enum.get(name, value) != value:

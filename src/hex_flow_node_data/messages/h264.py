@@ -34,15 +34,10 @@ class Encoder:
     def encode(self, frame: Frame, arrival_ns: int) -> Frame:
         import av
 
-        if self._context is None or (self._context.width, self._context.height) != (
-            frame.width,
-            frame.height,
-        ):
+        if self._context is None or (self._context.width, self._context.height) != (frame.width, frame.height):
             self._open(frame.width, frame.height)
         pixels = np.frombuffer(as_raw(frame).data, np.uint8).reshape(frame.height, frame.width, 3)
-        picture = self._scaler.reformat(
-            av.VideoFrame.from_numpy_buffer(pixels, "bgr24"), format=self._context.pix_fmt
-        )
+        picture = self._scaler.reformat(av.VideoFrame.from_numpy_buffer(pixels, "bgr24"), format=self._context.pix_fmt)
         picture.pts = self._count
         # Now, if waiting for the next frame would leave more than a second between keyframes.
         if not self._count or 2 * arrival_ns - self._previous_ns - self._keyframe_ns > _KEYFRAME_NS:

@@ -17,12 +17,17 @@ _MAX_COMMAND_BYTES = 2**20
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
+def with_timestamp(values: Values) -> Values:
+    """Takes over `values`."""
+    if "ts_ns" not in values or "timestamp" in values:
+        return values
+    sec, nsec = divmod(values.pop("ts_ns"), 1_000_000_000)
+    return {"timestamp": {"sec": sec, "nsec": nsec}, **values}
+
+
 def to_json(values: Values) -> bytes:
     """Takes over `values`. NaN and infinity become null."""
-    if "ts_ns" in values and "timestamp" not in values:
-        sec, nsec = divmod(values.pop("ts_ns"), 1_000_000_000)
-        values = {"timestamp": {"sec": sec, "nsec": nsec}, **values}
-    return orjson.dumps(values, default=list)
+    return orjson.dumps(with_timestamp(values), default=list)
 
 
 def fill_absent(table: Table, values: Values) -> None:
@@ -31,9 +36,7 @@ def fill_absent(table: Table, values: Values) -> None:
     lengths = {item.size: len(values[item.name]) for item in vectors if item.size and item.name in values}
     if absent := [item for item in vectors if item.name not in values]:
         for item in absent:
-            values[item.name] = [0.0] * (
-                int(item.size) if item.size.isdecimal() else lengths.get(item.size, 0)
-            )
+            values[item.name] = [0.0] * (int(item.size) if item.size.isdecimal() else lengths.get(item.size, 0))
         values["absent"] = [item.name for item in absent]
 
 
@@ -59,7 +62,7 @@ def from_json(data: bytes) -> Values:
     if "absent" in values:
         for name in values.pop("absent"):
             values.pop(name, None)
-    return _nan_for_null(values) if b"null" in data else values  # type: ignore[no-any-return]
+    return _nan_for_null(values) if b"null" in data else values
 
 
 def _nan_for_null(value: Any) -> Any:
@@ -145,9 +148,7 @@ def parse_command(payload: bytes, arguments: Mapping[str, Collection[str]]) -> t
     except orjson.JSONDecodeError:
         command = None
     if not isinstance(command, dict):
-        raise DataError(
-            f'a command is a JSON object of at most 1 MB, such as {{"op": "{next(iter(arguments))}"}}'
-        )
+        raise DataError(f'a command is a JSON object of at most 1 MB, such as {{"op": "{next(iter(arguments))}"}}')
     op = command.pop("op", None)
     if not isinstance(op, str) or op not in arguments:
         raise DataError(f"op must be one of {', '.join(arguments)}, not {op!r:.60}")

@@ -3,6 +3,7 @@
 import io
 import struct
 import zlib
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ def _decode_simple(data: memoryview) -> NDArray[Any] | None:
     lines = np.frombuffer(inflated, np.uint8).reshape(height, width * size + 1)
     if (lines[:, 0] == _UP).all():
         rows = lines[:, 1:].copy()
-        for above, row in zip(rows, rows[1:], strict=False):  # faster than cumsum down the columns
+        for above, row in pairwise(rows):  # faster than cumsum down the columns
             row += above
     elif (lines[:, 0] == _NO_FILTER).all():
         rows = lines[:, 1:].copy()

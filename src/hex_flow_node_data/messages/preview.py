@@ -18,10 +18,7 @@ def shrunk(frame: Frame, max_side: int) -> Pixels:
         scale = max_side / max(frame.width, frame.height)
         try:  # libjpeg scales while it decodes, for a fraction of the cost
             pixels: Pixels = simplejpeg.decode_jpeg(
-                frame.data,
-                min_width=int(frame.width * scale),
-                min_height=int(frame.height * scale),
-                strict=False,
+                frame.data, min_width=int(frame.width * scale), min_height=int(frame.height * scale), strict=False
             )
         except ValueError:
             pixels = to_pixels(frame)  # raises the usual error
@@ -51,9 +48,7 @@ class Previewer:
         if not frame.is_depth and max(frame.width, frame.height) <= self._max_side:
             return as_jpeg(frame, self._quality)
         pixels = shrunk(frame, self._max_side)
-        return as_jpeg(
-            from_pixels(frame.ts_ns, self._paint(pixels) if frame.is_depth else pixels), self._quality
-        )
+        return as_jpeg(from_pixels(frame.ts_ns, self._paint(pixels) if frame.is_depth else pixels), self._quality)
 
     def _paint(self, depth: Pixels) -> Pixels:
         sample = depth[::4, ::4]
@@ -63,4 +58,4 @@ class Previewer:
         near, far = (0.0, 1.0) if self._range is None else map(float, self._range)
         level = (depth.astype(np.float32) - near) * (254 / max(far - near, 1.0)) + 1
         index = np.clip(level, 1, 255).astype(np.uint8) * (depth > 0)  # no reading stays black
-        return _palette().take(index, axis=0)
+        return np.asarray(_palette().take(index, axis=0))

@@ -120,9 +120,7 @@ def parse_schema(bfbs: bytes) -> Table:
         enums = [{v.text(0): v.number(1, "q") for v in node.children(1)} for node in schema.children(1)]
         objects = {
             name: Object(
-                fields=tuple(
-                    sorted((_field(f, names, enums) for f in node.children(1)), key=lambda f: f.slot)
-                ),
+                fields=tuple(sorted((_field(f, names, enums) for f in node.children(1)), key=lambda f: f.slot)),
                 is_struct=node.number(2, "?"),
                 bytesize=node.number(4, "i"),
                 alignment=node.number(3, "i"),

@@ -98,12 +98,20 @@ def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
     return image_form(name), message.SerializeToString()
 
 
-def load_frame(schema_name: str, data: bytes) -> Frame:
+def _parse_image(schema_name: str, data: bytes) -> tuple[int, Any]:
     try:
         message = IMAGE_TYPES[schema_name].FromString(data)
     except DecodeError:
         raise MalformedError(f"not a {schema_name}") from None
-    ts_ns = message.timestamp.seconds * 1_000_000_000 + message.timestamp.nanos
+    return message.timestamp.seconds * 1_000_000_000 + message.timestamp.nanos, message
+
+
+def stamp_of(schema_name: str, data: bytes) -> int:
+    return _parse_image(schema_name, data)[0]
+
+
+def load_frame(schema_name: str, data: bytes) -> Frame:
+    ts_ns, message = _parse_image(schema_name, data)
     if schema_name == RAW_IMAGE:
         kind = "mono16" if message.encoding == "16UC1" else message.encoding
         if kind in RAW_FORMATS:

@@ -32,17 +32,13 @@ _PATIENCE_S = 60.0
 
 
 def _nodes(folder: Path, port: int) -> list[Node]:
-    def node(
-        name: str, module: str, remap: dict[str, str], env: dict[str, str], hidden: bool = False
-    ) -> Node:
+    def node(name: str, module: str, remap: dict[str, str], env: dict[str, str], hidden: bool = False) -> Node:
         run = shlex.join([sys.executable, "-m", f"{__package__}.{module}"])
         return Node(name, run, required=True, hidden=hidden, remap=remap, env=env)
 
     parts = [f"{side}_{part}" for part in ("arm", "grip") for side in ("left", "right")]
     commands = {f"{part}_ctrl": f"demo/{part}_ctrl" for part in parts}
-    sensors = {
-        name: f"demo/{name}" for name in (*(f"{part}_state" for part in parts), "head_color", "head_depth")
-    }
+    sensors = {name: f"demo/{name}" for name in (*(f"{part}_state" for part in parts), "head_color", "head_depth")}
     controls = {"keys": "demo/teleop_keyboard", "record": _RECORD_KEY}
     recording = {
         "RECORD_PATH": str(folder),
@@ -93,9 +89,7 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
             session.on_status = display.show
             session.wait(lambda _: False, float("inf"))
         elif not session.record_once(typist, seconds or _UNATTENDED_S) and not stop.wait(0):
-            launcher.say(
-                f"the demo made no episode: {session.status.get('error') or 'a node did not come up'}"
-            )
+            launcher.say(f"the demo made no episode: {session.status.get('error') or 'a node did not come up'}")
             return 1
     return 1 if launcher.failed else 0
 

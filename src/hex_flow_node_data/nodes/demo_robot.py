@@ -105,10 +105,7 @@ def _run(settings: NodeSettings, stop: Stop) -> int:
         for arm in arms:
             arm.advance()
             x, y = arm.outline(ts_ns / 1e9)[-1]
-            pose = {
-                "pose_pos": [0.4, (_WIDTH / 2 - x) / 300, (200 - y) / 300],
-                "pose_quat": [1.0, 0.0, 0.0, 0.0],
-            }
+            pose = {"pose_pos": [0.4, (_WIDTH / 2 - x) / 300, (200 - y) / 300], "pose_quat": [1.0, 0.0, 0.0, 0.0]}
             state = {"ts_ns": ts_ns, **arm.joints(ts_ns / 1e9), **pose}
             out[f"{arm.side}_arm_state"].put(builtin_codec("HexArmState").encode(state))
             out[f"{arm.side}_grip_state"].put(

@@ -90,9 +90,7 @@ def _announce(settings: RecordSettings, topics: list[Topic]) -> None:
     for line in table(("topic", "key", "type", "stored as"), rows):
         log.info("  %s", line)
     if opaque := [topic.name for topic in topics if topic.table is None]:
-        log.info(
-            "recorded as opaque bytes, since the name tells no type (see TOPIC_TYPES): %s", ", ".join(opaque)
-        )
+        log.info("recorded as opaque bytes, since the name tells no type (see TOPIC_TYPES): %s", ", ".join(opaque))
 
 
 def _serve(settings: RecordSettings, topics: list[Topic], recorder: Recorder) -> LiveView | None:
@@ -110,9 +108,7 @@ def _recover_orphans(settings: RecordSettings) -> "subprocess.Popen[bytes] | Non
     """In a process of its own: a thread would compete with intake for the interpreter."""
     if not (paths := unfinished_paths(settings.record_path)):
         return None
-    return subprocess.Popen(
-        [sys.executable, "-m", f"{__package__}.recover_orphans", *paths], stdin=subprocess.DEVNULL
-    )
+    return subprocess.Popen([sys.executable, "-m", f"{__package__}.recover_orphans", *paths], stdin=subprocess.DEVNULL)
 
 
 if __name__ == "__main__":

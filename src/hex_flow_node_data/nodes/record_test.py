@@ -60,12 +60,7 @@ def _run(settings: RecordTestSettings, stop: Stop) -> int:
     bus.start()
     if wait_for_router(bus, stop):
         threading.Thread(target=remote.run, name="remote", daemon=True).start()
-        log.info(
-            "ready: arms %s, grippers %s; %s",
-            settings.arm_ctrl_mode,
-            settings.grip_ctrl_mode,
-            key_help(settings),
-        )
+        log.info("ready: arms %s, grippers %s; %s", settings.arm_ctrl_mode, settings.grip_ctrl_mode, key_help(settings))
         for _ in ticks(settings.rate_hz, stop):
             for publisher, codec, values in commands:
                 publisher.put(codec.encode(values | {"ts_ns": clock.now_ns()}))
@@ -78,9 +73,7 @@ def _key_meanings(settings: RecordTestSettings) -> dict[str, str]:
     meanings = {"s": "start/stop"}
     for meaning, letter in keys.items():
         if letter in meanings:
-            raise DataError(
-                f"KEY_{meaning.upper()}={letter!r} is already the key for {meanings[letter]}; pick another"
-            )
+            raise DataError(f"KEY_{meaning.upper()}={letter!r} is already the key for {meanings[letter]}; pick another")
         if letter:
             meanings[letter] = meaning
     return meanings
@@ -101,9 +94,7 @@ class _Remote:
         self._commands = bus.publisher(f"{self._key}/cmd", reliable=True)
         self._inbox: queue.SimpleQueue[tuple[bool, bytes]] = queue.SimpleQueue()
         bus.subscribe(settings.key("keys"), lambda sample: self._inbox.put((True, sample.payload.to_bytes())))
-        bus.subscribe(
-            f"{self._key}/status", lambda sample: self._inbox.put((False, sample.payload.to_bytes()))
-        )
+        bus.subscribe(f"{self._key}/status", lambda sample: self._inbox.put((False, sample.payload.to_bytes())))
         self._warnings = Throttle()
         self._held: set[str] = set()
         self._recording = False
@@ -120,9 +111,7 @@ class _Remote:
                 try:
                     self._on_keys(payload) if is_keys else self._on_status(parse_json(payload))
                 except (MalformedError, KeyError, TypeError, AttributeError) as error:
-                    self._warnings.warn(
-                        is_keys, f"ignored a bad message on {'keys' if is_keys else 'status'}: {error}"
-                    )
+                    self._warnings.warn(is_keys, f"ignored a bad message on {'keys' if is_keys else 'status'}: {error}")
             if not self._absent and time.monotonic() - self._heard_s > _ABSENT_S:
                 self._absent = True
                 self._recorders.clear()
@@ -138,9 +127,7 @@ class _Remote:
     def _press(self, meaning: str) -> None:
         if meaning == "start/stop":
             self._recording = not self._recording
-            self._toggle.put(
-                builtin_codec("HexBool").encode({"ts_ns": self._clock.now_ns(), "data": self._recording})
-            )
+            self._toggle.put(builtin_codec("HexBool").encode({"ts_ns": self._clock.now_ns(), "data": self._recording}))
             meaning = "start" if self._recording else "stop"
         else:
             command = {"op": "stop" if self._recording else "label", "outcome": meaning}

@@ -72,9 +72,7 @@ class StatusDisplay:
         if (status := self._status) is None:
             return text.append("waiting for the recorder")
         recording = status["state"] == "recording"
-        text.append("\n").append(
-            " ● REC " if recording else " ○ ", "bold white on red" if recording else "bold"
-        )
+        text.append("\n").append(" ● REC " if recording else " ○ ", "bold white on red" if recording else "bold")
         text.append(f" {headline(status)}\n", "bold")
         if status["error"]:
             text.append(f"last error: {printable(status['error'])}\n", "red")

@@ -20,9 +20,7 @@ Status = dict[str, Any]
 
 
 class Monitor:
-    def __init__(
-        self, recorder: Recorder, node: str, publish: Callable[[Status], None] | None = None
-    ) -> None:
+    def __init__(self, recorder: Recorder, node: str, publish: Callable[[Status], None] | None = None) -> None:
         self._recorder = recorder
         self._node = node
         self._publish = publish
@@ -111,9 +109,7 @@ class Monitor:
             "topics": {
                 name: {
                     "hz": round((stream.count - counts.get(name, 0)) * 1e9 / max(now_ns - then_ns, 10**8), 1),
-                    "age_s": None
-                    if stream.heard_ns is None
-                    else round(max(now_ns - stream.heard_ns, 0) / 1e9, 2),
+                    "age_s": None if stream.heard_ns is None else round(max(now_ns - stream.heard_ns, 0) / 1e9, 2),
                     "dropped": lanes[name].dropped if name in lanes else 0,
                     "malformed": lanes[name].malformed if name in lanes else 0,
                 }

@@ -53,9 +53,7 @@ class Lane:
 class Pipeline:
     """`put` is called by intake and never blocks. Everything else runs on the take's thread."""
 
-    def __init__(
-        self, budget: Budget, pool: Executor, codecs: Codecs, offset_ns: int, warnings: Throttle
-    ) -> None:
+    def __init__(self, budget: Budget, pool: Executor, codecs: Codecs, offset_ns: int, warnings: Throttle) -> None:
         self.lanes: dict[str, Lane] = {}
         self.hurrying: Callable[[], bool] = lambda: False
         self._abandoning = False
@@ -95,7 +93,16 @@ class Pipeline:
             freed += size
             arrival_ns += self._offset_ns
             if not isinstance(payload, bytes):
-                self._reject(writer, lane, arrival_ns, sequence, None, "it is over the limit of 64 MB")
+                self._reject(
+                    writer,
+                    lane,
+                    arrival_ns,
+                    sequence,
+                    None,
+                    "it is over the limit of 64 MB"
+                    if "key" in stream.metadata
+                    else "it is too large, or could not be read",
+                )
                 continue
             try:
                 data, whole = stream.encode(payload)
@@ -137,9 +144,7 @@ class Pipeline:
                 )
             if attachment:
                 self._write_beside(writer, lane, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
-            writer.add_frame(
-                writer.channel(name, frame.form, lane.stream.metadata), arrival_ns, sequence, frame.data
-            )
+            writer.add_frame(writer.channel(name, frame.form, lane.stream.metadata), arrival_ns, sequence, frame.data)
             lane.size = frame.size
             lane.written += 1
         return bool(ready)
@@ -153,19 +158,12 @@ class Pipeline:
             lane.abandoned += 1
         for lane in self.lanes.values():
             while lane.frames:
-                lane.frames.popleft()[3].add_done_callback(
-                    lambda done: self._budget.release(done.result().charged)
-                )
+                lane.frames.popleft()[3].add_done_callback(lambda done: self._budget.release(done.result().charged))
             lane.abandoned = lane.received - lane.shed - lane.written - lane.malformed
             lane.newest = lane.compress = None
 
     def _encode(
-        self,
-        lane: Lane,
-        arrival_ns: int,
-        payload: bytes | Frame,
-        charged: int,
-        before: "Future[_Encoded] | None",
+        self, lane: Lane, arrival_ns: int, payload: bytes | Frame, charged: int, before: "Future[_Encoded] | None"
     ) -> _Encoded:
         """Runs on the pool, which starts jobs in order, so `before` is running or done."""
         if before:  # video is encoded in order
@@ -183,7 +181,7 @@ class Pipeline:
         return _Encoded(len(data) + OVERHEAD_BYTES, form, data, (frame.width, frame.height))
 
     def _note_joints(self, lane: Lane, payload: bytes) -> None:
-        name, table = lane.stream.name, lane.stream.table
+        name, table = lane.stream.name, lane.stream.table if "key" in lane.stream.metadata else None
         lane.payload_bytes = len(payload)
         positions = codec_for(table).decode(payload).get("jnt_pos") if table else None
         if isinstance(positions, tuple):
@@ -192,13 +190,7 @@ class Pipeline:
             lane.joints = len(positions)
 
     def _reject(
-        self,
-        writer: EpisodeWriter,
-        lane: Lane,
-        arrival_ns: int,
-        sequence: int,
-        payload: bytes | None,
-        problem: str,
+        self, writer: EpisodeWriter, lane: Lane, arrival_ns: int, sequence: int, payload: bytes | None, problem: str
     ) -> None:
         name = lane.stream.name
         lane.malformed += 1

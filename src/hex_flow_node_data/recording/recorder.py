@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import discard, merge_labels, write_labels
@@ -34,9 +35,7 @@ class Recorder:
         self.settings = settings
         self.streams = {stream.name: stream for stream in streams}
         for name in set(settings.required_topics) - self.streams.keys():
-            raise DataError(
-                f"REQUIRED_TOPICS names {name!r}, which is not recorded; {suggest(name, self.streams)}"
-            )
+            raise DataError(f"REQUIRED_TOPICS names {name!r}, which is not recorded; {suggest(name, self.streams)}")
         if settings.color_codec == "h264":
             require("video", "av")
             import av  # noqa: F401 - loading it during the first take would stall intake
@@ -156,9 +155,7 @@ class Recorder:
             pipeline.add_lane(stream)
         for item in earlier:
             pipeline.put(item)
-        take = Take(
-            self.settings, merge_labels(manifest, command.labels), pipeline, now_ns, self._end, self.report
-        )
+        take = Take(self.settings, merge_labels(manifest, command.labels), pipeline, now_ns, self._end, self.report)
         take.opened.add_done_callback(lambda _: self.changed.set())
         take.done.add_done_callback(lambda _: self.changed.set())
         take.begin(self.last.opened if self.last else None)
@@ -181,11 +178,7 @@ class Recorder:
                 raise DataError(f"the last take, {take.path.name}, is already discarded")
             if command.labels:
                 write_labels(take.path, command.labels)
-                log.info(
-                    "labelled %s: %s",
-                    take.path.name,
-                    ", ".join(f"{k} {v}" for k, v in command.labels.items()),
-                )
+                log.info("labelled %s: %s", take.path.name, ", ".join(f"{k} {v}" for k, v in command.labels.items()))
             if discarding:
                 take.path, take.discarded = discard(take.path), True
                 log.info("discarded %s", take.path)
@@ -211,7 +204,7 @@ class Recorder:
         takes = [take for take in self._unfinished if not take.done.done()]
         for take in takes if timeout_s is not None else ():
             take.hurry()
-        futures = [take.done for take in takes]
+        futures: list[Future[Any]] = [take.done for take in takes]
         wait([*futures, self._clerk.submit(lambda: None)], timeout_s)
         self._pool.shutdown(wait=False)
         self._clerk.shutdown(wait=False)

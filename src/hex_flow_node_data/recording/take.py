@@ -56,6 +56,7 @@ class Take:
         self.done: Future[Path | None] = Future()  # None: the take was empty
         self.path: Path | None = None
         self.discarded = False
+        self.waits_for_disk = True  # for as long as a full disk refuses the end of the file
         self.output: Output | None = None
         self._settings = settings
         self._end = end
@@ -63,7 +64,7 @@ class Take:
         self._closed = threading.Event()
         self._synced = threading.Event()
         self._signalled_s = math.inf
-        self._fault: Command | None = None
+        self.fault: Command | None = None
         pipeline.hurrying = lambda: time.monotonic() > self._signalled_s + _HURRY_S
 
     def begin(self, after: "Future[Path] | None") -> None:
@@ -172,8 +173,8 @@ class Take:
                 output.sync()
 
     def _fail(self, ended: str, reason: str) -> None:
-        self._fault = Command(Event.FAULT, ended=ended, reason=reason)
-        self._end(self, self._fault)
+        self.fault = Command(Event.FAULT, ended=ended, reason=reason)
+        self._end(self, self.fault)
         self._report(f"{self.path.name if self.path else 'the take'} has ended: {reason}")
 
     def _finish(self, writer: EpisodeWriter) -> None:
@@ -184,8 +185,8 @@ class Take:
             log.warning("the take was empty: no message arrived, so no file was kept")
             return
         manifest = merge_labels(self.manifest, {k: v for k, v in self.labels.items() if k in _IN_MANIFEST})
-        if self._fault:  # it may have struck after the take was stopped
-            manifest |= {"ended": self._fault.ended, "reason": self._fault.reason}
+        if self.fault:  # it may have struck after the take was stopped
+            manifest |= {"ended": self.fault.ended, "reason": self.fault.reason}
         manifest["topics"] = {n: topic_counts(k.written, k.dropped, k.malformed) for n, k in lanes.items()}
         writer.finish(manifest)
         self._write_rest(output)
@@ -200,7 +201,7 @@ class Take:
         failed_before = output.error
         output.sync()
         sync_folder(self.path.parent)
-        if output.error and not (failed_before and self._fault):
+        if output.error and not (failed_before and self.fault):
             self._report(f"{self.path.name} may not be safely on the disk: {output.error.strerror}")
 
     def _write_rest(self, output: Output) -> None:
@@ -210,7 +211,7 @@ class Take:
             f"{output.path.name} is finished as soon as the disk takes its end: {explain(output.error or OSError())}"
         )
         while not output.retry():
-            if self._signalled_s < math.inf:
+            if self._signalled_s < math.inf or not self.waits_for_disk:
                 raise output.error or OSError()
             time.sleep(_RETRY_S)
 

@@ -22,13 +22,9 @@ class Setting:
         try:
             return self.kind.parse(text)
         except (ValueError, KeyError, RecursionError) as error:
-            where = (
-                f" ({error.msg} at character {error.pos})" if isinstance(error, json.JSONDecodeError) else ""
-            )
+            where = f" ({error.msg} at character {error.pos})" if isinstance(error, json.JSONDecodeError) else ""
             shown = text if len(text) <= 120 else text[:120] + "…"
-            raise DataError(
-                f"{variable}={shown!r} is not valid{where}: expected {self.kind.allowed}"
-            ) from None
+            raise DataError(f"{variable}={shown!r} is not valid{where}: expected {self.kind.allowed}") from None
 
 
 def setting(kind: Kind, default: str | None, meaning: str) -> Any:

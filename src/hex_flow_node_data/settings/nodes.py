@@ -69,9 +69,7 @@ class ReplaySettings(NodeSettings):
     start_s: float | None = setting(k.NOT_NEGATIVE, None, "Begin this far into each episode.")
     end_s: float | None = setting(k.POSITIVE, None, "Stop this far into each episode.")
     restamp: bool = setting(k.BOOLEAN, "false", "Replace `ts_ns` by the time of publishing.")
-    wait_for_subscribers_s: float = setting(
-        k.NOT_NEGATIVE, "0", "Wait this long for every topic to have one."
-    )
+    wait_for_subscribers_s: float = setting(k.NOT_NEGATIVE, "0", "Wait this long for every topic to have one.")
     allow_jumps: bool = setting(k.BOOLEAN, "false", "Allow what makes a commanded target jump.")
 
 

@@ -1,0 +1,113 @@
+"""hex-flow-data-replay: publishes recorded episodes as the robot did."""
+
+import json
+import time
+
+from ..bus.session import Publisher
+from ..episodes.reader import Reader
+from ..errors import DataError
+from ..launch.signals import Stop
+from ..replaying.control import Control
+from ..replaying.plan import Plan, make_plan
+from ..replaying.player import Player
+from ..replaying.wire import Outgoing, Restamper, WireMaker
+from ..settings.nodes import ReplaySettings
+from ..terminal import Throttle, log, table
+from ..timing.now import open_clock
+from .allocator import keep_freed_memory
+from .replay_console import console
+from .runtime import open_bus, run_node, wait_for_router
+
+_NAME = "data_replay"
+
+
+def main() -> None:
+    run_node(ReplaySettings, _replay)
+
+
+def _replay(settings: ReplaySettings, stop: Stop) -> int:
+    keep_freed_memory()
+    plan = make_plan(settings)
+    restamp = Restamper(open_clock(settings.hex_ptp_clock).now_ns) if settings.restamp else None
+    bus = open_bus(settings, _NAME)
+    publishers = {name: bus.publisher(key, reliable=True) for name, key in plan.keys.items()}
+    warnings, wire, sent = Throttle(), WireMaker(settings), 0
+
+    def emit(_: int, topic: str, message: Outgoing) -> None:
+        nonlocal sent
+        if not bus.connected.is_set():  # the bus has said so; go on from here once it is back
+            player.change(paused=True)
+            if not wait_for_router(bus, stop):
+                return
+            player.change(paused=False)
+        if restamp and player.reader:
+            message = restamp(player.reader, topic, message)
+        publishers[topic].put(message.payload, message.attachment)
+        sent += 1
+
+    player = Player(wire, emit, speed=settings.speed, rate_hz=settings.rate_hz)
+    control = Control(player, plan)
+
+    def perform(payload: bytes) -> bytes:
+        refusal = None
+        try:
+            control.obey_json(payload)
+        except DataError as error:
+            refusal = str(error)
+            warnings.warn(refusal[:20], f"refused a command: {refusal}")
+        return json.dumps({"ok": refusal is None, "error": refusal, **control.status()}).encode()
+
+    control_key = f"{settings.hex_flow_node_name or _NAME}/cmd"
+    bus.subscribe(control_key, lambda sample: perform(sample.payload.to_bytes()))
+    bus.answer(control_key, perform)
+    _announce(plan, control_key)
+    stop.then(player.stop)
+    bus.start()
+    if wait_for_router(bus, stop):
+        _wait_for_subscribers(publishers, settings.wait_for_subscribers_s, stop)
+        with console(control, stop):
+            _play_all(player, plan, settings)
+        if not stop.wait(0):
+            bus.settle(60.0)
+    log.info("published %d messages%s", sent, f"; {wire.left_out} were left out" if wire.left_out else "")
+    bus.close(1.0 if stop.wait(0) else 15.0)
+    return 0
+
+
+def _announce(plan: Plan, control_key: str) -> None:
+    for line in table(("topic", "published on"), plan.keys.items()):
+        log.info("  %s", line)
+    if commands := [name for name in plan.commands if name in plan.keys]:
+        log.warning(
+            "publishing commands, which move a real robot: %s. The arm must begin at the episode's first pose",
+            ", ".join(commands),
+        )
+    log.info("listening for commands on %s", control_key)
+
+
+def _wait_for_subscribers(publishers: dict[str, Publisher], timeout_s: float, stop: Stop) -> None:
+    deadline_s = time.monotonic() + timeout_s
+    while timeout_s and (lonely := [name for name, publisher in publishers.items() if not publisher.has_subscriber]):
+        if stop.wait(0.01):
+            return
+        if time.monotonic() > deadline_s:
+            log.warning("starting although nobody subscribes to %s", ", ".join(lonely))
+            return
+
+
+def _play_all(player: Player, plan: Plan, settings: ReplaySettings) -> None:
+    rounds = 0
+    while settings.loop or not rounds:
+        for path, topics in plan.episodes.items():
+            reader = Reader(path)
+            if len(plan.episodes) > 1 or not rounds:
+                log.info("playing %s (%.1f s)", path, reader.duration_s)
+            # END_S itself is left out, as in Episode.messages.
+            end_ns = min(reader.index.end_ns, reader.time_ns(settings.end_s or 1e10) - 1)
+            if not player.play(reader, topics, reader.time_ns(settings.start_s or 0), end_ns):
+                return
+        rounds += 1
+
+
+if __name__ == "__main__":
+    main()

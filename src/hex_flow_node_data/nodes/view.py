@@ -1,0 +1,105 @@
+"""Plays one episode to Foxglove, with no router."""
+
+import threading
+from pathlib import Path
+
+from ..episodes.decoding import Stored
+from ..episodes.reader import Reader
+from ..errors import DataError
+from ..launch.signals import Stop
+from ..live.camera import CameraOutlet
+from ..live.server import Outlet, Playback, Server
+from ..messages.json_form import inferred_schema, to_json
+from ..messages.stored import json_form, table_form
+from ..replaying.player import Player
+from ..terminal import Throttle, log
+
+
+def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop) -> None:
+    reader = Reader(path)
+    topics = [name for name, topic in reader.filled.items() if not topic.opaque]
+    if not topics:
+        raise DataError(f"{path} holds no state or image to show; a ROS 2 bag needs hex-flow-data import first")
+    viewing = _Viewing(reader, topics, host, port)
+    log.info("open %s in Foxglove to see %s (%.1f s); Ctrl-C quits", viewing.server.url, path, reader.duration_s)
+    threading.Thread(target=viewing.keep_time, args=(stop,), name="time", daemon=True).start()
+    viewing.run(loop, stop)
+
+
+class _Viewing:
+    def __init__(self, reader: Reader, topics: list[str], host: str, port: int) -> None:
+        self._reader, self._topics = reader, topics
+        self._span_ns = (reader.index.start_ns, reader.index.end_ns)
+        self._player = Player(lambda _, stored: stored, self._emit, rate_hz=100)
+        self._ended = False
+        self._again = threading.Event()
+        self._warnings = Throttle()
+        self.server = Server(reader.path.name, host, port, self._control, self._span_ns)
+        self._outlets = {name: self._outlet(name) for name in topics}
+
+    def _outlet(self, name: str) -> Outlet | CameraOutlet:
+        reader = self._reader
+        if reader.topics[name].kind == "video":
+            return CameraOutlet(self.server, name, depth=reader.is_depth(name))
+        first = next(reader.stored([name]))
+        if first.form.message_encoding == "json" and first.form.schema:
+            return self.server.outlet(name, first.form)
+        table = reader.tables[name]
+        form = table_form(table, "json") if table else json_form(name, inferred_schema(reader.values(first)))
+        return self.server.outlet(name, form)
+
+    def _emit(self, time_ns: int, topic: str, stored: Stored) -> None:
+        """Decodes only now, and only what is watched."""
+        outlet = self._outlets[topic]
+        if not outlet.watched:
+            return
+        try:
+            if isinstance(outlet, CameraOutlet):
+                outlet.send(self._reader.frame(stored), time_ns)
+            else:
+                outlet.send(to_json(self._reader.values(stored)), time_ns)
+        except DataError as error:
+            self._warnings.warn(topic, str(error))
+
+    def _state(self) -> Playback:
+        playhead = self._player.playhead
+        return Playback(not playhead.paused, playhead.speed, self._player.position_ns or self._span_ns[0], self._ended)
+
+    def _control(self, request: Playback) -> Playback:
+        self._player.change(speed=request.speed if request.speed > 0 else None, paused=not request.playing)
+        if request.time_ns is not None or (self._ended and request.playing):
+            self._ended = False
+            self._player.seek(self._span_ns[0] if request.time_ns is None else request.time_ns)
+            self._again.set()
+        return self._state()
+
+    @property
+    def _watched(self) -> bool:
+        return any(outlet.watched for outlet in self._outlets.values())
+
+    def keep_time(self, stop: Stop) -> None:
+        while not stop.wait(0.05):
+            self.server.tell_time(self._player.position_ns or self._span_ns[0])
+        self._player.stop()
+
+    def run(self, loop: bool, stop: Stop) -> None:
+        while True:
+            while not self._watched:  # a short episode would be over before the viewer opens
+                if stop.wait(0.05):
+                    return
+            stop.wait(0.3)  # a viewer subscribes topic by topic
+            self._again.clear()
+            self._ended = False
+            self.server.tell_playback(self._state())
+            while self._player.play(self._reader, self._topics, *self._span_ns) and loop:
+                self._player.seek(self._span_ns[0])
+                self.server.tell_time(self._span_ns[0], now=True)
+                self.server.tell_playback(self._state(), did_seek=True)
+            if stop.wait(0):
+                return
+            self._ended = True
+            self.server.tell_playback(self._state())
+            log.info("the episode has ended; press play or connect again to repeat it")
+            while self._watched and not self._again.is_set():
+                if stop.wait(0.05):
+                    return

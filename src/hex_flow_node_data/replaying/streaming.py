@@ -1,0 +1,106 @@
+"""The same decoded messages from a file or from the live bus."""
+
+import queue
+from collections.abc import Generator, Iterable, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..bus.config import check_remap, is_endpoint
+from ..bus.session import Bus, Sample
+from ..episodes.decoding import Message, dtypes_of, with_arrays
+from ..episodes.episode import Episode
+from ..episodes.folder import episode_paths
+from ..errors import DataError, MalformedError
+from ..messages.codec import codec_for
+from ..messages.frames import from_wire, to_pixels
+from ..messages.topics import Topic, resolve_topics
+from ..settings.declare import load
+from ..settings.nodes import RecordSettings
+from ..terminal import Throttle
+from ..timing.causality import parse_lineage
+from ..timing.now import open_clock
+
+_WAITING_BYTES = 256 * 2**20
+_ROUTER_S = 10.0
+
+
+def stream(
+    source: str | PathLike[str] | Episode,
+    topics: str | Iterable[str] | Mapping[str, str] | None = None,
+    *,
+    timeout_s: float | None = None,
+) -> Generator[Message, None, None]:
+    """Messages in arrival order, from an episode, a folder, "live", or an endpoint such as "tcp/host:7447".
+
+    `topics` are names, or names with their Zenoh keys, which only the bus needs. A live stream ends
+    when nothing has come for `timeout_s`.
+    """
+    wanted = [topics] if isinstance(topics, str) else None if topics is None else list(topics)
+    if not (isinstance(source, str) and (source == "live" or is_endpoint(source))):
+        episodes = [source] if isinstance(source, Episode) else map(Episode, episode_paths(Path(source).expanduser()))
+        return (message for episode in episodes for message in episode.messages(wanted))
+    settings = load(RecordSettings)
+    if wanted is None:
+        wanted = list(settings.hex_flow_remap)
+    remap = dict(topics) if isinstance(topics, Mapping) else {name: settings.key(name) for name in wanted}
+    if not remap:
+        raise DataError("a live stream needs topics, such as {'left_arm_state': 'robot/left_arm_state'}")
+    check_remap(remap)
+    types = {name: table for name, table in settings.topic_types.items() if name in remap}
+    bus = Bus("stream", settings.zenoh_connect if source == "live" else [source], settings.zenoh_config)
+    messages = _live(bus, resolve_topics(remap, types, settings.schema_path), settings, timeout_s)
+    next(messages)  # subscribes now, so that nothing sent after this call is missed
+    return messages
+
+
+def _live(
+    bus: Bus, topics: list[Topic], settings: RecordSettings, timeout_s: float | None
+) -> Generator[Any, None, None]:
+    clock, warnings = open_clock(settings.hex_ptp_clock), Throttle()
+    offset_ns = clock.unix_offset_ns()
+    waiting: queue.SimpleQueue[tuple[Topic, int, bytes, bytes | None]] = queue.SimpleQueue()
+    received = taken = 0  # bytes; each has one writer
+
+    def receive(topic: Topic, sample: Sample) -> None:
+        nonlocal received
+        arrival_ns, attachment = clock.now_ns() + offset_ns, sample.attachment
+        if received - taken > _WAITING_BYTES:
+            warnings.warn("slow", "the loop over stream() is too slow, so messages are being dropped")
+            return
+        received += len(sample.payload) + 256
+        waiting.put(
+            (topic, arrival_ns, sample.payload.to_bytes(), None if attachment is None else attachment.to_bytes())
+        )
+
+    for topic in topics:
+        bus.subscribe(topic.key, partial(receive, topic))
+    try:
+        bus.start()
+        bus.wait_for_router(_ROUTER_S)
+        yield None
+        while True:
+            try:
+                topic, arrival_ns, payload, attachment = waiting.get(timeout=timeout_s)
+            except queue.Empty:
+                return
+            taken += len(payload) + 256
+            try:
+                ts_ns, data = _decode(topic, payload, arrival_ns)
+            except MalformedError as error:
+                warnings.warn(topic.name, f"{topic.name}: skipped a malformed message ({error})")
+                continue
+            yield Message(topic.name, ts_ns, arrival_ns, data, parse_lineage(attachment) if attachment else None)
+    finally:
+        bus.close()
+
+
+def _decode(topic: Topic, payload: bytes, arrival_ns: int) -> tuple[int, Any]:
+    if topic.table is None:
+        return arrival_ns, payload
+    if topic.is_image:
+        frame = from_wire(payload)
+        return frame.ts_ns, to_pixels(frame)
+    values = with_arrays(codec_for(topic.table).decode(payload), dtypes_of(topic.table))
+    return values.pop("ts_ns", arrival_ns), values

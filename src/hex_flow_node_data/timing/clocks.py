@@ -1,0 +1,167 @@
+"""Tells which clock a topic's stamps are on, and how to convert them to the recorder's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .pairing import Times
+
+STEP_MS = 20.0
+# Stamps count as the recorder's own if they arrive neither before they were made nor much later.
+_OWN_DELAY_NS = (-1e6, 1e9)
+# Such stamps are taken off the recorder's clock only by a drift this large, seen for this long.
+_OWN_DRIFT_NS, _OWN_DRIFT_SPAN_NS = 2e6, 10e9
+
+# A moment seen on both clocks: the topic's stamp, and the recorder's time (monotonic or Unix).
+Events = Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Line:
+    """From sample `first` on: Unix time = ts + offset_ns + skew * (ts - anchor_ns)."""
+
+    first: int
+    anchor_ns: int
+    offset_ns: int
+    skew: float
+
+    def convert(self, ts_ns: Times) -> Times:
+        return ts_ns + self.offset_ns + np.rint(self.skew * (ts_ns - self.anchor_ns)).astype(np.int64)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int  # the first sample after it
+    jump_ns: int  # negative: the clock was set back
+
+
+@dataclass(frozen=True)
+class ClockFit:
+    clock: str  # recorder, other or none
+    method: str  # identity, events, envelope or arrival
+    lines: tuple[Line, ...] = ()
+    steps: tuple[Step, ...] = ()
+    offset_ns: int = 0  # what to add to the first stamp to get the recorder's own reading
+
+    @property
+    def skew(self) -> float:
+        return self.lines[0].skew if self.lines else 0.0
+
+    def convert(self, ts_ns: Times, arrival_ns: Times) -> Times:
+        """Acquisition in Unix time."""
+        if not self.lines:
+            return arrival_ns
+        ends = [line.first for line in self.lines[1:]] + [len(ts_ns)]
+        return np.concatenate(
+            [line.convert(ts_ns[line.first : end]) for line, end in zip(self.lines, ends, strict=True)]
+        )
+
+
+def fit_clock(
+    ts_ns: Times, arrival_ns: Times, own_offset_ns: int = 0, events: Events = (), step_ms: float = STEP_MS
+) -> ClockFit:
+    """Samples are in arrival order. `own_offset_ns` is Unix time minus the recorder's clock."""
+    if not len(ts_ns) or (len(ts_ns) > 1 and ts_ns.min() == ts_ns.max()) or not ts_ns.any():
+        return ClockFit("none", "arrival")
+    steps = find_steps(ts_ns, arrival_ns, step_ms * 1e6)
+    bounds = [0, *(step.index for step in steps), len(ts_ns)]
+    lines = [_envelope(ts_ns[first:end], arrival_ns[first:end], first) for first, end in pairwise(bounds)]
+
+    def base(offset_ns: int) -> int:  # the recorder's host has two clocks: since boot, and Unix time
+        return min(own_offset_ns, 0, key=lambda option: abs(offset_ns - option))
+
+    if events:
+        moments = [(ts, time + base(int(arrival_ns[0]) - time)) for ts, time in events]
+        starts = arrival_ns[bounds[1:-1]]
+        lines = [
+            _through([moment for moment in moments if np.searchsorted(starts, moment[1], "right") == number], line)
+            for number, line in enumerate(lines)
+        ]
+    line = lines[0]
+    if not (events or steps):
+        # A low quantile, since one wild stamp must not decide the matter.
+        least_ns, usual_ns = np.quantile(arrival_ns - ts_ns - base(line.offset_ns), (0.02, 0.25), method="higher")
+        span_ns = int(ts_ns[-1] - ts_ns[0])
+        drifts = span_ns >= _OWN_DRIFT_SPAN_NS and abs(line.skew) * span_ns > _OWN_DRIFT_NS
+        if _OWN_DELAY_NS[0] <= least_ns and usual_ns <= _OWN_DELAY_NS[1] and not drifts:
+            return ClockFit("recorder", "identity", (Line(0, 0, base(line.offset_ns), 0.0),))
+    method = "events" if events else "envelope"
+    return ClockFit("other", method, tuple(lines), tuple(steps), line.offset_ns - base(line.offset_ns))
+
+
+def _envelope(ts_ns: Times, arrival_ns: Times, first: int) -> Line:
+    """The line under the quickest arrivals. Delay only ever adds, so those show the clock best."""
+    delay_ns = arrival_ns - ts_ns
+    anchor_ns, floor_ns = int(ts_ns[0]), int(np.median(delay_ns - delay_ns[0]) + 0.5) + int(delay_ns[0])
+    x, y = (ts_ns - anchor_ns).astype(float), (delay_ns - floor_ns).astype(float)
+    bins = np.array_split(np.arange(len(x)), int(np.clip(len(x) // 8, 1, 40)))
+    skew = _slope(x[[part[len(part) // 2] for part in bins]], np.array([np.median(y[part]) for part in bins]))
+    lowest = np.array([part[np.argmin(y[part] - skew * x[part])] for part in bins])
+    x, y = x[lowest], y[lowest]
+    skew = _slope(x, y)
+    scatter_ns = float(np.median(np.abs((y - skew * x) - np.median(y - skew * x))))
+    if len(x) < 4 or abs(skew) * np.ptp(x) <= max(10 * scatter_ns, 2e5):
+        skew = 0.0  # no more than the jitter explains
+    levels = y - skew * x
+    plausible = levels[levels >= np.median(levels) - max(20 * scatter_ns, STEP_MS * 1e6)]
+    return Line(first, anchor_ns, floor_ns + round(plausible.min()), skew)
+
+
+def _slope(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
+    """The median slope over all pairs of points, which a few wild ones cannot move."""
+    a, b = np.triu_indices(len(x), 1)
+    apart = x[a] != x[b]
+    return float(np.median((y[b] - y[a])[apart] / (x[b] - x[a])[apart])) if apart.any() else 0.0
+
+
+def _through(moments: Events, envelope: Line) -> Line:
+    """The line through shared events. One event gives the offset alone."""
+    if not moments:
+        return envelope
+    floor_ns = moments[0][1] - moments[0][0]
+    x = np.array([ts - envelope.anchor_ns for ts, _ in moments], float)
+    y = np.array([time - ts - floor_ns for ts, time in moments], float)
+    skew = float(np.polyfit(x, y, 1)[0]) if np.ptp(x) >= 1e9 else envelope.skew
+    return Line(envelope.first, envelope.anchor_ns, floor_ns + round(np.mean(y - skew * x)), skew)
+
+
+def clock_rate(ts_ns: Times, arrival_ns: Times) -> float:
+    """The recorder's seconds for each of the topic's, roughly; exactly 1 if it runs in real time."""
+    lag = max(len(ts_ns) // 10, 1)
+    passed = ts_ns[lag:] - ts_ns[:-lag]
+    if not (passed > 0).any():
+        return 1.0
+    rate = float(np.median((arrival_ns[lag:] - arrival_ns[:-lag])[passed > 0] / passed[passed > 0]))
+    return 1.0 if abs(rate - 1) < 0.05 else rate
+
+
+def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
+    """Places where the stamps jump, arrivals do not, and the difference stays.
+
+    A gap moves both, a stall in transport moves arrivals alone, and one wrong stamp does not stay.
+    """
+    if len(ts_ns) < 6:
+        return []
+    advance = np.diff(ts_ns)
+    period_ns = float(np.median(advance))
+    rate = clock_rate(ts_ns, arrival_ns)
+    delay = (arrival_ns - arrival_ns[0]) - rate * (ts_ns - ts_ns[0])
+    window = int(np.clip(1e9 / max(period_ns, 1), 5, 2000))
+    steps: list[Step] = []
+    for index in (
+        np.flatnonzero((np.abs(advance - period_ns) > least_ns) & (np.abs(np.diff(delay)) > least_ns)) + 1
+    ).tolist():
+        before = delay[max(index - window, steps[-1].index if steps else 0) : index]
+        after = delay[index : index + window]
+        if min(len(before), len(after)) < 3:
+            continue
+        level, new_level = np.quantile(before, 0.25), np.quantile(after, 0.25)
+        jitter = max(np.median(before) - level, np.median(after) - new_level)
+        change = new_level - level
+        settled = np.abs(after[:3] - new_level).max() < np.abs(after[:3] - level).min()
+        if abs(change) > max(least_ns, 4 * jitter) and settled and change * (advance[index - 1] - period_ns) < 0:
+            steps.append(Step(index, round(-change / rate) if rate else int(advance[index - 1])))
+    return steps
