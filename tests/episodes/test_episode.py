@@ -1,7 +1,6 @@
 import multiprocessing
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from hex_flow_node_data import DataError, Dataset, Episode
 from hex_flow_node_data.episodes.records import Source
 from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.reflection import parse_schema
 from hex_flow_node_data.messages.topics import builtin_table
 from tests.support import wire
 from tests.support.episodes import OFFSET_NS, START_NS, colour, depth, desk_messages, motion, stream, write_episode
@@ -130,7 +130,7 @@ def test_workers_can_share_an_open_episode(tmp_path, method):
 def with_schema(tmp_path, old, new):
     table = builtin_table("HexGripState")
     return write_episode(
-        tmp_path, stream("head_depth", depth, 30, 0.5), tables=[replace(table, bfbs=table.bfbs.replace(old, new))]
+        tmp_path, stream("head_depth", depth, 30, 0.5), tables=[parse_schema(table.bfbs.replace(old, new))]
     )
 
 

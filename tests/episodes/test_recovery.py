@@ -47,7 +47,7 @@ class Sample:
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    return Sample(write_episode(tmp_path_factory.mktemp("sample"), desk_messages(0.15), flush_s=0.06))
+    return Sample(write_episode(tmp_path_factory.mktemp("sample"), desk_messages(0.15, jitter_ms=1), flush_s=0.06))
 
 
 def test_a_cut_at_every_kind_of_boundary_keeps_every_whole_chunk(sample):

@@ -58,7 +58,7 @@ class Desk:
         command = (sys.executable, "-c", program) if patch or before else ("hex-flow-data-record",)
         node = self.run(*before, *command, **(defaults | settings))
         if ready:
-            node.expect("ready")
+            node.expect("ready:")
         return node
 
     def put(self, topic, payload, attachment=None):

@@ -1,6 +1,8 @@
 """Zenoh's keys, endpoints and configuration, checked before anything connects."""
 
+import ctypes
 import json
+import mmap
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +13,8 @@ from ..errors import DataError
 
 DEFAULT_ENDPOINT = "tcp/127.0.0.1:7447"
 
+_POOLS_BYTES = 256 * 2**20  # sixteen publishers' worth
+_MLOCK_ONFAULT = 1
 _ENDPOINT = re.compile(r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:\d{1,5}([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+")
 
 
@@ -41,9 +45,22 @@ def check_endpoints(title: str, endpoints: Sequence[str]) -> None:
             raise DataError(f"{title}={endpoint!r} is not valid: expected an endpoint such as {DEFAULT_ENDPOINT}")
 
 
+def _shared_memory() -> dict[str, object]:
+    """Zenoh passes large messages in shared memory, and silently drops those that it cannot map.
+
+    So we take them that way only if this process may lock that much memory, and never send them so:
+    a buffer expires if its sender exits or its receiver is slow.
+    """
+    lock = getattr(ctypes.CDLL(None), "mlock2", None)
+    with mmap.mmap(-1, _POOLS_BYTES) as probe:
+        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(probe)))
+        allowed = lock is not None and lock(start, ctypes.c_size_t(_POOLS_BYTES), _MLOCK_ONFAULT) == 0
+    return {"transport/shared_memory": {"enabled": allowed, "transport_optimization": {"enabled": False}}}
+
+
 def configured(entries: Mapping[str, object], base: zenoh.Config | None = None) -> zenoh.Config:
     config = base or zenoh.Config()
-    for key, value in entries.items():
+    for key, value in {**({} if base else _shared_memory()), **entries}.items():
         try:
             config.insert_json5(key, json.dumps(value))
         except zenoh.ZError as error:

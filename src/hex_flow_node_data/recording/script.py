@@ -202,7 +202,7 @@ def _wait_for_topics(bus: Bus, recorder: Recorder, timeout_s: float) -> None:
             names = ", ".join(f"{stream.name} ({stream.metadata['key']})" for stream in silent)
             hint = suggest(silent[0].metadata["key"], published)
             raise DataError(
-                f"no message came within {timeout_s:g} s on {names}; being published: {', '.join(published) or 'nothing'}"
-                + (f"; {hint}" if hint.endswith("?") else "")
+                f"no message came within {timeout_s:g} s on {names}; "
+                f"being published: {', '.join(published) or 'nothing'}" + (f"; {hint}" if hint.endswith("?") else "")
             )
         time.sleep(0.005)
