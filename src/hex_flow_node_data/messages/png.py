@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 from numpy.typing import NDArray
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBBBBB")
+_ZLIB_HEADER = b"\x78\x01"
 _NO_FILTER, _UP = 0, 2
 # (bit depth, colour type) → bytes a pixel
 _PIXEL_BYTES = {(16, 0): 2, (8, 0): 1, (8, 2): 3}
@@ -27,7 +28,8 @@ def encode(pixels: NDArray[Any], *, compress: bool = True) -> bytes:
         lines[:, 0] = _UP
         lines[0, 1:] = rows[0]
         np.subtract(rows[1:], rows[:-1], out=lines[1:, 1:])
-        data = isal_zlib.compress(lines.data, 1)
+        # Sensor noise leaves no repeats but runs, so looking back further costs time and bytes.
+        data = _ZLIB_HEADER + igzip_lib.compress(lines.data, 1, igzip_lib.COMP_ZLIB_NO_HDR, hist_bits=1)
     else:
         lines[:, 0] = _NO_FILTER
         lines[:, 1:] = rows

@@ -21,8 +21,8 @@ from .commands import Command
 from .machine import Event
 from .pipeline import Pipeline
 
-_POLL_S = 0.025
-_FLUSH_S = 0.2
+_POLL_S = 0.05
+_FLUSH_S = 0.18  # with one poll on top, under 250 ms
 _DISK_CHECK_S = 0.25
 _SYNC_S = 0.5
 _RETRY_S = 0.5
