@@ -1,12 +1,14 @@
-"""Write the tables of docs/settings.md from the declarations. With --check, fail if they are stale."""
+"""Write the tables of settings and thresholds in docs/ from the declarations. With --check, fail if they are stale."""
 
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 from hex_flow_node_data.settings import nodes
 from hex_flow_node_data.settings.declare import declared
+from hex_flow_node_data.settings.thresholds import Thresholds, option_of
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/settings.md"
+DOCS = Path(__file__).resolve().parent.parent / "docs"
 MARK = "<!-- What follows is written by scripts/document_settings.py. -->\n"
 GROUPS = {
     "Every node": nodes.NodeSettings,
@@ -17,7 +19,7 @@ GROUPS = {
 }
 
 
-def tables() -> str:
+def settings() -> str:
     lines = []
     for title, group in GROUPS.items():
         lines += ["", f"## {title}", "", "| Variable | Default | Allowed | Meaning |", "|---|---|---|---|"]
@@ -28,12 +30,21 @@ def tables() -> str:
     return "\n".join(lines) + "\n"
 
 
+def thresholds() -> str:
+    lines = ["", "| Option | Default | Meaning | Reason |", "|---|---|---|---|"]
+    for item in fields(Thresholds):
+        lines.append(f"| `{option_of(item.name)}` | {item.default} | {' | '.join(item.metadata.values())} |")
+    return "\n".join(lines) + "\n"
+
+
 def main() -> None:
-    page = PAGE.read_text(encoding="utf-8")
-    fresh = page.partition(MARK)[0] + MARK + tables()
-    if "--check" in sys.argv:
-        sys.exit(0 if fresh == page else f"{PAGE.name} is stale; run scripts/document_settings.py")
-    PAGE.write_text(fresh, encoding="utf-8")
+    for path, tables in ((DOCS / "settings.md", settings()), (DOCS / "checking.md", thresholds())):
+        page = path.read_text(encoding="utf-8")
+        fresh = page.partition(MARK)[0] + MARK + tables
+        if "--check" not in sys.argv:
+            path.write_text(fresh, encoding="utf-8")
+        elif fresh != page:
+            sys.exit(f"{path.name} is stale; run scripts/document_settings.py")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,9 @@ from ..errors import DataError
 from ..terminal import printable
 
 EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
+Location = Annotated[str, typer.Argument(metavar="PATH", help="An episode or a folder; may be an fsspec URL.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use; by default one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Add metadata.")]
 TaskFilter = Annotated[str | None, typer.Option("--task", help="Only episodes with this task.")]

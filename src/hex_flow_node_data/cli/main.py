@@ -8,12 +8,14 @@ import typer
 
 from ..errors import DataError, explain
 from ..terminal import LineFormatter, log
+from .check import check
 from .common import complain
 from .demo import demo
 from .info import info
 from .label import label
 from .launch import launch
 from .recover import recover
+from .report import report
 from .view import view
 
 app = typer.Typer(
@@ -22,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, launch, info, recover, view, label):
+for _command in (demo, launch, info, recover, view, label, check, report):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

@@ -61,6 +61,7 @@ def fixed_rate(times: Iterable[Times], rate_hz: float) -> Times:
 
 class Frames(Sequence[Sample]):
     time_ns: Times  # of each sample, on the common clock
+    times_ns: dict[str, Times]  # of each topic's messages, on that clock
     pairings: dict[str, Pairing]
     conversions: dict[str, str]  # how each topic's stamps were put on that clock
     degraded: list[str]  # topics that could be placed by arrival time only
@@ -83,7 +84,7 @@ class Frames(Sequence[Sample]):
         if not names:
             raise DataError(f"{reader.path.name} has no topic to align")
         timeline = reader.timeline(names, events)
-        times = timeline.times_ns
+        self.times_ns = times = timeline.times_ns
         steady = [times[name] for name in names if reader.topics[name].kind != "actions" and len(times[name]) > 2]
         self.time_ns = (
             times[reference] if isinstance(reference, str) else fixed_rate(steady or times.values(), reference)

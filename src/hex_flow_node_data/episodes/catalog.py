@@ -9,8 +9,9 @@ from mcap.records import Channel
 from ..messages.stored import IMAGE_TYPES, Form
 from ..messages.topics import IMAGE_TABLE, LINEAGE_SUFFIX, RAW_SUFFIX, names_an_action, table_name_for
 from .index import Index
-from .labels import merge_labels, read_labels
+from .labels import Labels, merge_labels, read_labels
 from .manifest import find_manifest
+from .records import Source
 from .scanning import Contents
 
 KINDS = ("video", "sensors", "actions")
@@ -52,12 +53,13 @@ def side_channels(contents: Contents) -> dict[int, tuple[str, str]]:
 
 
 class Catalog:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, source: Source | None = None, labels: Labels | None = None) -> None:
+        """`source` and `labels` stand in for a file that is not on this machine."""
         self.path = path
-        self.index = Index(path)
+        self.index = Index(path, source)
         contents = self.index.contents
         self.manifest = find_manifest(contents.metadata)
-        self.labels = read_labels(path)
+        self.labels = read_labels(path) if labels is None else labels
         self.forms = {number: form_of(contents, channel) for number, channel in contents.channels.items()}
         self.sides = side_channels(contents)
         by_name: dict[str, list[Channel]] = {}

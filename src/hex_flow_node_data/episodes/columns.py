@@ -18,6 +18,16 @@ Arrays = dict[str, NDArray[Any]]
 class ShapeChangedError(DataError):
     """A field cannot be one array."""
 
+    change = ""
+    at_s: float | None = None
+
+
+def _shape_changed(topic: str, change: str, at_s: float | None = None) -> ShapeChangedError:
+    when = "" if at_s is None else f" at {at_s:.3f} s"
+    error = ShapeChangedError(f"{topic}: {change}{when}; Episode.messages can read it")
+    error.change, error.at_s = change, at_s
+    return error
+
 
 def parse_plain_json(payloads: list[bytes]) -> tuple[list[Values], NDArray[np.int64]] | None:
     """Messages and their stamps in one go, or None if any needs more care than that."""
@@ -98,16 +108,24 @@ class Columns:
             shape = np.array(value, object).shape
             if (known := self._shapes.setdefault(name, shape)) != shape:
                 before, after = ("×".join(map(str, sides)) or "a scalar" for sides in (known, shape))
-                raise ShapeChangedError(
-                    f"{self._topic}: the length of {name} changes from {before} to {after} "
-                    f"at {(time_ns - self._start_ns) / 1e9:.3f} s; read this topic with messages()"
-                )
-        raise ShapeChangedError(f"{self._topic}: {name} does not fit an array; read this topic with messages()")
+                change = f"the length of {name} changes from {before} to {after}"
+                raise _shape_changed(self._topic, change, (time_ns - self._start_ns) / 1e9)
+        raise _shape_changed(self._topic, f"{name} does not fit an array")
+
+    def absences(self) -> dict[str, NDArray[np.bool_]]:
+        """For each field that some messages lack, which ones."""
+        result = {}
+        for name, pieces in self._pieces.items():
+            absent = np.ones(self._count, bool)
+            for rows, _ in pieces:
+                absent[rows] = False
+            if absent.any():
+                result[name] = absent
+        return result
 
     def arrays(self) -> Arrays:
         result: Arrays = {"ts_ns": np.empty(0, np.int64), "arrival_ns": np.empty(0, np.int64)}
-        for name in list(self._pieces):
-            pieces = self._pieces.pop(name)
+        for name, pieces in self._pieces.items():
             column = np.concatenate([piece for _, piece in pieces])
             if len(column) < self._count:
                 text = column.dtype.kind == "U"

@@ -32,9 +32,9 @@ _FOOTER = struct.Struct("<BQQQI8s")
 
 
 class Index:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, source: Source | None = None) -> None:
         try:
-            self.source = Source(path)
+            self.source = source or Source(path)
             if self.source.read(0, len(MAGIC)) != MAGIC:
                 raise DataError(f"{path} is {'not an MCAP file' if self.source.size else 'empty'}")
             self.contents = _read_summary(self.source) or scan(self.source)

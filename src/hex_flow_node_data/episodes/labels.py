@@ -38,11 +38,18 @@ def labels_path(episode: Path) -> Path:
 def read_labels(episode: Path) -> Labels:
     path = labels_path(episode)
     try:
-        labels = json.loads(path.read_bytes().strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
+        return parse_labels(path.read_bytes(), str(path))
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path} cannot be read ({error}); mend or remove it") from None
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def parse_labels(data: bytes, path: str) -> Labels:
+    try:
+        labels = json.loads(data.strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
+    except ValueError as error:
+        raise DataError(f"{path} is not JSON ({error}); mend or remove it") from None
     texts = ("task", "outcome", "note")
     if not (
         isinstance(labels, dict)

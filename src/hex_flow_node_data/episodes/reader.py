@@ -21,14 +21,16 @@ from .catalog import Catalog, TopicInfo
 from .columns import Arrays, Columns, parse_plain_json
 from .decoding import Stored, dtypes_of, graded_tables, table_of, values_of
 from .images import Stills
+from .labels import Labels
+from .records import Source
 
 _BATCH = 256  # small enough that its objects die young, before the garbage collector has to walk them
 _FOREVER_NS = 2**64
 
 
 class Reader(Catalog):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, source: Source | None = None, labels: Labels | None = None) -> None:
+        super().__init__(path, source, labels)
         self.embedded = graded_tables(self)
         self.tables = {name: table_of(topic, self.embedded) for name, topic in self.topics.items()}
         self._stills: dict[str, Stills] = {}
@@ -108,17 +110,21 @@ class Reader(Catalog):
     def arrays(self, topic: str, *, fields: bool = True) -> Arrays:
         """Images and opaque topics have stamps only."""
         info = self.topic(topic)
+        if info.kind != "video" and not info.opaque:
+            return self.columns(topic, fields=fields).arrays()
+        pairs = [
+            (m.arrival_ns if info.opaque else stamp_of(m.form.schema_name, m.data), m.arrival_ns)
+            for m in self.stored([topic])
+        ]
+        stamps = np.array(pairs, np.int64).reshape(-1, 2)
+        return {"ts_ns": stamps[:, 0].copy(), "arrival_ns": stamps[:, 1].copy()}
+
+    def columns(self, topic: str, *, fields: bool = True) -> Columns:
+        info = self.topic(topic)
         columns = Columns(topic, dtypes_of(self.tables[topic]), self.index.start_ns)
-        if info.kind == "video" or info.opaque:
-            pairs = [
-                (m.arrival_ns if info.opaque else stamp_of(m.form.schema_name, m.data), m.arrival_ns)
-                for m in self.stored([topic])
-            ]
-            stamps = np.array(pairs, np.int64).reshape(-1, 2)
-            return {"ts_ns": stamps[:, 0].copy(), "arrival_ns": stamps[:, 1].copy()}
         for rows, ts_ns, arrival_ns in self._batches(info):
             columns.add(rows if fields else [{}] * len(rows), ts_ns, arrival_ns)
-        return columns.arrays()
+        return columns
 
     def _batches(self, info: TopicInfo) -> Iterator[tuple[list[Values], Any, Any]]:
         blocks = self.index.blocks_of(info.channels)

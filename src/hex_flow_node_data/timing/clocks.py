@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from ..settings.thresholds import Thresholds
 from .pairing import Times
 
-STEP_MS = 20.0
+STEP_MS = Thresholds.step_ms
 # Stamps count as the recorder's own if they arrive neither before they were made nor much later.
 _OWN_DELAY_NS = (-1e6, 1e9)
 # Such stamps are taken off the recorder's clock only by a drift this large, seen for this long.
@@ -49,6 +50,18 @@ class ClockFit:
     @property
     def skew(self) -> float:
         return self.lines[0].skew if self.lines else 0.0
+
+    def describe(self) -> str:
+        if self.clock == "none":
+            return "arrival time (degraded: the topic has no usable stamp)"
+        if self.clock == "recorder":
+            return "none: on the recorder's clock"
+        quickest = "the quickest arrivals, so it includes the least transport delay"
+        pieces = f", in {len(self.lines)} pieces" if self.steps else ""
+        return (
+            f"offset {self.offset_ns / 1e6:+.3f} ms and drift {self.skew * 6e4:+.3f} ms/min{pieces}, "
+            f"from {'shared events' if self.method == 'events' else quickest}"
+        )
 
     def convert(self, ts_ns: Times, arrival_ns: Times) -> Times:
         """Acquisition in Unix time."""

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import DataError
+from ..settings.thresholds import Thresholds
 
 Times = NDArray[np.int64]
 
 RULES = ("nearest", "previous")
-DEFAULT_TOLERANCE_MS = 15.0
+DEFAULT_TOLERANCE_MS = Thresholds.tolerance_ms
 NO_RESIDUAL = np.iinfo(np.int64).min
 _REASONS = np.array(["", "too_far", "before_first", "after_last", "no_samples"], object)
 

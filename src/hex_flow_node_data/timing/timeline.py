@@ -25,6 +25,7 @@ class Timeline:
     fits: dict[str, ClockFit]  # to the recorder's clock
     conversions: dict[str, str]  # what was done to each topic, in words
     origin_ns: int  # where the episode starts on the common clock
+    shared: bool = False  # the common clock is the topics' own
 
     @property
     def degraded(self) -> list[str]:
@@ -59,10 +60,10 @@ def common_timeline(
     if len(leaders) == len(topics) and len(set(leaders.values())) == 1:
         times = {name: stamps.ts_ns for name, stamps in topics.items()}
         words = dict.fromkeys(topics, "none: all topics share one clock")
-        return Timeline(times, fits, words, min(int(stamps.ts_ns[0]) for stamps in topics.values()))
+        return Timeline(times, fits, words, min(int(stamps.ts_ns[0]) for stamps in topics.values()), shared=True)
     times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in topics.items()}
     words = {
-        name: _describe(fit) + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
+        name: fit.describe() + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
         for name, fit in fits.items()
     }
     return Timeline(times, fits, words, start_ns)
@@ -89,15 +90,3 @@ def _drift_apart(a: Stamps, b: Stamps) -> bool:
     skews = [fit_clock(stamps.ts_ns, stamps.arrival_ns).skew for stamps in (a, b)]
     span_ns = min(int(np.ptp(a.ts_ns)), int(np.ptp(b.ts_ns)))
     return span_ns > 30e9 and abs(skews[0] - skews[1]) * span_ns > 2e6
-
-
-def _describe(fit: ClockFit) -> str:
-    if fit.clock == "none":
-        return "arrival time (degraded: the topic has no usable stamp)"
-    if fit.clock == "recorder":
-        return "none: on the recorder's clock"
-    source = (
-        "shared events" if fit.method == "events" else "the quickest arrivals, so it includes the least transport delay"
-    )
-    pieces = f", in {len(fit.lines)} pieces" if fit.steps else ""
-    return f"offset {fit.offset_ns / 1e6:+.3f} ms and drift {fit.skew * 6e4:+.3f} ms/min{pieces}, from {source}"
