@@ -47,7 +47,8 @@ def check(
 def tally(verdicts: list[dict[str, Any]]) -> str:
     counts = Counter(finding["severity"] for verdict in verdicts for finding in verdict["findings"])
     passed = sum(verdict["ok"] for verdict in verdicts)
-    return f"{passed} of {len(verdicts)} episodes pass; errors: {counts['error']}, warnings: {counts['warning']}, notes: {counts['note']}"
+    totals = ", ".join(f"{severity}s: {counts[severity]}" for severity in ("error", "warning", "note"))
+    return f"{passed} of {len(verdicts)} episodes pass; {totals}"
 
 
 def _lines(verdict: dict[str, Any], verbose: bool) -> Iterator[str]:
@@ -85,4 +86,5 @@ def _lines(verdict: dict[str, Any], verbose: bool) -> Iterator[str]:
     for finding in verdict["findings"]:
         if verbose or finding["severity"] != "note":
             when = "" if finding["at_s"] is None else f" at {finding['at_s']:.3f} s"
-            yield f"  {finding['severity']} {finding['kind']}: {finding['topic'] or 'episode'}{when}: {finding['detail']}"
+            subject = finding["topic"] or "episode"
+            yield f"  {finding['severity']} {finding['kind']}: {subject}{when}: {finding['detail']}"

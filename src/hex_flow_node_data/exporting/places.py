@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -153,9 +152,8 @@ def opened(episode: Place, *, whole: bool = True) -> Iterator[Reader]:
         else:
             labels = parse_labels(labels_place(episode).read() or b"", str(labels_place(episode)))
             if scratch:
-                with episode.system() as (system, path), system.open(path, "rb") as stream:
-                    with Path(scratch, episode.name).open("wb") as copy:
-                        shutil.copyfileobj(stream, copy, 2**22)
+                with episode.system() as (system, path):
+                    system.get_file(path, str(Path(scratch, episode.name)))
             reader = Reader(Path(scratch, episode.name), None if scratch else _RemoteSource(episode), labels)
         try:
             yield reader

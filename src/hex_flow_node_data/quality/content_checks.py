@@ -93,7 +93,7 @@ def check_values(survey: Survey, track: Track) -> Iterator[Finding]:
         vital = track.info.kind == "actions" or name in _VITAL_FIELDS
         # In ROS 2, NaN and infinity are ordinary ways to say "unknown" and "out of range".
         severity = "error" if vital else "note" if track.info.metadata.get("origin") == "ros2" else "warning"
-        for first, last in runs(bad):
+        for first, last in runs(np.asarray(bad)):
             yield Finding(
                 "nan",
                 severity,

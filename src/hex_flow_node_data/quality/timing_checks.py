@@ -17,7 +17,7 @@ _LONG_DELAY_MS = 250.0
 def _jitter_ns(track: Track) -> float:
     """The standard deviation of the intervals, as it would be without their outliers."""
     intervals = np.diff(np.unique(track.times_ns))
-    return 1.48 * float(np.median(np.abs(intervals - track.period_ns))) if len(intervals) else 0.0
+    return 1.48 * float(np.median(np.abs(intervals.astype(float) - track.period_ns))) if len(intervals) else 0.0
 
 
 def _is_dead(survey: Survey, track: Track, silence_ns: float) -> bool:
@@ -107,7 +107,7 @@ def check_clock(survey: Survey, track: Track) -> Iterator[Finding]:
         severity = "note" if track.info.arrival_only else "warning"
         yield Finding("clock_offset", severity, name, 0.0, "degraded: no usable stamp, so it is placed by arrival")
     if fit.clock == "recorder" and (delay := _delay_ms(survey, track)) and delay["min"] > tolerance_ms:
-        detail = f"arrives {delay['min']:.1f} ms after its stamp at best: latency, or an offset that only shared events can show"
+        detail = f"arrives {delay['min']:.1f} ms after its stamp: latency, or an offset that only --events can show"
         yield Finding("clock_offset", "warning" if delay["min"] > _LONG_DELAY_MS else "note", name, 0.0, detail)
     if fit.clock == "other":
         misleading = tolerance_ms * 1e6 < abs(fit.offset_ns) < _PLAINLY_OTHER_NS and not alone
@@ -151,7 +151,7 @@ def check_pairing(survey: Survey, track: Track) -> Iterator[Finding]:
         detail = f"{last - first + 1} of {reference.name}'s samples have none within {survey.limits.tolerance_ms:g} ms"
         yield Finding("unpaired", "warning", track.name, survey.at(reference, first), detail)
     if (natural := np.flatnonzero(missed & ~faulty)).size:
-        detail = f"{len(natural)} of {reference.name}'s samples fall between two of its own; its rate needs {beat_ns / 1e6:.0f} ms"
+        detail = f"{len(natural)} of {reference.name}'s samples fall between its own, which need {beat_ns / 1e6:.0f} ms"
         yield Finding("unpaired", "note", track.name, survey.at(reference, int(natural[0])), detail)
 
 
