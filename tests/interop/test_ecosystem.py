@@ -22,9 +22,10 @@ import importlib, json, sys, numpy as np
 from hex_util_msg import builder_basic, builder_image, builder_robot, builder_teleop
 results = {}
 for name, (module, snake, values, ours) in json.loads(sys.argv[1]).items():
-    home = next(m for m in (builder_basic, builder_image, builder_robot, builder_teleop) if hasattr(m, f"build_{snake}"))
-    theirs = getattr(home, f"build_{snake}")(**{k: np.array(v) if isinstance(v, list) else v for k, v in values.items()})
-    root = getattr(importlib.import_module(module), name).GetRootAs(bytes.fromhex(ours), 0)
+    build = (vars(builder_basic) | vars(builder_image) | vars(builder_robot) | vars(builder_teleop))[f"build_{snake}"]
+    theirs = build(**{k: np.array(v) if isinstance(v, list) else v for k, v in values.items()})
+    root = getattr(importlib.import_module(module), name)
+    root = getattr(root, f"GetRootAs{name}")(bytes.fromhex(ours), 0)
     read = {}
     for field, value in values.items():
         getter = field.title().replace("_", "")
@@ -147,7 +148,8 @@ from hex_flow_core import Node
 from hex_util_msg.builder_image import parse_hex_img_simple
 from hex_util_msg.builder_robot import parse_hex_arm_state
 node = Node(); node.start(); node.create_sub("left_arm_state"); node.create_sub("replayed")
-while not ((state := node.get("left_arm_state", True)) and np.allclose(parse_hex_arm_state(state)["jnt_pos"], {target}, atol=0.1)):
+arrived = lambda state: state and np.allclose(parse_hex_arm_state(state)["jnt_pos"], {target}, atol=0.1)
+while not arrived(node.get("left_arm_state", True)):
     time.sleep(0.05)
 while not (image := node.get("replayed")):
     time.sleep(0.05)
@@ -176,7 +178,7 @@ print("arrived; depth is", parse_hex_img_simple(image)["width"], "wide"); node.s
 
 
 SECOND_INTERFACE = (
-    "ip link add a type veth peer name b && ip addr add 10.9.0.1/24 dev a && ip link set a up && ip link set b up"
+    "ip link add v0 type veth peer name v1 && ip addr add 10.9.0.1/24 dev v0 && ip link set v0 up && ip link set v1 up"
 )
 
 
@@ -188,7 +190,8 @@ def test_scouting_nodes_find_the_embedded_router_which_listens_on_loopback(tmp_p
         "import os, hex_flow_core\nn = hex_flow_core.Node(); n.start(); os.system('ss -ltnH'); n.stop()"
     )
     (tmp_path / "a.yml").write_text(
-        "router: {multicast: {address: 127.0.0.1, interface: auto}}\nnodes: [{name: n, run: python node.py, required: true}]"
+        "router: {multicast: {address: 127.0.0.1, interface: auto}}\n"
+        "nodes: [{name: n, run: python node.py, required: true}]"
     )
     with closing(Namespace(setup)) as network:
         launcher = network.run(BIN / "hex-flow-data", "launch", "a.yml", cwd=tmp_path)
@@ -197,7 +200,10 @@ def test_scouting_nodes_find_the_embedded_router_which_listens_on_loopback(tmp_p
 
 
 def test_a_take_goes_on_when_a_scouted_router_returns_on_another_port(network, tmp_path):
-    router = "import sys, time, zenoh\ns = zenoh.open(zenoh.Config.from_json5(sys.argv[1])); print('routing', flush=True); time.sleep(600)"
+    router = """
+import sys, time, zenoh
+session = zenoh.open(zenoh.Config.from_json5(sys.argv[1])); print('routing', flush=True); time.sleep(600)
+"""
     sender = """
 import sys, time, hex_flow_core
 node = hex_flow_core.Node(); node.start()

@@ -35,21 +35,27 @@ def studio(bare_desk, tmp_path):
         yield page, f"http://127.0.0.1:{port}/"
 
 
-def panels(page):
-    """The share of the colour panel that shows the demo's wall, of the depth panel that is not blank, and of the plot in colour."""
+def pictures(page):
+    """What is on the screen in the colour panel, the depth panel and the first plot; blank until they are there."""
     screen = np.array(Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")).astype(int)
-    height, width = screen.shape[:2]
-    colour, depth = (
-        screen[height // 5 : height * 2 // 5, int(width * a) : int(width * (a + 0.15))] for a in (0.12, 0.45)
+    script = "return [...document.querySelectorAll('.mosaic-tile')].map(tile => tile.getBoundingClientRect().toJSON())"
+    if len(boxes := page.execute_script(script)) != 6:
+        return [np.full((1, 1, 3), 255)] * 3
+    colour, depth, _, plot, *_ = (
+        screen[int(box["top"]) + 70 : int(box["bottom"]) - 50, int(box["left"]) + 50 : int(box["right"]) - 20]
+        for box in boxes
     )
-    plot = screen[height * 3 // 5 : height * 9 // 10, width // 5 : width * 3 // 10]
-    wall = np.abs(colour - (205, 212, 222)).max(axis=2) < 8
-    return (
-        wall.mean(),
-        (np.ptp(depth, axis=2) > 60).mean(),
-        (depth.max(axis=2) < 12).mean(),
-        (np.ptp(plot, axis=2) > 60).mean(),
-    )
+    return colour, depth, plot
+
+
+def wait_for_robot(page, depth_shows, name):
+    def shows():
+        colour, depth, plot = pictures(page)
+        wall = np.abs(colour - (205, 212, 222)).max(axis=2) < 8
+        return wall.mean() > 0.3 and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
+
+    until(shows, 120, lambda: screenshot(page, "failed"))
+    screenshot(page, name)
 
 
 def test_plots_colour_and_depth_show_live(bare_desk, studio):
@@ -58,33 +64,18 @@ def test_plots_colour_and_depth_show_live(bare_desk, studio):
     url = demo.expect(r"open (ws://\S+)").group(1)
     page.get(f"{site}?ds=foxglove-websocket&ds.url={url}")
     demo.type("s")
-    until(
-        lambda: (p := panels(page))[0] > 0.3 and p[1] > 0.5 and p[3] > 0.01,
-        120,
-        lambda: screenshot(page, "failed") or panels(page),
-    )
-    until(lambda: "free_mb" in page.page_source)
-    screenshot(page, "live")
+    until(lambda: "free_mb" in page.page_source, 120)
+    wait_for_robot(page, lambda depth: np.ptp(depth, axis=2) > 60, "live")
 
 
 def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
     page, site = studio
-    assert bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, "--seconds", 6).wait() == 0
-    # A file has no _cmap topic. The viewer colours the 16-bit depth itself, over the range that it is given.
+    assert bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, "--seconds", 8).wait() == 0
     layout = tmp_path / "site/layout.json"
-    layout.write_text(
-        layout.read_text().replace('"head_depth_cmap"', '"head_depth", "minValue": 500, "maxValue": 1600')
-    )
+    layout.write_text(layout.read_text().replace("head_depth_cmap", "head_depth"))  # a file has no _cmap topic
     page.get(site)
     until(lambda: page.find_elements("css selector", "input[type=file]"))[0].send_keys(str(bare_desk.episode().path))
-    until(
-        lambda: page.find_elements("css selector", "[title=Play]:not([disabled])"),
-        60,
-        lambda: screenshot(page, "failed"),
-    )[0].click()
-    until(
-        lambda: (p := panels(page))[0] > 0.3 and p[2] > 0.3 and p[3] > 0.005,
-        60,
-        lambda: screenshot(page, "failed") or panels(page),
-    )
-    screenshot(page, "file")
+    until(lambda: pictures(page)[1].mean() < 100, 60)
+    page.execute_script("document.querySelector('[title=Play], [aria-label=Play]').click()")
+    # This viewer draws 16-bit millimetres as very dark grey.
+    wait_for_robot(page, lambda depth: (depth.min(axis=2) > 0) & (depth.max(axis=2) < 12), "file")

@@ -21,6 +21,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and n
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Add metadata.")]
 TaskFilter = Annotated[str | None, typer.Option("--task", help="Only episodes with this task.")]
 OutcomeFilter = Annotated[str | None, typer.Option("--outcome", help="Only success, failure or none.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata.")
+]
+_TOPICS = "Exactly these topics are {}, separated by commas; '' for none."
+Video = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("video"))]
+Sensors = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("sensors"))]
+Actions = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("actions"))]
 
 
 def complain(text: str) -> None:
@@ -55,6 +62,10 @@ def split_pair(option: str, text: str) -> tuple[str, str]:
     if not equals or not key.strip():
         raise DataError(f"{option} {text!r} is not valid: expected KEY=VALUE")
     return key.strip(), value.strip()
+
+
+def conditions_of(where: list[str] | None) -> dict[str, str]:
+    return dict(split_pair("--where", text) for text in where or ())
 
 
 def metadata_of(assignments: list[str] | None) -> dict[str, Any]:

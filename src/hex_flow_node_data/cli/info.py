@@ -1,13 +1,25 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from ..errors import DataError, explain
 from ..terminal import table
-from .common import AsJson, EpisodePath, OutcomeFilter, TaskFilter, complain, show, show_json, split_pair
+from .bags import show_bags
+from .common import (
+    Actions,
+    AsJson,
+    EpisodePath,
+    OutcomeFilter,
+    Sensors,
+    TaskFilter,
+    Video,
+    Where,
+    complain,
+    conditions_of,
+    show,
+    show_json,
+)
 
 Row = dict[str, Any]
 
@@ -16,18 +28,25 @@ def info(
     path: EpisodePath,
     task: TaskFilter = None,
     outcome: OutcomeFilter = None,
-    where: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata.")
-    ] = None,
+    where: Where = None,
+    video: Video = None,
+    sensors: Sensors = None,
+    actions: Actions = None,
     as_json: AsJson = False,
 ) -> int:
     """Show the topics of a file or a ROS 2 bag, or the episodes of a folder."""
     from ..episodes.catalog import Catalog
     from ..episodes.folder import episode_paths
-    from ..episodes.selection import LabelFilter
+    from ..episodes.selection import LabelFilter, TopicChoice
+    from ..importing.finding import is_bag
 
-    path = path.expanduser()
-    wanted = LabelFilter(task, outcome, dict(split_pair("--where", text) for text in where or ()))
+    path, choice = path.expanduser(), TopicChoice.of(video, sensors, actions)
+    if is_bag(path):
+        show_bags(path, choice, as_json)
+        return 0
+    if choice.listed:
+        raise DataError(f"--video, --sensors and --actions apply to a ROS 2 bag, which {path} is not")
+    wanted = LabelFilter(task, outcome, conditions_of(where))
     rows, unreadable = [], []
     for file in episode_paths(path, allow_empty=True):
         try:

@@ -11,6 +11,8 @@ from ..terminal import LineFormatter, log
 from .check import check
 from .common import complain
 from .demo import demo
+from .export import export
+from .import_ import import_
 from .info import info
 from .label import label
 from .launch import launch
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, launch, info, recover, view, label, check, report):
+for _command in (demo, launch, info, recover, view, label, check, report, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

@@ -47,6 +47,10 @@ class Place:
     def local(self) -> Path | None:
         return None if "://" in self.url else Path(self.url)
 
+    def is_within(self, folder: "Place") -> bool:
+        inner, outer = (os.path.realpath(place.url) if place.local else place.url for place in (self, folder))
+        return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
+
     @contextmanager
     def system(self) -> Iterator[tuple[Any, str]]:
         """The file system and the path in it. Whatever goes wrong there becomes one line."""

@@ -48,9 +48,9 @@ class Previewer:
         if not frame.is_depth and max(frame.width, frame.height) <= self._max_side:
             return as_jpeg(frame, self._quality)
         pixels = shrunk(frame, self._max_side)
-        return as_jpeg(from_pixels(frame.ts_ns, self._paint(pixels) if frame.is_depth else pixels), self._quality)
+        return as_jpeg(from_pixels(frame.ts_ns, self.paint(pixels) if frame.is_depth else pixels), self._quality)
 
-    def _paint(self, depth: Pixels) -> Pixels:
+    def paint(self, depth: Pixels) -> Pixels:
         sample = depth[::4, ::4]
         if (valid := sample[sample > 0]).size:
             seen = np.percentile(valid, (2, 98))

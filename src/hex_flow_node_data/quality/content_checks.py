@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..errors import MalformedError
+from ..messages.frames import to_pixels
 from ..messages.topics import RAW_SUFFIX, table_name_for
 from .findings import Finding, runs
 from .survey import Survey, Track
@@ -56,6 +58,15 @@ def _moves(track: Track | None, start_ns: int, end_ns: int) -> bool:
     return bool(during.size and (np.ptp(np.nan_to_num(during), axis=0) > _MOVED_RAD).any())
 
 
+def _is_noisy(survey: Survey, track: Track, index: int) -> bool:
+    """Whether most of a frame differs from the next, as a real sensor's does."""
+    try:
+        before, after = (to_pixels(survey.reader.stills(track.name).frame(at)) for at in (index, index + 1))
+    except MalformedError:
+        return True
+    return before.shape != after.shape or bool((before != after).mean() > 0.25)
+
+
 def check_pictures(survey: Survey, track: Track) -> Iterator[Finding]:
     if track.info.kind != "video":
         return
@@ -71,9 +82,10 @@ def check_pictures(survey: Survey, track: Track) -> Iterator[Finding]:
     for first, last in runs(repeats & ~dark):
         start_ns, end_ns = int(times[max(first - 1, 0)]), int(times[last])
         moving = any(_moves(other, start_ns, end_ns) for other in survey.observed)
-        # H.264 smooths a still scene's noise away, so there a repeat proves less.
-        severity = ("note", "warning", "error")[moving + (not track.is_lossy_video)]
         if end_ns - start_ns + track.period_ns >= limits.frozen_s * 1e9:
+            # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
+            stuck = not track.is_lossy_video and (last == len(times) - 1 or _is_noisy(survey, track, last))
+            severity = ("note", "warning", "error")[moving + stuck]
             detail = (
                 f"the same picture for {(end_ns - start_ns) / 1e9:.2f} s{' while the robot moves' if moving else ''}"
             )
@@ -92,7 +104,8 @@ def check_values(survey: Survey, track: Track) -> Iterator[Finding]:
         bad = ~np.isfinite(column).reshape(len(column), -1).all(axis=1) & ~track.absent.get(name, np.False_)
         vital = track.info.kind == "actions" or name in _VITAL_FIELDS
         # In ROS 2, NaN and infinity are ordinary ways to say "unknown" and "out of range".
-        severity = "error" if vital else "note" if track.info.metadata.get("origin") == "ros2" else "warning"
+        excused = track.info.metadata.get("origin") == "ros2"
+        severity = ("note", "warning", "error")[vital + (not excused)]
         for first, last in runs(np.asarray(bad)):
             yield Finding(
                 "nan",

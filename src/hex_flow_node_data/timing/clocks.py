@@ -116,7 +116,8 @@ def _envelope(ts_ns: Times, arrival_ns: Times, first: int) -> Line:
     x, y = x[lowest], y[lowest]
     skew = _slope(x, y)
     scatter_ns = float(np.median(np.abs((y - skew * x) - np.median(y - skew * x))))
-    if len(x) < 4 or abs(skew) * np.ptp(x) <= max(10 * scatter_ns, 2e5):
+    simulated = abs(skew) > 0.05 and np.ptp(x) * min(abs(skew), 1) > 2e8 and clock_rate(ts_ns, arrival_ns) != 1
+    if not simulated and (len(x) < 4 or abs(skew) * np.ptp(x) <= max(10 * scatter_ns, 2e5)):
         skew = 0.0  # no more than the jitter explains
     levels = y - skew * x
     plausible = levels[levels >= np.median(levels) - max(20 * scatter_ns, STEP_MS * 1e6)]

@@ -52,11 +52,17 @@ def common_timeline(
     }
     # Fitting topics of one clock apart would shift them by their different delays. The quickest speaks for all.
     estimated = [name for name, fit in fits.items() if fit.method == "envelope" and not fit.steps]
+    groups: list[list[str]] = []
+    for name in sorted(estimated, key=lambda name: -len(topics[name].ts_ns)):
+        if group := next((group for group in groups if _share_a_clock(topics[name], topics[group[0]])), None):
+            group.append(name)
+        else:
+            groups.append([name])
     leaders: dict[str, str] = {}
-    for name in sorted(estimated, key=lambda name: float(np.median(topics[name].arrival_ns - topics[name].ts_ns))):
-        peers = (other for other in dict.fromkeys(leaders.values()) if _share_a_clock(topics[name], topics[other]))
-        leaders[name] = leader = next(peers, name)
-        fits[name] = fits[leader]
+    for group in groups:
+        leader = min(group, key=lambda name: _usual_delay_ns(topics[name], fits[group[0]]))
+        leaders |= dict.fromkeys(group, leader)
+        fits |= dict.fromkeys(group, fits[leader])
     if len(leaders) == len(topics) and len(set(leaders.values())) == 1:
         times = {name: stamps.ts_ns for name, stamps in topics.items()}
         words = dict.fromkeys(topics, "none: all topics share one clock")
@@ -67,6 +73,10 @@ def common_timeline(
         for name, fit in fits.items()
     }
     return Timeline(times, fits, words, start_ns)
+
+
+def _usual_delay_ns(stamps: Stamps, fit: ClockFit) -> float:
+    return float(np.median(stamps.arrival_ns - fit.convert(stamps.ts_ns, stamps.arrival_ns)))
 
 
 def _share_a_clock(a: Stamps, b: Stamps) -> bool:

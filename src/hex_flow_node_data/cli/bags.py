@@ -1,0 +1,36 @@
+"""The scan of a ROS 2 bag, as `info` and `import --dry-run` show it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..terminal import table
+from .common import show, show_json
+
+if TYPE_CHECKING:
+    from ..episodes.selection import TopicChoice
+
+
+def show_bags(path: Path, choice: "TopicChoice", as_json: bool) -> None:
+    from ..importing.bag import Bag
+    from ..importing.finding import find_bags
+
+    rows = []
+    for found in find_bags(path):
+        with Bag(found) as bag:
+            rows.append(bag.summary(choice))
+    show_scans(rows, as_json)
+
+
+def show_scans(rows: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        show_json({"episodes": rows})
+    else:
+        show(line for row in rows for line in _lines(row))
+
+
+def _lines(row: dict[str, Any]) -> Iterator[str]:
+    topics = row["topics"]
+    yield f"{row['path']}: a ROS 2 bag, {row['duration_s']:.2f} s, {sum(t['count'] for t in topics.values())} messages"
+    columns = [name for name in next(iter(topics.values()), ()) if name != "dropped"]
+    yield from table(("topic", *columns), [(name, *(t[c] for c in columns)) for name, t in topics.items()])

@@ -1,0 +1,77 @@
+"""What an export was asked for, and what each episode's job is given."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..episodes.selection import TopicChoice
+from ..errors import DataError
+from ..importing.convert import COLOR_CODECS
+from ..settings.thresholds import option_of
+from ..timing.pairing import RULES
+from .places import Place
+
+_ALLOWED = {
+    "rule": RULES,
+    "action": ("command", "next-state"),
+    "color_codec": COLOR_CODECS,
+    "state_format": ("json", "flatbuffer"),
+}
+# Option → the formats that it applies to
+_ONLY_FOR = {
+    **dict.fromkeys(("fps", "action", "action_field", "depth", "depth_max_m"), ("lerobot",)),
+    **dict.fromkeys(("tolerance_ms", "rule", "max_hold_s"), ("lerobot", "npz")),
+    **dict.fromkeys(("color_codec", "state_format"), ("mcap",)),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    format: str
+    topics: TopicChoice
+    val_fraction: float = 0.0
+    fps: int | None = None
+    action: str = "command"
+    action_field: tuple[str, ...] = ()
+    depth: bool = False
+    depth_max_m: float = 4.095  # 12 bits in steps of a millimetre
+    tolerance_ms: float | None = None
+    rule: str = "nearest"
+    max_hold_s: float = 0.25
+    color_codec: str | None = None
+    state_format: str | None = None
+
+    def __post_init__(self) -> None:
+        for item in fields(self)[2:]:
+            option, value = option_of(item.name), getattr(self, item.name)
+            if value == item.default:
+                continue
+            if self.format not in (formats := _ONLY_FOR.get(item.name, (self.format,))):
+                raise DataError(f"{option} applies to --format {' and '.join(formats)} only")
+            if value not in (allowed := _ALLOWED.get(item.name, (value,))):
+                raise DataError(f"{option} {value!r} is not valid: expected {', '.join(allowed)}")
+            if isinstance(value, int | float) and not 0 <= value < math.inf:
+                raise DataError(f"{option} must be a number, 0 or more, not {value}")
+        if self.val_fraction >= 1:
+            raise DataError(f"--val-fraction must be below 1, not {self.val_fraction}")
+        if self.fps is not None and not (1 <= self.fps <= 1000 and self.fps == int(self.fps)):
+            raise DataError(f"--fps must be a whole number from 1 to 1000, not {self.fps}")
+        if not self.depth_max_m:
+            raise DataError("--depth-max-m must be above 0")
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Place
+    fingerprint: str  # changes if the file does
+    labels: dict[str, Any]
+    kinds: dict[str, str]  # the topics to export
+    split: str = "train"
+    layout: Any = None  # what the format has settled for this episode
+
+    @property
+    def stem(self) -> str:
+        return self.source.name.removesuffix(".partial").removesuffix(".mcap")
+
+
+Notes = dict[str, Any]  # about one episode, for export.json

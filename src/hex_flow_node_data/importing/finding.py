@@ -1,0 +1,95 @@
+"""Finds the storage files of bags, however their folder was kept."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..episodes.folder import natural_order
+from ..episodes.index import Index
+from ..episodes.manifest import find_manifest
+from ..errors import DataError
+from ..terminal import log
+
+METADATA = "metadata.yaml"
+_STORAGE = re.compile(r"(?P<stem>[^.].*?)(_\d+)?\.(?P<type>db3|mcap)(\.zstd)?")
+ROS1_ADVICE = "is a ROS 1 recording; turn it into a ROS 2 bag first, with rosbags-convert --src FILE --dst FOLDER"
+
+
+@dataclass(frozen=True)
+class BagFiles:
+    path: Path
+    files: list[Path]
+    # From metadata.yaml, which is only a hint: topic → its type, serialization and count
+    listed: dict[str, tuple[str, str, int]] = field(default_factory=dict)
+
+
+def _storage_files(folder: Path) -> list[Path]:
+    names = {path.name for path in folder.iterdir() if _STORAGE.fullmatch(path.name)}
+    # Playing a compressed bag leaves a decompressed twin, perhaps a cut one, beside each file.
+    return [folder / name for name in sorted(names, key=natural_order) if f"{name}.zstd" not in names]
+
+
+def _is_bag_file(path: Path) -> bool:
+    if path.name.endswith((".db3", ".db3.zstd", ".mcap.zstd", ".bag")):
+        return True
+    try:
+        contents = Index(path).contents
+    except DataError:
+        return False
+    cdr = any(channel.message_encoding == "cdr" for channel in contents.channels.values())
+    return (cdr or contents.profile == "ros2") and not find_manifest(contents.metadata)
+
+
+def is_bag(path: Path) -> bool:
+    if not path.is_dir():
+        return path.exists() and (path.name == METADATA or _is_bag_file(path))
+    files = _storage_files(path) or sorted(path.glob("*.bag"))
+    return all(map(_is_bag_file, files)) and bool(files or (path / METADATA).is_file())
+
+
+def _read_metadata(folder: Path) -> tuple[list[str], dict[str, tuple[str, str, int]]]:
+    try:
+        facts: Any = yaml.safe_load((folder / METADATA).read_bytes())["rosbag2_bagfile_information"]
+        names = [re.split(r"[/\\]", name)[-1] for name in facts.get("relative_file_paths") or ()]
+        rows = [(row["topic_metadata"], row["message_count"]) for row in facts.get("topics_with_message_count") or ()]
+        return names, {str(t["name"]): (str(t["type"]), str(t["serialization_format"]), int(n)) for t, n in rows}
+    except FileNotFoundError:
+        return [], {}
+    except (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
+        log.warning("%s cannot be understood; reading the files beside it", folder / METADATA)
+        return [], {}
+
+
+def find_bags(path: Path) -> list[BagFiles]:
+    """One bag, unless a folder without metadata holds files of several."""
+    if not path.exists():
+        raise DataError(f"{path} does not exist")
+    if path.name == METADATA:
+        path = path.parent
+    if not path.is_dir():
+        return [BagFiles(path, [path])]
+    if not (files := _storage_files(path)):
+        for old in path.glob("*.bag"):
+            raise DataError(f"{old} {ROS1_ADVICE}")
+        inner = sorted(path.glob(f"*/{METADATA}"))
+        advice = f"; give one bag, such as {inner[0].parent}" if inner else ""
+        raise DataError(f"{path} holds no .db3 or .mcap file{advice}")
+    names, listed = _read_metadata(path)
+    wanted = {name.removesuffix(".zstd") for name in names}
+    series: dict[tuple[str, ...], list[Path]] = {}
+    for file in files:
+        series.setdefault(_series_of(file.name), []).append(file)
+    # A crash leaves the last file of a series unlisted.
+    named = {_series_of(file.name) for file in files if file.name.removesuffix(".zstd") in wanted}
+    if named or len(series) == 1 or len(files) == len(wanted):
+        return [BagFiles(path, [file for file in files if not named or _series_of(file.name) in named], listed)]
+    return [BagFiles(group[0], group) for group in series.values()]
+
+
+def _series_of(name: str) -> tuple[str, ...]:
+    match = _STORAGE.fullmatch(name)
+    assert match
+    return match.group("stem", "type")

@@ -1,0 +1,136 @@
+"""One storage file of a bag.
+
+The readers of `rosbags` refuse files that a crash has cut, and overlook SQLite's write-ahead log. So the files
+are opened with sqlite3 and with this package's MCAP index, and `rosbags` decodes what is in them.
+"""
+
+import shutil
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import zstandard
+
+from ..episodes.index import Index
+from ..episodes.manifest import find_manifest
+from ..episodes.records import MAGIC
+from ..errors import DataError
+from ..terminal import log
+from .finding import ROS1_ADVICE
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+Record = tuple[str, int, bytes]  # topic, the bag's time, serialized message
+
+
+@dataclass(frozen=True)
+class BagTopic:
+    name: str
+    type: str
+    serialization: str
+    count: int = 0
+    first_ns: int = 0
+    last_ns: int = 0
+    definition: str = ""  # in .msg or IDL form; "": not embedded
+
+
+class Storage(Protocol):
+    topics: list[BagTopic]
+
+    def records(self, names: Collection[str]) -> Iterator[Record]: ...
+    def close(self) -> None: ...
+
+
+class _Sqlite:
+    def __init__(self, path: Path, title: Path, scratch: Path) -> None:
+        self._title = title
+        mode = "immutable=1"
+        if (journal := Path(f"{path}-wal")).exists() and journal.stat().st_size:  # replaying it writes, so on a copy
+            shutil.copyfile(journal, f"{scratch}-wal")
+            path, mode = shutil.copyfile(path, scratch), "mode=rw"
+        with self._explained():
+            self._database = database = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)
+            definitions = {}
+            if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
+                definitions = dict(
+                    database.execute("SELECT topic_type, encoded_message_definition FROM message_definitions")
+                )
+            query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
+            spans = {row[0]: row[1:] for row in database.execute(query)}
+            rows = database.execute("SELECT id, name, type, serialization_format FROM topics").fetchall()
+        self._names = {row[0]: row[1] for row in rows}
+        self.topics = []
+        for number, name, kind, serialization in rows:
+            count, first_ns, last_ns = spans.get(number, (0, 0, 0))
+            self.topics.append(
+                BagTopic(name, kind, serialization, count, first_ns, last_ns, definitions.get(kind) or "")
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise DataError(f"{self._title} is damaged or no bag ({error}); sqlite3's .recover may save it") from None
+
+    def records(self, names: Collection[str]) -> Iterator[Record]:
+        numbers = ",".join(str(int(number)) for number, name in self._names.items() if name in names)
+        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({numbers}) ORDER BY timestamp, id"
+        with self._explained():
+            for number, time_ns, data in self._database.execute(query):
+                yield self._names[number], time_ns, data
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class _Mcap:
+    def __init__(self, path: Path, title: Path) -> None:
+        self._index = Index(path)
+        contents = self._index.contents
+        if find_manifest(contents.metadata):
+            raise DataError(f"{title} is an episode already, not a ROS 2 bag")
+        if contents.damage or not contents.finished:
+            log.warning("%s is unfinished or damaged; reading what is whole", title)
+        self.topics = []
+        for number, channel in contents.channels.items():
+            if channel.message_encoding == "ros1":
+                raise DataError(f"{title} {ROS1_ADVICE}")
+            schema, count = contents.schemas.get(channel.schema_id), contents.counts[number]
+            first_ns, last_ns = self._index.span_ns([number]) if count else (0, 0)
+            kind, text = (schema.name, schema.data.decode(errors="replace")) if schema else ("", "")
+            self.topics.append(BagTopic(channel.topic, kind, channel.message_encoding, count, first_ns, last_ns, text))
+
+    def records(self, names: Collection[str]) -> Iterator[Record]:
+        wanted = {number: c.topic for number, c in self._index.contents.channels.items() if c.topic in names}
+        for time_ns, channel, _, _, data in self._index.messages(wanted, 0, 2**64):
+            yield wanted[channel], time_ns, data
+
+    def close(self) -> None:
+        self._index.source.close()
+
+
+def open_storage(title: Path, scratch: Path) -> Storage:
+    """`scratch` is a free name, for a decompressed copy."""
+    path, head = title, _head(title)
+    if head.startswith(ZSTD_MAGIC):
+        try:
+            with title.open("rb") as packed, scratch.open("wb") as unpacked:
+                zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
+        except zstandard.ZstdError as error:
+            raise DataError(f"{title} is damaged ({error})") from None
+        path, head = scratch, _head(scratch)
+    if head.startswith(b"SQLite format 3"):
+        return _Sqlite(path, title, scratch)
+    if head.startswith(MAGIC):
+        return _Mcap(path, title)
+    if head.startswith(b"#ROSBAG"):
+        raise DataError(f"{title} {ROS1_ADVICE}")
+    raise DataError(f"{title} is {'neither an SQLite nor an MCAP file' if head else 'empty'}")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(16)
