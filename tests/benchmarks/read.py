@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,8 @@ LISTENER = """
 import signal, sys, numpy, time
 from hex_flow_node_data.bus.session import Bus
 times, bus = [], Bus("listener", [sys.argv[1]])
-bus.subscribe("*_state", lambda sample: times.append(time.monotonic_ns()))
+for name in sys.argv[3:]:
+    bus.subscribe(name, lambda sample: times.append(time.monotonic_ns()))
 for kind in ("color", "depth"):
     bus.subscribe(f"head_{kind}", lambda sample: None)
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(numpy.save(sys.argv[2], times)))
@@ -55,7 +57,7 @@ def lateness(path, rate_hz):
     """At a subscriber behind the router, against the recorded spacing and the most punctual message."""
     with closing(Desk(path.parent)) as desk:
         desk.start_router()
-        listener = desk.run(sys.executable, "-c", LISTENER, desk.endpoint, path.parent / "times.npy")
+        listener = desk.run(sys.executable, "-c", LISTENER, desk.endpoint, path.parent / "times.npy", *STATES)
         node = desk.run(
             "hex-flow-data-replay",
             MCAP_PATH=path,
@@ -70,9 +72,8 @@ def lateness(path, rate_hz):
     late = (np.load(path.parent / "times.npy") - recorded).astype(np.int64)
     late = (late - late.min()) / 1e6
     first, *_, last = (np.median(part) for part in np.array_split(late, 10))
-    print(
-        f"replay, RATE_HZ={rate_hz}: lateness p50 {np.median(late):.2f} ms, p99 {np.percentile(late, 99):.2f} ms, drift {last - first:+.2f} ms"
-    )
+    p50, p99 = np.percentile(late, (50, 99))
+    print(f"replay, RATE_HZ={rate_hz}: lateness p50 {p50:.2f} ms, p99 {p99:.2f} ms, drift {last - first:+.2f} ms")
 
 
 def main(folder):
@@ -81,14 +82,11 @@ def main(folder):
         lateness(minute, rate_hz)
     ours = best_s(lambda: load_states(minute))
     theirs = min(float(run_python("incumbent", THEIRS, minute, *STATES)) for _ in range(3))
-    print(
-        f"open 60 s and load four states: ours {ours:.2f} s, HexMcapReader {theirs:.2f} s, {theirs / ours:.1f} times as fast"
-    )
+    print(f"open 60 s and load four states: ours {ours:.2f} s, HexMcapReader {theirs:.2f} s: {theirs / ours:.1f}x")
     large = write_episode(folder, scene.messages(33, cameras=3))
     print(f"open {large.stat().st_size / 2**30:.2f} GB: {best_s(lambda: Episode(large).close()) * 1e3:.0f} ms")
-    short, long = (
-        best_s(lambda p=write_episode(folder, scene.messages(s, cameras=0)): load_states(p)) for s in (30, 300)
-    )
+    paths = [write_episode(folder, scene.messages(seconds, cameras=0)) for seconds in (30, 300)]
+    short, long = (best_s(partial(load_states, path)) for path in paths)
     print(f"load 30 s of states: {short:.2f} s; 300 s: {long:.2f} s, {long / short:.1f} times as long")
 
 

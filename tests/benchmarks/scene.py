@@ -17,7 +17,7 @@ def _motorcycle():
 
 
 def frame(camera, number):
-    """640×480 RGB and depth of a slow pan; each camera has its own view, and each frame its own noise."""
+    """640 by 480 RGB and depth of a slow pan; each camera has its own view, and each frame its own noise."""
     random = np.random.default_rng([camera, number])
     x = abs((number + 30 * camera) % 200 - 100)
     colour, depth = (layer[5 * camera : 5 * camera + 480, x : x + 640][:, :: (-1) ** camera] for layer in _motorcycle())

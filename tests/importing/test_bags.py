@@ -174,7 +174,12 @@ def public_bags():
     return sorted(found) or [pytest.param(None, marks=pytest.mark.skip(f"needs the public bags in {PUBLIC}"))]
 
 
-REFUSED = {"empty_bag": "empty bag", "wrong_rmw_test": "unknown serialization", "test_bag_for_seek": "custom type"}
+REFUSED = {
+    "empty_bag": "empty bag",
+    "wrong_rmw_test": "unknown serialization",
+    "only_services.mcap": "service events",
+    **dict.fromkeys(("sqlite3/test_bag_for_seek", "sqlite3/convert_a", "sqlite3/convert_b"), "custom type"),
+}
 
 
 @pytest.mark.parametrize("bag", public_bags(), ids=lambda path: path and "-".join(path.parts[-2:]))
@@ -187,8 +192,8 @@ def test_a_public_bag_has_its_counts_and_imports_or_is_refused_for_its_reason(ba
             row["topic_metadata"]["name"]: row["message_count"] for row in listed["topics_with_message_count"]
         }
     result = cli("import", bag, tmp_path)
-    if result.code:
-        assert result.is_refusal(REFUSED[bag.name]) and not list(tmp_path.iterdir())
+    if reason := REFUSED.get(bag.name) or REFUSED.get("/".join(bag.parts[-2:])):
+        assert result.is_refusal(reason) and not list(tmp_path.iterdir())
         return
     manifest = Episode(tmp_path / "episode_000001.mcap").manifest
     skipped = manifest["metadata"].get("skipped_topics", {})

@@ -58,7 +58,7 @@ def plain_cases():
     yield joy, {"axes": [0.5], "buttons": [0, 1]}
 
 
-@pytest.mark.parametrize("message, values", plain_cases(), ids=lambda value: getattr(value, "__msgtype__", ""))
+@pytest.mark.parametrize("message, values", list(plain_cases()), ids=lambda value: getattr(value, "__msgtype__", ""))
 def test_common_types_get_plain_names(imported, message, values):
     episode, stamped = imported(message), hasattr(message, "header")
     stamps = {"ts_ns": T if stamped else T + 5 * 10**6, "arrival_ns": T + 5 * 10**6}

@@ -39,7 +39,7 @@ def pictures(page):
     """What is on the screen in the colour panel, the depth panel and the first plot; blank until they are there."""
     screen = np.array(Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")).astype(int)
     script = "return [...document.querySelectorAll('.mosaic-tile')].map(tile => tile.getBoundingClientRect().toJSON())"
-    if len(boxes := page.execute_script(script)) != 6:
+    if len(boxes := page.execute_script(script)[-6:]) != 6:
         return [np.full((1, 1, 3), 255)] * 3
     colour, depth, _, plot, *_ = (
         screen[int(box["top"]) + 70 : int(box["bottom"]) - 50, int(box["left"]) + 50 : int(box["right"]) - 20]
@@ -54,7 +54,7 @@ def wait_for_robot(page, depth_shows, name):
         wall = np.abs(colour - (205, 212, 222)).max(axis=2) < 8
         return wall.mean() > 0.3 and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
 
-    until(shows, 120, lambda: screenshot(page, "failed"))
+    until(shows, 60, lambda: screenshot(page, "failed"))
     screenshot(page, name)
 
 

@@ -33,7 +33,12 @@ def import_(
     if dry_run:
         choice = TopicChoice.of(video, sensors, actions)
         with open_bag(bag) as source:
-            (routes, skipped), scan = plan_import(source, choice, names), source.summary(choice)
+            scan = source.summary(choice)
+            try:
+                routes, skipped = plan_import(source, choice, names)
+            except DataError:
+                show_scans([scan], as_json)
+                raise
         for name, row in scan["topics"].items():
             if name in routes and routes[name].kind != row["kind"]:
                 row |= {"kind": routes[name].kind, "rule": "--rename"}

@@ -37,12 +37,11 @@ def choose(episodes: list[Place], runner: Runner, wanted: LabelFilter, topics: T
             raise DataError("no episode passes hex-flow-data check")
     chosen = topics.apply({name: kind for job in jobs for name, kind in job.kinds.items()})
     jobs = [replace(job, kinds={name: kind for name, kind in chosen.items() if name in job.kinds}) for job in jobs]
-    for job in jobs:
-        if not job.kinds:
-            log.warning("left out %s: it has no message on a chosen topic", job.source.name)
-    if not (jobs := [job for job in jobs if job.kinds]):
+    if not chosen:
         raise DataError("nothing to export: no chosen topic has a message")
-    return jobs
+    for job in (job for job in jobs if not job.kinds):
+        log.warning("left out %s: it has no message on a chosen topic", job.source.name)
+    return [job for job in jobs if job.kinds]
 
 
 def _opens(episode: Place) -> bool:
