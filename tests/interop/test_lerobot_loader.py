@@ -1,6 +1,7 @@
 """Exports in the real LeRobotDataset."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -42,7 +43,7 @@ def test_every_frame_of_50_jittery_episodes_is_the_right_one(tmp_path):
     expected = [(number, 64 * number + frame) for number, length in enumerate(lengths) for frame in range(length)]
     assert [(s["episode_index"], number_in(s["observation.images.head_color"])) for s in samples] == expected
     assert [sample["task"] for sample in samples] == [tasks[number % 3] for number, _ in expected]
-    for sample, following in zip(samples[:11], samples[1:], strict=False):
+    for sample, following in pairwise(samples[:12]):
         assert sample["action"][1] == following["action"][0]
         assert sample["observation.state"][0] == pytest.approx(sample["frame_index"] / 29.7, abs=0.007)
     assert samples[11]["action_is_pad"] == [False, True]

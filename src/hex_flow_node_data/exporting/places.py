@@ -126,7 +126,7 @@ class _RemoteSource(Source):
         if not 0 <= offset < self.size or length <= 0:
             return b""
         with self._place.system() as (system, path):
-            return bytes(system.cat_file(path, offset, min(offset + length, self.size)))
+            return bytes(system.cat_file(path, start=offset, end=min(offset + length, self.size)))
 
     def close(self) -> None:
         """Nothing is held open."""
