@@ -32,7 +32,8 @@ dataset = LeRobotDataset.create("local/x", 30, features, root=sys.argv[2], video
 for path in sorted(glob.glob(sys.argv[1] + "/*.mcap")):
     reader = HexMcapReader(path)
     data = dict((topic, reader.get_data(topic)) for topic in [*states, *cameras, "left_arm_ctrl"])
-    times = dict((topic, np.array([m["ts_ns"] for m in messages])) for topic, messages in data.items())
+    stamp = lambda m: m["ts_ns"] if "ts_ns" in m else m["timestamp"]["sec"] * 10**9 + m["timestamp"]["nsec"]
+    times = dict((topic, np.array([stamp(m) for m in messages])) for topic, messages in data.items())
     for ts in times[cameras[0]]:
         at = lambda topic: data[topic][max(np.searchsorted(times[topic], ts, "right") - 1, 0)]
         frame = dict(("observation.images." + c, at(c)["data"][..., ::-1]) for c in cameras)

@@ -1,6 +1,8 @@
 """hex-flow-data-replay: publishes recorded episodes as the robot did."""
 
+import gc
 import json
+import sys
 import time
 
 from ..bus.session import Publisher
@@ -62,6 +64,9 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
     bus.answer(control_key, perform)
     _announce(plan, control_key)
     stop.then(player.stop)
+    # Sending needs the interpreter back at once, from the threads that decode and from the garbage collector.
+    sys.setswitchinterval(0.0001)
+    gc.freeze()
     bus.start()
     if wait_for_router(bus, stop):
         _wait_for_subscribers(publishers, settings.wait_for_subscribers_s, stop)

@@ -1,8 +1,15 @@
 """Reads and prepares messages ahead of the playhead."""
 
+import ctypes
+import os
+import platform
+import struct
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from ..episodes.decoding import Stored
@@ -10,9 +17,20 @@ from ..episodes.reader import Reader
 
 _FRAMES_AHEAD = 8
 _STATES_AHEAD = 2000
+# A frame that has just gone out keeps the router and its subscribers busy, so the next is decoded a little later.
+_SETTLE_S = 0.008
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_decoders = threading.Semaphore(max((os.cpu_count() or 1) - 1, 1))  # a core stays free for sending
 
 Prepare = Callable[[Reader, Stored], Any]  # None leaves the message out
 Item = tuple[int, str, Any]  # arrival, topic, what was prepared
+
+
+def _give_way() -> None:
+    """From Linux 6.12, others preempt a thread that asks for long time slices. Unlike nice, that cannot starve it."""
+    if sys.platform == "linux" and (number := _SCHED_SETATTR.get(platform.machine())):
+        attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, 20_000_000, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
 
 
 class Lane:
@@ -24,7 +42,8 @@ class Lane:
         self.items: deque[Item] = deque()
         self.finished = False
         self.error: Exception | None = None
-        self._limit = _FRAMES_AHEAD if reader.topics[topics[0]].kind == "video" else _STATES_AHEAD
+        self._is_camera = reader.topics[topics[0]].kind == "video"
+        self._limit = _FRAMES_AHEAD if self._is_camera else _STATES_AHEAD
         self._wake = wake
         self._room = threading.Event()
         self._closed = False
@@ -47,15 +66,21 @@ class Lane:
         self._room.set()
 
     def _fill(self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare) -> None:
+        _give_way()
+        turn = _decoders if self._is_camera else nullcontext()
         try:
             for stored in reader.stored(topics, *span_ns):
-                if (prepared := prepare(reader, stored)) is not None:
+                with turn:
+                    prepared = prepare(reader, stored)
+                if prepared is not None:
                     self.items.append((stored.arrival_ns, stored.topic, prepared))
                     if len(self.items) == 1:
                         self._wake.set()
                 while len(self.items) >= self._limit and not self._closed:
                     self._room.wait(0.1)
                     self._room.clear()
+                    if self._is_camera and len(self.items) == self._limit - 1:
+                        time.sleep(_SETTLE_S)
                 if self._closed:
                     return
         except Exception as error:  # raised by the player, when it gets here
