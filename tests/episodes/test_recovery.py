@@ -128,3 +128,21 @@ def test_a_file_that_is_not_mcap_is_refused_and_left(tmp_path):
     (tmp_path / "notes.mcap").write_text("hello, this is no recording")
     assert cli("recover", tmp_path / "notes.mcap").is_refusal("not an MCAP file")
     assert [path.name for path in tmp_path.iterdir()] == ["notes.mcap"]
+
+
+@pytest.mark.parametrize("opcode, offset", [(7, 19), (8, 12)], ids=["message index", "summary"])
+def test_a_damaged_index_is_rebuilt(episode_path, opcode, offset):
+    before, damaged = Episode(episode_path).arrays("left_arm_state"), bytearray(episode_path.read_bytes())
+    damaged[next(start for kind, start, _ in records(damaged) if kind == opcode) + offset] ^= 1
+    episode_path.write_bytes(damaged)
+    assert "recovered" in cli("recover", episode_path).out
+    assert (Episode(episode_path).arrays("left_arm_state")["arrival_ns"] == before["arrival_ns"]).all()
+
+
+def test_topics_keep_their_names_when_the_first_chunk_of_a_cut_file_is_bad(episode_path):
+    damaged = bytearray(episode_path.read_bytes())
+    damaged[next(start for kind, start, _ in records(damaged) if kind == 6) + 200] ^= 1
+    episode_path.write_bytes(damaged[: len(damaged) * 3 // 4])
+    cli("recover", episode_path)
+    assert list(Episode(episode_path).topics) == ["head_color", "head_depth", "left_arm_ctrl", "left_arm_state"]
+    assert len(Episode(episode_path).arrays("left_arm_state")["jnt_pos"]) > 20

@@ -101,7 +101,7 @@ def test_every_command_works_on_an_imported_episode(tmp_path, start_ns):
         "wave",
         "success",
         "imported",
-        {"source_bag": "mine"},
+        row["metadata"] | {"source_bag": "mine"},
     )
     assert cli("check", takes, "--json").json["episodes"][0]["findings"] == []
     assert cli("report", takes, "--out", tmp_path / "page").code == 0
@@ -119,8 +119,8 @@ def test_bags_that_list_their_joints_differently_make_one_dataset(bag, tmp_path)
     export(tmp_path / "takes", tmp_path / "set", "lerobot", jobs=1)
     export(bag, tmp_path / "direct", "lerobot")
     for data in (rows(tmp_path / "set"), rows(tmp_path / "set", 1), rows(tmp_path / "direct")):
-        assert data["observation.state"][15].tolist() == [0.5, 1.5]
-        assert data["action"][14].tolist() == [10.5, 11.5]
+        assert data["observation.state"][15].tolist() == [1.5, 0.5]
+        assert data["action"][14].tolist() == [11.5, 10.5]
 
 
 def test_joints_of_two_publishers_on_one_topic_fill_one_state(tmp_path):

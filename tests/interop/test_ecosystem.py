@@ -121,7 +121,7 @@ def test_the_simulator_is_recorded_after_an_s_press_and_follows_the_test_node(ne
     for node in ("teleop_keyboard", "data_record_test", "data_record"):
         launcher.expect(rf"\[{node}\] +ready:", 120)
     launcher.type("s")
-    launcher.expect(r"\d\d s, .* 1\d of 15 topics heard[\s\S]*(\d\d s, [\s\S]*){3}", 180)
+    launcher.expect(r"recording episode_000001.mcap, 2\d s", 180)
     launcher.type("s")
     launcher.expect("saved")
     assert launcher.stop(signal.SIGINT) == 0

@@ -66,5 +66,5 @@ def test_a_bag_with_two_cameras_of_different_sizes_loads(tmp_path):
     samples, _ = load(tmp_path / "set")
     assert [number_in(s["observation.images.front_image_raw"]) for s in samples] == list(range(30))
     assert [number_in(s["observation.images.wrist_image_raw"]) for s in samples] == list(range(100, 130))
-    assert (samples[15]["task"], samples[15]["observation.state"]) == ("wave", [0.5, 1.5])
-    assert samples[14]["action"][0] == [10.5, 11.5]
+    assert (samples[15]["task"], samples[15]["observation.state"]) == ("wave", [1.5, 0.5])
+    assert samples[14]["action"][0] == [11.5, 10.5]

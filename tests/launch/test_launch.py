@@ -117,16 +117,22 @@ def test_only_a_required_nodes_exit_stops_the_rest(bare_desk, tmp_path):
     assert not (tmp_path / "built").exists()
 
 
-def test_it_uses_the_running_router_and_a_killed_launcher_still_costs_no_take(desk, tmp_path):
+@pytest.mark.parametrize(
+    "shell, number", [("", signal.SIGKILL), (" && true", signal.SIGKILL), (" >log 2>&1 && true", signal.SIGINT)]
+)
+def test_it_uses_the_running_router_and_its_end_costs_no_take(desk, tmp_path, shell, number):
     remap = {"left_arm_state": "robot/left_arm_state", "record": "robot/record"}
     env = {"RECORD_PATH": str(desk.folder), "FOXGLOVE_ENABLE": False, "MIN_FREE_MB": 1}
-    launcher = launch(desk, tmp_path, {"name": "rec", "run": "hex-flow-data-record", "remap": remap, "env": env})
-    launcher.expect(r"already running[\s\S]*\[rec\] +ready")
+    launcher = launch(
+        desk, tmp_path, {"name": "rec", "run": f"hex-flow-data-record{shell}", "remap": remap, "env": env}
+    )
+    launcher.expect("already running")
+    until(lambda: "ready:" in launcher.output + "".join(log.read_text() for log in tmp_path.glob("log")))
     desk.toggle(True)
     desk.put("left_arm_state", wire.arm_state(1))
     desk.ask(op="label", note="received")
-    children = psutil.Process(launcher.pid).children()
-    launcher.stop(signal.SIGKILL)
+    children = psutil.Process(launcher.pid).children(recursive=True)
+    launcher.stop(number)
     assert desk.episode().manifest["ended"] == "signal"
     until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
     assert len(Dataset(desk.folder)) == 1

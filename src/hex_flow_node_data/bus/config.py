@@ -15,7 +15,9 @@ DEFAULT_ENDPOINT = "tcp/127.0.0.1:7447"
 
 _POOLS_BYTES = 256 * 2**20  # sixteen publishers' worth
 _MLOCK_ONFAULT = 1
-_ENDPOINT = re.compile(r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:\d{1,5}([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+")
+_ENDPOINT = re.compile(
+    r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:(?P<port>\d{1,5})([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+"
+)
 
 
 def _cause(error: Exception) -> str:
@@ -36,7 +38,7 @@ def check_key(key: str, *, wildcards: bool = True) -> None:
 
 
 def is_endpoint(text: str) -> bool:
-    return bool(_ENDPOINT.fullmatch(text))
+    return bool((match := _ENDPOINT.fullmatch(text)) and int(match["port"] or 0) < 2**16)
 
 
 def check_endpoints(title: str, endpoints: Sequence[str]) -> None:

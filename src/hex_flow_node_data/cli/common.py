@@ -43,7 +43,8 @@ def show_json(value: object) -> None:
     import orjson  # writes NaN as null, so the output is always JSON
 
     try:
-        print(orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode())
+        text = orjson.dumps(value, default=str, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode()
+        print(text if text.isascii() or sys.stdout.encoding == "utf-8" else json.dumps(json.loads(text), indent=2))
     except TypeError:  # a file name that is not UTF-8, or a huge integer
         print(json.dumps(value, default=str, indent=2))
 

@@ -16,6 +16,7 @@ def import_(
     rename: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Make joints or images a hex-flow topic.")
     ] = None,
+    joints: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="The order of joints, with commas.")] = None,
     video: Video = None,
     sensors: Sensors = None,
     actions: Actions = None,
@@ -47,7 +48,7 @@ def import_(
         return 0
     if dest is None:
         raise DataError("give DEST, the folder for the episode, or --dry-run")
-    kinds = {"video": video, "sensors": sensors, "actions": actions}
+    kinds = {"video": video, "sensors": sensors, "actions": actions, "joints": joints}
     path = import_bag(bag, dest, task=task, metadata=metadata, rename=names, color_codec=color_codec, **kinds)
     row = Catalog(path).summary()
     if as_json:

@@ -38,7 +38,7 @@ def info(
     from ..episodes.catalog import Catalog
     from ..episodes.folder import episode_paths
     from ..episodes.selection import LabelFilter, TopicChoice
-    from ..importing.finding import is_bag
+    from ..importing.finding import is_bag, refuse_bag
 
     path, choice = path.expanduser(), TopicChoice.of(video, sensors, actions)
     if is_bag(path):
@@ -48,7 +48,7 @@ def info(
         raise DataError(f"--video, --sensors and --actions apply to a ROS 2 bag, which {path} is not")
     wanted = LabelFilter(task, outcome, conditions_of(where))
     rows, unreadable = [], []
-    for file in episode_paths(path, allow_empty=True):
+    for file in episode_paths(refuse_bag(path), allow_empty=True):
         try:
             catalog = Catalog(file)
         except DataError as error:

@@ -20,6 +20,7 @@ def label(
     """Label, discard or restore episodes. The MCAP files are never changed."""
     from ..episodes import labels
     from ..episodes.catalog import Catalog
+    from ..importing.finding import refuse_bag
 
     changes = labels.check_labels(
         {
@@ -34,7 +35,7 @@ def label(
         raise DataError("--discard and --restore exclude each other")
     if not (changes or discard or restore):
         raise DataError("nothing to do: give --outcome, --task, --quality, --note, --set, --discard or --restore")
-    files = _targets(path.expanduser(), discard, restore)
+    files = _targets(refuse_bag(path.expanduser()), discard, restore)
     for file in files:
         Catalog(file)  # one wrong file must stop the command before anything changes
     for file in files:

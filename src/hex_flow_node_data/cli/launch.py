@@ -20,21 +20,25 @@ def launch(
 ) -> int:
     """Run a launch file, on the running Zenoh router or on one of its own."""
     from ..launch.files import load
-    from ..launch.launcher import Launcher
+    from ..launch.launcher import Launcher, print_line
     from ..launch.routing import provide_router
     from ..launch.signals import Stop
+    from ..nodes.status_display import echo_without_status, following, recorder_among
 
     plan = load(file.expanduser())
     if dry_run:
         show_json(asdict(plan))
         return 0
-    launcher = Launcher(plan.nodes, os.environ)
+    recorder = recorder_among(plan.nodes)
+    launcher = Launcher(plan.nodes, os.environ, echo_without_status if recorder else print_line)
     stop = Stop.on_signals()
     with ExitStack() as stack:
         routing = stack.enter_context(provide_router(plan, listen or [], multicast=multicast))
         launcher.say(routing.description)
         launcher.environment.update(routing.environment)
         stack.enter_context(launcher)
+        if recorder:
+            stack.enter_context(following(recorder, launcher.environment))
         while not (stop.wait(0.1) or launcher.is_over()):
             pass
     return 1 if launcher.failed else 0

@@ -17,11 +17,12 @@ def view(
 ) -> None:
     """Play an episode to Foxglove. No router is needed."""
     from ..episodes.folder import episode_paths
+    from ..importing.finding import refuse_bag
     from ..launch.signals import Stop
     from ..nodes.runtime import leave, start_logging
     from ..nodes.view import run_view
 
-    file = episode_paths(path.expanduser() if path else _usual_folder())[-1]
+    file = episode_paths(refuse_bag(path.expanduser()) if path else _usual_folder())[-1]
     start_logging(logging.INFO)
     try:
         run_view(file, host, port, loop, Stop.on_signals())
@@ -39,6 +40,7 @@ def _usual_folder() -> Path:
     places = [
         os.environ.get("RECORD_PATH", "").strip(),
         ".",
+        "takes",
         "hex_record_data",
         "../hex_record_data",
         "~/hex_record_data",

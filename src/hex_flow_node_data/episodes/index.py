@@ -29,6 +29,7 @@ from .records import (
 from .scanning import Contents, scan
 
 _FOOTER = struct.Struct("<BQQQI8s")
+_HEAD = np.dtype([("opcode", "u1"), ("length", "<i8"), ("channel_and_sequence", "V6"), ("log_time", "<i8")])
 
 
 class Index:
@@ -98,10 +99,14 @@ class Index:
         """The log times and the data of `block_messages`, at a fraction of the cost."""
         data, entries = self.read(block), self.entries(block, channels).astype(np.int64)
         starts = entries[:, 1]
-        heads = np.frombuffer(data, np.uint8).take(starts[:, None] + np.arange(FRAME.size), mode="clip")
-        if (heads[:, 0] != Opcode.MESSAGE).any():
-            raise self._damaged(block, MalformedError("an index points at no message"))
-        ends = starts + FRAME.size + heads[:, 1:].copy().view("<i8")[:, 0]
+        heads = (
+            np.frombuffer(data, np.uint8)
+            .take(starts[:, None] + np.arange(_HEAD.itemsize), mode="clip")
+            .view(_HEAD)[:, 0]
+        )
+        if (heads["opcode"] != Opcode.MESSAGE).any() or (heads["log_time"] != entries[:, 0]).any():
+            raise self._damaged(block, MalformedError("an index does not match its messages"))
+        ends = starts + FRAME.size + heads["length"]
         return entries[:, 0], [data[a:b] for a, b in zip((starts + MESSAGE.size).tolist(), ends.tolist(), strict=True)]
 
     def messages(
@@ -128,16 +133,21 @@ class Index:
                 heapq.heappush(heap, (following[0], following[1] not in first, number, following, rest))
 
 
-def _read_summary(source: Source) -> Contents | None:
-    """None unless the summary is intact and tells everything."""
+def summary_bytes(source: Source) -> bytes | None:
+    """The summary and the footer up to its checksum: empty if the file has none, None if it is damaged."""
     footer_start = source.size - _FOOTER.size
     if footer_start < len(MAGIC):
         return None
     opcode, _, start, _, checksum, magic = _FOOTER.unpack(source.read(footer_start, _FOOTER.size))
-    if opcode != Opcode.FOOTER or magic != MAGIC or not 0 < start < footer_start:
+    if opcode != Opcode.FOOTER or magic != MAGIC or start > footer_start:
         return None
-    data = source.read(start, footer_start - start + 25)  # the checksum covers the footer up to itself
-    if checksum and crc32(data) != checksum:
+    data = source.read(start, footer_start - start + 25) if start else b""
+    return None if data and checksum and crc32(data) != checksum else data
+
+
+def _read_summary(source: Source) -> Contents | None:
+    """None unless the summary is intact and tells everything."""
+    if not (data := summary_bytes(source)):
         return None
     found = Contents(finished=True)
     try:

@@ -29,13 +29,15 @@ _FOREVER_NS = 2**64
 
 
 class Reader(Catalog):
-    def __init__(self, path: Path, source: Source | None = None, labels: Labels | None = None) -> None:
+    def __init__(
+        self, path: Path, source: Source | None = None, labels: Labels | None = None, *, quiet: bool = False
+    ) -> None:
         super().__init__(path, source, labels)
         self.embedded = graded_tables(self)
         self.tables = {name: table_of(topic, self.embedded) for name, topic in self.topics.items()}
         self._stills: dict[str, Stills] = {}
         self._stamps: dict[str, Stamps] = {}
-        if self.ended == "cut":
+        if self.ended == "cut" and not quiet:
             log.warning("%s is unfinished or damaged; reading what is whole", path)
 
     def __reduce__(self) -> tuple[Any, ...]:

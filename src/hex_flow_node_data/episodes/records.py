@@ -5,9 +5,11 @@ seek a shared file position. Recovery and forked workers need none of that.
 """
 
 import os
+import resource
 import struct
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,10 @@ class Source:
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         self._closer = weakref.finalize(self, os.close, self._descriptor)
         self.size = os.fstat(self._descriptor).st_size
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if self._descriptor > soft / 2 > 0:  # a data loader may keep thousands of episodes open
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (2 * soft if hard < 0 else min(2 * soft, hard), hard))
 
     def read(self, offset: int, length: int) -> bytes:
         """Fewer bytes than asked for at the end of the file."""

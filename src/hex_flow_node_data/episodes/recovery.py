@@ -14,7 +14,7 @@ from ..messages.stored import OPAQUE, Form
 from ..messages.topics import RAW_SUFFIX
 from .catalog import form_of, side_channels
 from .folder import DAMAGED, PARTIAL, hold, locked, move, sync_folder
-from .index import Index
+from .index import Index, summary_bytes
 from .labels import labels_path
 from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, topic_counts
 from .records import MAGIC, Source, messages_of, parse, read_block
@@ -85,11 +85,11 @@ def _reads_back(path: Path, count: int) -> bool:
     """Whether the index leads to every message."""
     try:
         index = Index(path)
-        entries = sum(len(index.block_messages(block, block.channels)) for block in index.blocks)
-        indexed = sum(len(index.entries(block, block.channels)) for block in index.blocks)
+        indexed = sum(len(index.payloads(block, block.channels)[1]) for block in index.blocks)
     except DataError:
         return False
-    return index.contents.finished and entries == indexed == index.contents.counts.total() == count
+    intact = index.contents.finished and summary_bytes(index.source) is not None
+    return intact and indexed == index.contents.counts.total() == count
 
 
 def _losses(found: Contents) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mcap.opcode import Opcode
@@ -68,20 +69,28 @@ class _Scan:
         self._has_plain_messages = False
 
     def run(self) -> Contents:
-        found, offset = self._found, len(MAGIC)
+        found, offset, sure = self._found, len(MAGIC), len(MAGIC)
         if not MAGIC.startswith(self._source.read(0, len(MAGIC))):
             found.damage.append(Damage(0, len(MAGIC), "the file does not begin as MCAP does"))
         while offset < self._source.size and not found.finished:
             try:
                 offset = self._record(offset)
             except MalformedError as error:
-                start, resumed = self._resume(offset + 1)
-                found.damage.append(Damage(offset, start - offset, str(error)))
-                offset = resumed
+                # The fault may be a wrong length in a record before, which has then skipped the start of a chunk.
+                last = found.blocks[-1].offset + found.blocks[-1].length if found.blocks else sure
+                start, resumed = self._resume(offset + 1, max(last, sure))
+                found.damage.append(Damage(min(offset, start), abs(start - offset), str(error)))
+                offset = sure = resumed
         return found
 
-    def _resume(self, offset: int) -> tuple[int, int]:
-        """Takes the next good record. Returns its start and its end."""
+    def _resume(self, offset: int, unsure: int) -> tuple[int, int]:
+        """Takes the next good record, or a chunk that was passed over since `unsure`. Returns its start and end."""
+        if not self._has_plain_messages:
+            base = max(unsure, offset - _WINDOW_BYTES)
+            for match in re.finditer(_CHUNK_START, self._source.read(base, offset - base + 64), re.DOTALL):
+                with suppress(MalformedError):
+                    if base + match.start() < offset - 1:
+                        return base + match.start(), self._record(base + match.start(), searching=True)
         patterns = [_ANY_START] if self._has_plain_messages else [_CHUNKED_START]
         if not (self._has_chunks or self._has_plain_messages):
             patterns = [re.compile(b"(?=" + _CHUNK_START + b")", re.DOTALL), _ANY_START]
@@ -151,8 +160,11 @@ class _Scan:
             elif opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
                 definitions.append(parse(opcode, data[start + FRAME.size : stop]))
         self._has_chunks = True
-        for definition in definitions:
-            self._found.note(definition)
+        for definition in definitions:  # under a checksum, so these win over copies outside the chunks
+            if isinstance(definition, Schema):
+                self._found.schemas[definition.id] = definition
+            elif isinstance(definition, Channel):
+                self._found.channels[definition.id] = definition
         if times:
             self._found.counts.update(channels)
             self._found.blocks.append(Block(offset, end - offset, min(times), max(times), dict.fromkeys(channels, 0)))

@@ -16,11 +16,17 @@ _EVENT_TYPES = ("HexTeleopKeyboard", "HexTeleopJoy", "HexTeleopHello", "HexBool"
 
 def period_ns(times_ns: Times) -> float:
     """The usual interval; 0 if there are too few samples to tell."""
-    intervals = np.diff(np.unique(times_ns))
+    intervals = np.diff(np.unique(times_ns)).astype(float)
     if not len(intervals):
         return 0.0
-    median = np.quantile(intervals, 0.5, method="lower")
-    return float(intervals[intervals < 1.5 * median].mean())  # unlike the median, this averages jitter out
+    low, usual = np.quantile(intervals, (0.15, 0.5), method="lower")
+    beats = intervals / low
+    # If most messages are lost, the quick intervals show the beat, and all others are multiples of it.
+    if len(intervals) >= 20 and 1.7 * low < usual < 4.5 * low and ((beats > 1.35) & (beats < 1.7)).mean() < 0.03:
+        usual = np.median(intervals[beats < 1.35])
+    # Unlike a median, this averages jitter out.
+    short = intervals[intervals < 3.5 * usual]
+    return float(short.sum() / np.rint(short / usual).sum())
 
 
 def is_event_like(topic: TopicInfo, times_ns: Times) -> bool:
@@ -31,7 +37,8 @@ def is_event_like(topic: TopicInfo, times_ns: Times) -> bool:
         return True
     intervals = np.diff(np.sort(times_ns))
     low, median, high = np.quantile(intervals, (0.2, 0.5, 0.8))
-    in_bursts = topic.kind == "actions" and intervals[intervals > 5 * median].sum() > intervals.sum() / 2
+    pauses = intervals[intervals > 5 * median]
+    in_bursts = topic.kind == "actions" and len(pauses) > 1 and pauses.sum() > intervals.sum() / 2
     return bool(high - low > median or in_bursts)
 
 
@@ -47,7 +54,7 @@ def choose_commands(
     """For each row its command (-1: none yet), and whether that command named the row's observation.
 
     `shown` gives each observed topic's message in each row. A row that no command names gets the command
-    in force at the next row's time: the one sent in answer to it, and not the one it already shows.
+    in force at the next row's time, and not the one whose effect it already shows.
     """
     index = pair(next_ns, command_ns, np.inf, "previous").index
     linked = np.zeros(len(index), bool)

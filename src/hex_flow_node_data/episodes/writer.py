@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
+from mcap.data_stream import RecordBuilder
+from mcap.records import Channel, Schema
 from mcap.writer import CompressionType, Writer
 
 from ..messages.reflection import Table
@@ -60,6 +62,10 @@ class Output:
         except OSError as error:
             self.error = self.error or error
 
+    @property
+    def is_deleted(self) -> bool:
+        return not os.fstat(self._descriptor).st_nlink
+
     def drop_suffix(self) -> Path:
         self.path = move(self.path, self.path.with_name(self.path.name.removesuffix(PARTIAL)))
         return self.path
@@ -88,6 +94,7 @@ class EpisodeWriter:
     def schema(self, form: Form) -> int:
         if form.schema_name and form not in self._schemas:
             self._schemas[form] = self.mcap.register_schema(form.schema_name, form.schema_encoding, form.schema)
+            self._repeat(Schema(self._schemas[form], form.schema, form.schema_encoding, form.schema_name))
         return self._schemas.get(form, 0)
 
     def channel(self, topic: str, form: Form, metadata: Mapping[str, str]) -> int:
@@ -95,7 +102,13 @@ class EpisodeWriter:
         if identity not in self._channels:
             schema = self.schema(form)
             self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, dict(metadata))
+            self._repeat(Channel(self._channels[identity], topic, form.message_encoding, dict(metadata), schema))
         return self._channels[identity]
+
+    def _repeat(self, definition: Schema | Channel) -> None:
+        """Also outside the chunk, since until there is a summary one bad chunk would cost a topic its name."""
+        definition.write(builder := RecordBuilder())
+        self.output.write(builder.end())  # type: ignore[no-untyped-call]
 
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
         self.mcap.add_message(channel, arrival_ns, data, arrival_ns, sequence & 0xFFFFFFFF)

@@ -16,10 +16,15 @@ from .places import Place, opened
 _TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
 
-def _outline(episode: Place) -> Job:
+def _outline(episode: Place, quiet: bool = False) -> Job:
     with opened(episode, whole=False) as reader:
+        if reader.ended == "cut" and not quiet:
+            log.warning("%s is unfinished or damaged; exporting what is whole", episode)
         source = reader.index.source
         digest = hashlib.sha256(source.read(max(source.size - _TAIL_BYTES, 0), _TAIL_BYTES)).hexdigest()
+        for name in sorted(reader.manifest.get("topics", {}).keys() - reader.filled.keys()) if not quiet else ():
+            if reader.manifest["topics"][name].get("received"):
+                log.warning("%s: left out %s, of which no message could be read", episode.name, name)
         kinds = {name: topic.kind for name, topic in reader.filled.items()}
         return Job(episode, f"{source.size}:{digest}", reader.facts, kinds)
 
@@ -46,7 +51,7 @@ def choose(episodes: list[Place], runner: Runner, wanted: LabelFilter, topics: T
 
 def _opens(episode: Place) -> bool:
     try:
-        return bool(_outline(episode))
+        return bool(_outline(episode, quiet=True))
     except DataError as error:
         log.warning("left out %s: %s", episode.name, error)
         return False

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from ..episodes.folder import ensure_writable, hold
+from ..episodes.labels import labels_path
 from ..errors import DataError
 from .places import Place, sha256
 
@@ -85,6 +86,8 @@ class Destination:
                 if not hold(descriptor := os.open(folder, os.O_RDONLY)):
                     raise DataError(f"another export is writing to {folder}")
             obsolete = [*self._load(_STARTED).get("obsolete", ()), *self._load(MARKER).get("files", ())]
+            # Labels that were added since must not pass to another episode of the same name.
+            obsolete += [labels_path(Path(name)).name for name in obsolete if name.endswith(".mcap")]
             self._store(_STARTED, {"identity": identity, "obsolete": obsolete})
             self._remove([MARKER, *obsolete])
             self._store(_STARTED, {"identity": identity})
@@ -121,6 +124,12 @@ class Destination:
         receipt = {"files": files, "notes": notes, "arrived": True}
         self._store(f"{WORK}/{key}.receipt", receipt)
         return dict(orjson.loads(dump(receipt)))  # as a later run would read it
+
+    def verify(self, receipts: Iterable[Receipt]) -> None:
+        sizes = self.place.sizes()
+        for name, entry in (item for receipt in receipts for item in receipt["files"].items()):
+            if sizes.get(name) != entry["bytes"]:
+                raise DataError(f"{self.place / name} was written, but is not there; do all workers see the same DEST?")
 
     def complete(self, summary: dict[str, Any]) -> None:
         self._store(MARKER, summary)

@@ -48,7 +48,7 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
                 group.attrs["joint_names"] = json.loads(joints)
             for field, column in topics[topic].items():
                 text = column.dtype.kind == "U"
-                group[field.replace("/", "_")] = column.astype(h5py.string_dtype()) if text else column
+                group[field.replace("/", "%2F")] = column.astype(h5py.string_dtype()) if text else column
             if info.opaque:
                 data = group.create_dataset("data", (info.count,), h5py.vlen_dtype(np.uint8))
                 for row, stored in enumerate(reader.stored([topic])):
@@ -64,7 +64,7 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
         numbers = {name: value for name, value in entries.items() if type(value) in (int, float)}
         texts = {name: text.replace("\0", "") for name, text in to_record(entries | facts).items()}
         file.attrs.update(texts | numbers)
-    return {"skipped_topics": skipped, "private": moments(topics)}
+    return {"skipped_topics": skipped, "private": moments(reader, topics)}
 
 
 def _write_images(reader: Reader, topic: str, group: Any) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from ..episodes.decoding import Stored
+from ..episodes.index import summary_bytes
 from ..episodes.labels import labels_path
 from ..episodes.manifest import new_manifest, topic_counts
 from ..episodes.reader import Reader
@@ -32,7 +33,9 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
         _rewrite(reader, job, options, path)
     else:
         shutil.copyfile(reader.path, path)
-    copy = Reader(path)
+    copy = Reader(path, quiet=True)
+    if copy.index.contents.finished and summary_bytes(copy.index.source) is None:
+        raise DataError(f"the summary of {job.source} is damaged; run hex-flow-data recover on it")
     for block in copy.index.blocks:
         try:
             copy.index.read(block)  # verifies its checksum
@@ -43,7 +46,7 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
         raise DataError(f"the copy of {job.source} does not hold all of its messages")
     if reader.labels:
         labels_path(path).write_bytes(dump(reader.labels))
-    return {"private": moments(read_topics(reader, job)[0]) if options.val_fraction else {}}
+    return {"private": moments(reader, read_topics(reader, job)[0]) if options.val_fraction else {}}
 
 
 def _rewrite(reader: Reader, job: Job, options: Options, path: Path) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..episodes.columns import Arrays, ShapeChangedError
 from ..episodes.reader import Reader
+from ..terminal import log
 from .destination import dump
 from .jobs import Runner
 from .options import Job, Notes, Options
@@ -34,8 +35,8 @@ def read_topics(reader: Reader, job: Job) -> tuple[dict[str, Arrays], dict[str, 
     return topics, skipped
 
 
-def moments(topics: Mapping[str, Arrays]) -> dict[str, Any]:
-    """What `finish` needs of one episode: count, mean, summed squared deviation, min and max of the finite values."""
+def moments(reader: Reader, topics: Mapping[str, Arrays]) -> dict[str, Any]:
+    """For `finish`: each field's columns, and the count, mean, summed squares, min and max of its finite values."""
     result = {}
     for topic, arrays in topics.items():
         for name, column in arrays.items():
@@ -43,18 +44,21 @@ def moments(topics: Mapping[str, Arrays]) -> dict[str, Any]:
                 values = np.ma.masked_invalid(column.astype(float).reshape(len(column), -1))
                 count = values.count(axis=0)
                 parts = (values.mean(axis=0), values.var(axis=0) * count, values.min(axis=0), values.max(axis=0))
-                result[f"{topic}/{name}"] = [count.tolist(), *(part.filled(0).tolist() for part in parts)]
+                columns = reader.topics[topic].metadata.get("joint_names", str(len(count)))
+                result[f"{topic}/{name}"] = [columns, count.tolist(), *(part.filled(0).tolist() for part in parts)]
     return result
 
 
 def finish(jobs: list[Job], notes: list[Notes], options: Options, dest: Place, folder: Path) -> None:
-    """stats.json, from the training episodes. A field whose length differs between them has none."""
+    """stats.json, from the training episodes. A field whose columns differ between them has none."""
     training = [note["private"] for job, note in zip(jobs, notes, strict=True) if job.split == "train"]
     stats = {}
     for key in dict.fromkeys(key for episode in training for key in episode):
         parts = [episode[key] for episode in training if key in episode]
-        if len({len(part[0]) for part in parts}) == 1:
-            count, mean, squares, low, high = np.array(parts, float).transpose(1, 0, 2)
+        if len({(part[0], len(part[1])) for part in parts}) > 1:
+            log.warning("%s has no statistics: its length or its order of joints differs between episodes", key)
+        else:
+            count, mean, squares, low, high = np.array([part[1:] for part in parts], float).transpose(1, 0, 2)
             with np.errstate(invalid="ignore"):
                 overall = (count * mean).sum(0) / count.sum(0)
                 std = np.sqrt((squares + count * (mean - overall) ** 2).sum(0) / count.sum(0))

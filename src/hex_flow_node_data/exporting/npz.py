@@ -31,6 +31,9 @@ def targets(job: Job) -> list[str]:
 def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
     (folder := folder / job.stem).mkdir()
     topics, skipped = read_topics(reader, job)
+    skipped |= {
+        name: "its bytes cannot be decoded; only its stamps are kept" for name in topics if reader.topics[name].opaque
+    }
     for kind in ("sensors", "actions"):
         arrays = {
             f"{topic}/{_KEYS.get(field, field)}": column
@@ -62,7 +65,7 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
         dump(facts | {"skipped_topics": skipped, "video": video, "manifest": reader.manifest})
     )
     notes.pop("frame_aligned_ns", None)
-    return notes | {"skipped_topics": skipped, "private": moments(topics)}
+    return notes | {"skipped_topics": skipped, "private": moments(reader, topics)}
 
 
 def _write_video(reader: Reader, times: dict[str, Times], options: Options, path: Path) -> Notes:
@@ -73,11 +76,11 @@ def _write_video(reader: Reader, times: dict[str, Times], options: Options, path
         fps, ticks = _FALLBACK_FPS, times[reference]
     else:
         ticks = ticks_of(times[reference], fps)
-    choices = {name: choose_samples(ticks, times[name], fps, options) for name in times}
+    choices = {name: choose_samples(ticks, times[name], fps, options, is_reference=name == reference) for name in times}
     if unknown:
         choices[reference].index[:] = np.arange(len(ticks))
     try:
-        rows = usable_rows(ticks, choices, options)
+        rows = usable_rows(ticks, choices)
     except DataError as error:
         raise DataError(f"{reader.path.name}: {error}") from None
     choices = {name: choice[rows] for name, choice in choices.items()}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 from ..episodes.selection import TopicChoice
@@ -17,6 +18,7 @@ _ALLOWED = {
     "color_codec": COLOR_CODECS,
     "state_format": ("json", "flatbuffer"),
 }
+_NUMBERS = ("val_fraction", "fps", "depth_max_m", "tolerance_ms", "max_hold_s")
 # Option → the formats that it applies to
 _ONLY_FOR = {
     **dict.fromkeys(("fps", "action", "action_field", "depth", "depth_max_m"), ("lerobot",)),
@@ -37,7 +39,7 @@ class Options:
     depth_max_m: float = 4.095  # 12 bits in steps of a millimetre
     tolerance_ms: float | None = None
     rule: str = "nearest"
-    max_hold_s: float = 0.25
+    max_hold_s: float | None = None
     color_codec: str | None = None
     state_format: str | None = None
 
@@ -50,12 +52,14 @@ class Options:
                 raise DataError(f"{option} applies to --format {' and '.join(formats)} only")
             if value not in (allowed := _ALLOWED.get(item.name, (value,))):
                 raise DataError(f"{option} {value!r} is not valid: expected {', '.join(allowed)}")
-            if isinstance(value, int | float) and not 0 <= value < math.inf:
-                raise DataError(f"{option} must be a number, 0 or more, not {value}")
+            if item.name in _NUMBERS and not (isinstance(value, Real | float) and 0 <= float(value) < math.inf):
+                raise DataError(f"{option} must be a number, 0 or more, not {value!r}")
         if self.val_fraction >= 1:
             raise DataError(f"--val-fraction must be below 1, not {self.val_fraction}")
         if self.fps is not None and not (1 <= self.fps <= 1000 and self.fps == int(self.fps)):
             raise DataError(f"--fps must be a whole number from 1 to 1000, not {self.fps}")
+        if self.action_field and self.action != "command":
+            raise DataError("--action-field picks a field of the commands, so it excludes --action next-state")
         if not self.depth_max_m:
             raise DataError("--depth-max-m must be above 0")
 

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from ..episodes.folder import episode_paths, is_episode_name, natural_order
+from ..episodes.folder import PARTIAL, episode_paths, is_episode_name, natural_order, unfinished_paths
 from ..episodes.labels import labels_path, parse_labels
 from ..episodes.reader import Reader
 from ..episodes.records import Source
 from ..errors import DataError, explain, require
+from ..importing.finding import refuse_bag
+from ..terminal import log
 
 
 def sha256(stream: IO[bytes]) -> str:
@@ -134,13 +136,18 @@ class _RemoteSource(Source):
 
 def episodes_at(place: Place) -> list[Place]:
     if place.local:
-        return [Place(str(path)) for path in episode_paths(place.local)]
-    names = place.sizes()
-    if "" in names:
+        episodes = [Place(str(path)) for path in episode_paths(refuse_bag(place.local))]
+        unfinished = [path.name for path in unfinished_paths(place.local)]
+    elif "" in (sizes := place.sizes()):
         return [place]
-    if found := sorted((name for name in names if "/" not in name and is_episode_name(name)), key=natural_order):
-        return [place / name for name in found]
-    raise DataError(f"{place} holds no episode (*.mcap)")
+    else:
+        names = sorted((name for name in sizes if "/" not in name), key=natural_order)
+        if not (episodes := [place / name for name in names if is_episode_name(name)]):
+            raise DataError(f"{place} holds no episode (*.mcap)")
+        unfinished = [name for name in names if name.endswith(PARTIAL)]
+    for name in unfinished:
+        log.warning("left out %s: it is being recorded, or needs hex-flow-data recover", name)
+    return episodes
 
 
 def labels_place(episode: Place) -> Place:
@@ -152,13 +159,15 @@ def opened(episode: Place, *, whole: bool = True) -> Iterator[Reader]:
     """A remote episode is downloaded if `whole`, and otherwise read in place."""
     with tempfile.TemporaryDirectory() if whole and not episode.local else nullcontext("") as scratch:
         if episode.local:
-            reader = Reader(episode.local)
+            reader = Reader(episode.local, quiet=True)
         else:
             labels = parse_labels(labels_place(episode).read() or b"", str(labels_place(episode)))
             if scratch:
                 with episode.system() as (system, path):
                     system.get_file(path, str(Path(scratch, episode.name)))
-            reader = Reader(Path(scratch, episode.name), None if scratch else _RemoteSource(episode), labels)
+            reader = Reader(
+                Path(scratch, episode.name), None if scratch else _RemoteSource(episode), labels, quiet=True
+            )
         try:
             yield reader
         finally:

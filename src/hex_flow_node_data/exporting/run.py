@@ -69,7 +69,7 @@ def export(
     depth_max_m: float = Options.depth_max_m,
     tolerance_ms: float | None = None,
     rule: str = Options.rule,
-    max_hold_s: float = Options.max_hold_s,
+    max_hold_s: float | None = None,
     color_codec: str | None = None,
     state_format: str | None = None,
     overwrite: bool = False,
@@ -104,8 +104,13 @@ def export(
         raise DataError(f"{target.place} holds the source; give another folder")
     identity = {"source": str(source), "format": format}
     target.refuse_if_taken(identity, overwrite)
+    if any(place.url.startswith("memory:") for place in (source, target.place)):
+        jobs = 1  # no other process sees it
     # An imported bag is on this machine alone.
-    with _episodes(source, options) as (episodes, imported), Runner(jobs, None if imported else scheduler) as runner:
+    with (
+        _episodes(source, options, task) as (episodes, imported),
+        Runner(jobs, None if imported else scheduler) as runner,
+    ):
         chosen = split(choose(episodes, runner, wanted, options.topics, only_ok), val_fraction, val_by)
         planned, facts = writer.plan(chosen, options, runner)
         rows = [
@@ -124,6 +129,7 @@ def export(
                 (job, options, target, key) for job, key in zip(planned, keys, strict=True) if key not in receipts
             ]
             receipts |= zip([call[-1] for call in missing], runner.map("exporting", _run, missing), strict=True)
+            target.verify(receipts.values())
             notes = [receipts[key]["notes"] for key in keys]
             with target.scratch() as folder:
                 writer.finish(planned, notes, options, target.place, folder)
@@ -137,7 +143,7 @@ def export(
 
 
 @contextmanager
-def _episodes(source: Place, options: Options) -> Iterator[tuple[list[Place], bool]]:
+def _episodes(source: Place, options: Options, task: str | None) -> Iterator[tuple[list[Place], bool]]:
     if not (source.local and is_bag(source.local)):
         yield episodes_at(source), False
         return
@@ -145,7 +151,7 @@ def _episodes(source: Place, options: Options) -> Iterator[tuple[list[Place], bo
     kinds: dict[str, Any] = {kind: listed.get(kind) for kind in ("video", "sensors", "actions")}
     codec = options.color_codec or ("png" if options.format == "hdf5" else "jpeg")
     with tempfile.TemporaryDirectory() as folder:
-        yield [Place.of(import_bag(source.local, folder, color_codec=codec, **kinds))], True
+        yield [Place.of(import_bag(source.local, folder, task=task, color_codec=codec, **kinds))], True
 
 
 def _key(job: Job, options: Options) -> str:

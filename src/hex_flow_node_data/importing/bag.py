@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..episodes.selection import TopicChoice
+from ..errors import DataError
 from ..messages.topics import names_an_action
 from ..terminal import log
 from .finding import BagFiles
@@ -46,12 +47,22 @@ class Bag:
         self.path = found.path
         self.topics: dict[str, BagTopic] = {}
         self.mixed: set[str] = set()  # topics that were recorded with several types
+        self.damage: list[str] = []
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            self._storages = []
+            self._storages, errors = [], []
             for number, file in enumerate(found.files):
-                self._storages.append(open_storage(file, scratch / str(number)))
-                stack.callback(self._storages[-1].close)
+                try:
+                    self._storages.append(storage := open_storage(file, scratch / str(number)))
+                except DataError as error:  # a crash just after a split leaves an empty file
+                    errors.append(error)
+                    self.damage.append(f"{error}, and is left out")
+                    continue
+                stack.callback(storage.close)
+                if storage.is_cut:
+                    self.damage.append(f"{file} is unfinished or damaged, and only what is whole is read")
+            if not self._storages:
+                raise errors[0]
             self._stack = stack.pop_all()
         self._storages.sort(key=lambda storage: min((t.first_ns for t in storage.topics if t.count), default=0))
         for topic in (topic for storage in self._storages for topic in storage.topics):
@@ -61,11 +72,10 @@ class Bag:
             if serialization not in ("cdr", ""):
                 self.topics[name] = replace(topic, serialization=serialization)
         self.topics = dict(sorted(self.topics.items()))
-        self.missing = sum(max(count - self.topics[name].count, 0) for name, (_, _, count) in found.listed.items())
-        if self.missing:
-            log.warning(
-                "%s lacks %d messages that its metadata.yaml lists; is a file missing?", self.path, self.missing
-            )
+        if missing := sum(max(count - self.topics[name].count, 0) for name, (_, _, count) in found.listed.items()):
+            self.damage.append(f"{self.path} lacks {missing} messages that its metadata.yaml lists")
+        for text in self.damage:
+            log.warning("%s", text)
 
     def __enter__(self) -> "Bag":
         return self

@@ -10,7 +10,7 @@ from typing import Any
 from ..episodes.folder import claim_next, ensure_writable
 from ..episodes.labels import check_labels
 from ..episodes.manifest import new_manifest, topic_counts
-from ..episodes.selection import Names, TopicChoice
+from ..episodes.selection import Names, TopicChoice, words_of
 from ..episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
 from ..errors import DataError, MalformedError
 from ..messages.compression import Codecs, Compressor
@@ -22,7 +22,8 @@ from .bag import Bag
 from .decoding import stamp_ns
 from .finding import find_bags
 from .images import frame_of
-from .plan import Route, find_joints, plan_import
+from .joints import order_joints
+from .plan import Route, plan_import
 from .values import Flattener
 
 COLOR_CODECS = ("jpeg", "png", "h264", "raw")
@@ -44,6 +45,7 @@ def import_bag(
     task: str | None = None,
     metadata: Mapping[str, Any] | None = None,
     rename: Mapping[str, str] | None = None,
+    joints: Names = None,
     video: Names = None,
     sensors: Names = None,
     actions: Names = None,
@@ -58,7 +60,7 @@ def import_bag(
         if folder.resolve() == source.path.resolve():
             raise DataError(f"{folder} is the bag itself; give another folder for the episode")
         routes, skipped = plan_import(source, TopicChoice.of(video, sensors, actions), rename or {})
-        find_joints(source, routes)
+        order_joints(source, routes, folder, words_of(joints or ()))
         ensure_writable(folder, "the folder")
         with all_or_nothing(Output(*claim_next(folder))) as output:
             head = new_manifest(task=task, clock_source="ros2 bag", clock_offset_ns=0)
@@ -74,7 +76,14 @@ def import_bag(
             counts = {t.route.name: topic_counts(t.written, malformed=t.malformed) for t in tracks.values()}
             span = {"start_ns": start_ns, "end_ns": max(source.topics[name].last_ns for name in routes)}
             writer.finish(
-                head | span | {"ended": "imported", "topics": counts, "metadata": ours | dict(metadata or {})}
+                head
+                | span
+                | {
+                    "ended": "imported",
+                    "reason": "; ".join(source.damage) or None,
+                    "topics": counts,
+                    "metadata": ours | dict(metadata or {}),
+                }
             )
     return output.path
 
@@ -89,7 +98,7 @@ def _account(source: Bag, tracks: Mapping[str, "_Track"], skipped: dict[str, str
     for name, track in tracks.items():
         if track.malformed > _REPORTED:
             log.warning("%s: %d messages in all could not be read", name, track.malformed)
-    notes = {"skipped_topics": skipped, "left_out_fields": left_out, "missing_messages": source.missing}
+    notes = {"skipped_topics": skipped, "left_out_fields": left_out}
     return {"source_bag": str(source.path.absolute())} | {name: note for name, note in notes.items() if note}
 
 
@@ -129,9 +138,6 @@ class _Track:
 
     def _add_image(self, message: Any, ts_ns: int, place: tuple[int, int]) -> None:
         frame, name = frame_of(message, ts_ns), self.route.name
-        if self.route.table and frame.is_depth != name.endswith("depth"):
-            holds = "depth" if frame.is_depth else "color"
-            raise DataError(f"--rename: {self.route.source} holds {holds}, so its new name must end in {holds}")
         form, data = store_frame(self._compress(frame, place[0]), message.header.frame_id)
         self._writer.add_frame(self._writer.channel(name, form, self._metadata), *place, data)
 
@@ -140,6 +146,11 @@ class _Track:
         if table and table.is_state:
             fill_absent(table, values)
         elif table:
+            if "jnt_pos" not in values or len(getattr(message, "points", ())) > 1:
+                raise DataError(
+                    f"--rename: {self.route.source} does not send one position a message, "
+                    f"so it cannot become {self.route.name}"
+                )
             values["ctrl_mode"] = _POSITION_MODE
         self._form = self._form or json_form(self.route.decode.type, inferred_schema(values))
         values = with_timestamp(values)

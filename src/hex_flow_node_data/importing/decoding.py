@@ -44,7 +44,7 @@ class Decoder:
         embedded = _embedded_store(self.type, topic.definition) if topic.definition.strip() else None
         # A few standard types have changed, and bags without definitions are from Humble or before.
         standard = map(_standard_store, ("ROS2_HUMBLE", "LATEST", "ROS2_FOXY"))
-        self._stores = [embedded] if embedded else [store for store in standard if self.type in store.types]
+        self._stores = [*filter(None, [embedded]), *(store for store in standard if self.type in store.types)]
 
     @property
     def is_known(self) -> bool:

@@ -14,7 +14,7 @@ from ..errors import DataError
 from ..terminal import log
 
 METADATA = "metadata.yaml"
-_STORAGE = re.compile(r"(?P<stem>[^.].*?)(_\d+)?\.(?P<type>db3|mcap)(\.zstd)?")
+_STORAGE = re.compile(r"(?P<stem>[^.].*?)(_(?P<part>0|[1-9]\d*))?\.(?P<type>db3|mcap)(\.zstd)?")
 ROS1_ADVICE = "is a ROS 1 recording; turn it into a ROS 2 bag first, with rosbags-convert --src FILE --dst FOLDER"
 
 
@@ -28,7 +28,7 @@ class BagFiles:
 
 def _storage_files(folder: Path) -> list[Path]:
     names = {path.name for path in folder.iterdir() if _STORAGE.fullmatch(path.name)}
-    # Playing a compressed bag leaves a decompressed twin, perhaps a cut one, beside each file.
+    # Playing or compressing a bag can leave both forms of a file; `open_storage` takes the fuller.
     return [folder / name for name in sorted(names, key=natural_order) if f"{name}.zstd" not in names]
 
 
@@ -48,6 +48,15 @@ def is_bag(path: Path) -> bool:
         return path.exists() and (path.name == METADATA or _is_bag_file(path))
     files = _storage_files(path) or sorted(path.glob("*.bag"))
     return all(map(_is_bag_file, files)) and bool(files or (path / METADATA).is_file())
+
+
+def refuse_bag(path: Path) -> Path:
+    """For commands that take episodes alone."""
+    if is_bag(path):
+        raise DataError(f"{path} is a ROS bag; turn it into an episode first, with hex-flow-data import")
+    if path.is_dir() and not _storage_files(path) and (inner := sorted(path.glob(f"*/{METADATA}"))):
+        raise DataError(f"{path} holds ROS 2 bags, such as {inner[0].parent}; hex-flow-data import takes one at a time")
+    return path
 
 
 def _read_metadata(folder: Path) -> tuple[list[str], dict[str, tuple[str, str, int]]]:
@@ -84,9 +93,13 @@ def find_bags(path: Path) -> list[BagFiles]:
         series.setdefault(_series_of(file.name), []).append(file)
     # A crash leaves the last file of a series unlisted.
     named = {_series_of(file.name) for file in files if file.name.removesuffix(".zstd") in wanted}
-    if named or len(series) == 1 or len(files) == len(wanted):
+    if named or (wanted and len(series) == 1) or len(files) == len(wanted):
         return [BagFiles(path, [file for file in files if not named or _series_of(file.name) in named], listed)]
-    return [BagFiles(group[0], group) for group in series.values()]
+    # Without metadata, only a series that counts from _0 is one bag: run_1 and run_2 are two.
+    groups = [
+        part for group in series.values() for part in ([group] if "_0." in group[0].name else [[f] for f in group])
+    ]
+    return [BagFiles(group[0] if len(groups) > 1 else path, group) for group in groups]
 
 
 def _series_of(name: str) -> tuple[str, ...]:

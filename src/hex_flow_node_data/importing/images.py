@@ -20,6 +20,10 @@ _LAYOUTS = {
 _DEPTH_HEADER = struct.Struct("<iff")
 
 
+def is_supported(message: Any) -> bool:
+    return "rvl" not in message.format if hasattr(message, "format") else message.encoding in _LAYOUTS
+
+
 def frame_of(message: Any, ts_ns: int) -> Frame:
     return _compressed(message, ts_ns) if hasattr(message, "format") else _raw(message, ts_ns)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..episodes.selection import TopicChoice, find_topic
 from ..errors import DataError, MalformedError, require
@@ -11,8 +12,9 @@ from ..messages.reflection import Table
 from ..messages.topics import IMAGE_TABLE, builtin_table, check_topic_name, table_name_for
 from .bag import IMAGE_TYPES, Bag, is_service
 from .decoding import Decoder
+from .images import frame_of, is_supported
 from .storage import BagTopic
-from .values import JOINT_TYPES, joint_names
+from .values import JOINT_TYPES
 
 
 @dataclass
@@ -50,6 +52,8 @@ def plan_import(bag: Bag, choice: TopicChoice, rename: Mapping[str, str]) -> tup
         if (source := find_topic("--rename", old, bag.topics)) in skipped:
             raise DataError(f"--rename names {source}, which is skipped: {skipped[source]}")
         _rename(routes[source], new, choice)
+        if routes[source].kind == "video":
+            _check_image_name(bag, routes[source])
     for name, count in Counter(route.name for route in routes.values()).items():
         if count > 1:
             raise DataError(f"--rename gives {count} topics the name {name!r}")
@@ -67,7 +71,24 @@ def _obstacle(bag: Bag, topic: BagTopic) -> str | None:
         return "recorded with several types"
     if not Decoder(topic).is_known:
         return f"the bag has no usable definition of the custom type {topic.type} (ROS 2 Iron and later embed one)"
+    if (first := _first_image(bag, topic.name)) and not is_supported(first):
+        return f"the image encoding {getattr(first, 'encoding', None) or first.format!r} is not supported"
     return None
+
+
+def _first_image(bag: Bag, name: str) -> Any:
+    if (decode := Decoder(bag.topics[name])).type in IMAGE_TYPES:
+        with suppress(MalformedError, StopIteration):
+            return decode(next(bag.records([name]))[2])
+    return None
+
+
+def _check_image_name(bag: Bag, route: Route) -> None:
+    with suppress(MalformedError):
+        if first := _first_image(bag, route.source):
+            holds = "depth" if frame_of(first, 0).is_depth else "color"
+            if not route.name.endswith(holds):
+                raise DataError(f"--rename: {route.source} holds {holds}, so its new name must end in {holds}")
 
 
 def _rename(route: Route, name: str, choice: TopicChoice) -> None:
@@ -84,14 +105,3 @@ def _rename(route: Route, name: str, choice: TopicChoice) -> None:
     elif route.kind not in choice.listed:
         route.kind = "sensors" if table.is_state else "actions"
     route.name, route.table = name, table
-
-
-def find_joints(bag: Bag, routes: Mapping[str, Route]) -> None:
-    """Gives each joint topic its columns: every name that it ever has, in the order of first sight."""
-    seen: dict[str, dict[str, None]] = {name: {} for name, route in routes.items() if route.decode.type in JOINT_TYPES}
-    for name, _, data in bag.records(seen):
-        with suppress(MalformedError):  # reported when it is written
-            seen[name] |= dict.fromkeys(joint_names(routes[name].decode(data)))
-    orders: dict[frozenset[str], list[str]] = {}
-    for name in sorted(seen, key=lambda name: routes[name].kind == "actions"):  # commands follow their state's order
-        routes[name].joints = orders.setdefault(frozenset(seen[name]), list(seen[name]))

@@ -18,7 +18,6 @@ from ..episodes.index import Index
 from ..episodes.manifest import find_manifest
 from ..episodes.records import MAGIC
 from ..errors import DataError
-from ..terminal import log
 from .finding import ROS1_ADVICE
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -38,6 +37,7 @@ class BagTopic:
 
 class Storage(Protocol):
     topics: list[BagTopic]
+    is_cut: bool
 
     def records(self, names: Collection[str]) -> Iterator[Record]: ...
     def close(self) -> None: ...
@@ -45,7 +45,7 @@ class Storage(Protocol):
 
 class _Sqlite:
     def __init__(self, path: Path, title: Path, scratch: Path) -> None:
-        self._title = title
+        self._title, self.is_cut = title, False
         mode = "immutable=1"
         if (journal := Path(f"{path}-wal")).exists() and journal.stat().st_size:  # replaying it writes, so on a copy
             shutil.copyfile(journal, f"{scratch}-wal")
@@ -92,8 +92,7 @@ class _Mcap:
         contents = self._index.contents
         if find_manifest(contents.metadata):
             raise DataError(f"{title} is an episode already, not a ROS 2 bag")
-        if contents.damage or not contents.finished:
-            log.warning("%s is unfinished or damaged; reading what is whole", title)
+        self.is_cut = bool(contents.damage) or not contents.finished
         self.topics = []
         for number, channel in contents.channels.items():
             if channel.message_encoding == "ros1":
@@ -121,7 +120,9 @@ def open_storage(title: Path, scratch: Path) -> Storage:
                 zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
         except zstandard.ZstdError as error:
             raise DataError(f"{title} is damaged ({error})") from None
-        path, head = scratch, _head(scratch)
+        twin = title.with_suffix("")
+        path = twin if twin.is_file() and twin.stat().st_size > scratch.stat().st_size else scratch
+        head = _head(path)
     if head.startswith(b"SQLite format 3"):
         return _Sqlite(path, title, scratch)
     if head.startswith(MAGIC):

@@ -73,6 +73,7 @@ class Flattener:
         if hasattr(message, "points"):
             if len(message.points) > 1:
                 self.left_out["points before the last"] = None
+            self.left_out |= dict.fromkeys(("accelerations", "time_from_start"))
             point = message.points[-1] if message.points else None
             given = (point.positions, point.velocities, point.effort) if point else ((), (), ())
         else:

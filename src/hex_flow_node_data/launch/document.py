@@ -60,6 +60,7 @@ def read_document(path: Path) -> Any:
     text = re.sub(r"(?m)^( *(?:- )?[\w.-]+:| *-)[\t\xa0]+", r"\1 ", text)
     try:
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
+        typed(documents)  # raises for an alias that holds itself
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem

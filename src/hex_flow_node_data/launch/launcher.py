@@ -16,6 +16,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..errors import DataError
 from ..terminal import printable
@@ -25,6 +26,8 @@ _KILL_AFTER_S = 5.0
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~\n]|^\w+=|^(exec|exit|cd|source|\.)\s")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PR_SET_PDEATHSIG = 1
+# The signal for the launcher's death reaches its own child alone, so a shell passes it on to the whole group.
+_SHELL = ["/bin/sh", "-c", 'trap "kill 0" USR1; exec 3<&0; /bin/sh -c "$0" <&3 3<&- & wait $!']
 
 
 def print_line(line: str) -> None:
@@ -64,7 +67,7 @@ class Launcher:
 
     def _command(self, node: Node) -> list[str]:
         if _SHELL_SYNTAX.search(node.run):
-            return ["/bin/sh", "-c", node.run]
+            return [*_SHELL, node.run]
         try:
             words = shlex.split(node.run)
         except ValueError as error:
@@ -79,6 +82,7 @@ class Launcher:
         try:
             for node, command in self._commands:
                 identity = {"HEX_FLOW_NODE_NAME": node.name, "HEX_FLOW_REMAP": json.dumps(node.remap)}
+                orphaned = signal.SIGUSR1 if command[:-1] == _SHELL else signal.SIGTERM
                 process = subprocess.Popen(
                     command,
                     env=self.environment | identity | node.env,
@@ -87,7 +91,7 @@ class Launcher:
                     stderr=subprocess.STDOUT,
                     # Ctrl-C reaches the launcher alone, which keeps the order. If it is killed, nodes stop too.
                     start_new_session=True,
-                    preexec_fn=(lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)) if prctl else None,
+                    preexec_fn=partial(prctl, _PR_SET_PDEATHSIG, orphaned) if prctl else None,
                 )
                 running = _Running(node, process)
                 running.reader = threading.Thread(target=self._relay, args=(running,), daemon=True)
@@ -142,12 +146,9 @@ class Launcher:
                 continue
             _signal_group(running.process, signal.SIGTERM)
             deadline_s = time.monotonic() + _KILL_AFTER_S
-            # The reader ends once every process that shares the node's output is gone, a shell's children too.
-            while (running.process.poll() is None or (running.reader and running.reader.is_alive())) and (
-                time.monotonic() < deadline_s
-            ):
+            while (alive := _is_alive(running.process)) and time.monotonic() < deadline_s:
                 time.sleep(0.01)
-            if running.process.poll() is None:
+            if alive:
                 self.say(f"{running.node.name} did not stop within {_KILL_AFTER_S:g} s")
             _signal_group(running.process, signal.SIGKILL)
             running.process.wait()
@@ -157,6 +158,11 @@ class Launcher:
             with suppress(termios.error):  # a killed keyboard node could not restore it
                 if termios.tcgetattr(0) != self._terminal:
                     termios.tcsetattr(0, termios.TCSANOW, self._terminal)
+
+
+def _is_alive(process: subprocess.Popen[bytes]) -> bool:
+    """A shell ends before its children do."""
+    return process.poll() is None or _signal_group(process, 0)
 
 
 def _signal_group(process: subprocess.Popen[bytes], number: int) -> bool:

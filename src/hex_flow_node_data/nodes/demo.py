@@ -22,7 +22,7 @@ from ..settings.declare import load
 from ..settings.nodes import RecordTestSettings
 from .keyboard import HOLD_S
 from .record_test import key_help
-from .status_display import STATUS_PREFIX, StatusDisplay, is_silent
+from .status_display import StatusDisplay, echo_without_status, is_silent
 from .tty import is_foreground
 
 _KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d"}
@@ -63,11 +63,6 @@ def _usable_port(wanted: int) -> int:
         return int(probe.getsockname()[1])
 
 
-def _echo(line: str) -> None:
-    if STATUS_PREFIX not in line:  # the demo shows the status itself
-        print_line(line)
-
-
 def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     ensure_writable(folder, "--out")
     attended = seconds is None and os.isatty(0) and os.isatty(1) and is_foreground(0)
@@ -78,7 +73,7 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     typist, terminal = (None, None) if attended else pty.openpty()
     keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
     print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
-    launcher = Launcher(_nodes(folder, port), environment | {"ZENOH_CONNECT": endpoint}, _echo, terminal)
+    launcher = Launcher(_nodes(folder, port), environment | {"ZENOH_CONNECT": endpoint}, echo_without_status, terminal)
     stop = Stop.on_signals()
     with ExitStack() as stack:
         stack.enter_context(closing(Router([endpoint], None)))

@@ -82,7 +82,7 @@ def _record(settings: RecordSettings, stop: Stop) -> int:
 def _announce(settings: RecordSettings, topics: list[Topic]) -> None:
     def stored_as(topic: Topic) -> str:
         if topic.is_image:
-            return settings.depth_codec if "depth" in topic.name else settings.color_codec
+            return settings.depth_codec if topic.name.endswith("depth") else settings.color_codec
         return settings.state_format if topic.table else "bytes"
 
     log.info("episodes go to %s", settings.record_path)

@@ -98,6 +98,7 @@ class _Remote:
         self._warnings = Throttle()
         self._held: set[str] = set()
         self._recording = False
+        self._refused = False
         self._pressed_s = -_CONFIRM_S
         self._heard_s = 0.0
         self._absent = False
@@ -125,6 +126,12 @@ class _Remote:
             self._press(self._meanings[letter])
 
     def _press(self, meaning: str) -> None:
+        refused, self._refused = self._refused, False
+        if refused and meaning != "start/stop" and not self._recording:
+            log.warning(
+                "the start was refused, so nothing was recorded; press again to mark the take before as %s", meaning
+            )
+            return
         if meaning == "start/stop":
             self._recording = not self._recording
             self._toggle.put(builtin_codec("HexBool").encode({"ts_ns": self._clock.now_ns(), "data": self._recording}))
@@ -146,6 +153,7 @@ class _Remote:
         self._recorders[name] = (recording, errors)
         if failed:
             log.warning("%s: %s", name, status["error"])
+            self._refused |= self._recording and not recording and "cannot start" in str(status["error"])
         if self._absent:
             log.info("the recorder %s answers", name)
         self._heard_s, self._absent = time.monotonic(), False

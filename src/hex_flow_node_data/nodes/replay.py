@@ -21,6 +21,7 @@ from .replay_console import console
 from .runtime import open_bus, run_node, wait_for_router
 
 _NAME = "data_replay"
+_PATIENCE_S = 4.0  # Zenoh's is 5 s, some of which its buffers hide
 
 
 def main() -> None:
@@ -34,6 +35,12 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
     bus = open_bus(settings, _NAME)
     publishers = {name: bus.publisher(key, reliable=True) for name, key in plan.keys.items()}
     warnings, wire, sent = Throttle(), WireMaker(settings), 0
+    stalls: list[float] = []
+
+    def note_stall(began_s: float) -> None:
+        if (waited_s := time.monotonic() - began_s) > _PATIENCE_S:
+            stalls.append(waited_s)
+            log.error("a subscriber took nothing for %.0f s; Zenoh then cuts it off, and it misses messages", waited_s)
 
     def emit(_: int, topic: str, message: Outgoing) -> None:
         nonlocal sent
@@ -44,10 +51,14 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
             player.change(paused=False)
         if restamp and player.reader:
             message = restamp(player.reader, topic, message)
+        began_s = time.monotonic()
         publishers[topic].put(message.payload, message.attachment)
+        note_stall(began_s)
         sent += 1
 
-    player = Player(wire, emit, speed=settings.speed, rate_hz=settings.rate_hz)
+    player = Player(
+        wire, emit, speed=settings.speed, rate_hz=settings.rate_hz, catch_up=plan.allow_jumps or not plan.commands
+    )
     control = Control(player, plan)
 
     def perform(payload: bytes) -> bytes:
@@ -73,10 +84,12 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
         with console(control, stop):
             _play_all(player, plan, settings)
         if not stop.wait(0):
+            began_s = time.monotonic()
             bus.settle(60.0)
+            note_stall(began_s)
     log.info("published %d messages%s", sent, f"; {wire.left_out} were left out" if wire.left_out else "")
     bus.close(1.0 if stop.wait(0) else 15.0)
-    return 0
+    return 1 if stalls else 0
 
 
 def _announce(plan: Plan, control_key: str) -> None:

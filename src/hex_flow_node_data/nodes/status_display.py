@@ -1,13 +1,21 @@
 """A recorder's status for the operator: a live table on a terminal, plain lines otherwise."""
 
+import json
+import re
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from ..bus.session import Bus, Sample
 from ..episodes.folder import episode_name
+from ..launch.files import Node
+from ..launch.launcher import print_line
 from ..recording.monitor import Status
 from ..recording.recorder import SILENT_NS
+from ..settings.declare import load
+from ..settings.nodes import NodeSettings
 from ..terminal import log, printable, table
 from .runtime import flush_log
 
@@ -31,6 +39,36 @@ def headline(status: Status) -> str:
     if status["minutes_left"] is not None:
         parts.append(f"room for {status['minutes_left']:.0f} min")
     return ", ".join(parts)
+
+
+def echo_without_status(line: str) -> None:
+    """For a launcher that shows the table itself."""
+    if STATUS_PREFIX not in line:
+        print_line(line)
+
+
+def recorder_among(nodes: Sequence[Node]) -> Node | None:
+    """The recorder whose table a launch shows: the only one, if this is a terminal."""
+    found = [node for node in nodes if re.search(r"hex-flow-data-record(\s|$)", node.run) and not node.hidden]
+    return found[0] if len(found) == 1 and sys.stdout.isatty() else None
+
+
+@contextmanager
+def following(recorder: Node, environment: Mapping[str, str]) -> Iterator[None]:
+    settings = load(NodeSettings, {**environment, **recorder.env})
+    with (
+        closing(StatusDisplay()) as display,
+        closing(Bus("launch", settings.zenoh_connect, settings.zenoh_config)) as bus,
+    ):
+
+        def receive(sample: Sample) -> None:
+            with suppress(ValueError, KeyError, TypeError):
+                if (status := json.loads(sample.payload.to_bytes()))["node"] == recorder.name:
+                    display.show(status)
+
+        bus.subscribe(f"{recorder.remap.get('record', 'record')}/status", receive)
+        bus.start()
+        yield
 
 
 class StatusDisplay:

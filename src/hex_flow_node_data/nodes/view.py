@@ -1,6 +1,7 @@
 """Plays one episode to Foxglove, with no router."""
 
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from ..episodes.decoding import Stored
@@ -19,7 +20,7 @@ def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop) -> None:
     reader = Reader(path)
     topics = [name for name, topic in reader.filled.items() if not topic.opaque]
     if not topics:
-        raise DataError(f"{path} holds no state or image to show; a ROS 2 bag needs hex-flow-data import first")
+        raise DataError(f"{path} holds no state or image to show")
     viewing = _Viewing(reader, topics, host, port)
     log.info("open %s in Foxglove to see %s (%.1f s); Ctrl-C quits", viewing.server.url, path, reader.duration_s)
     threading.Thread(target=viewing.keep_time, args=(stop,), name="time", daemon=True).start()
@@ -32,6 +33,7 @@ class _Viewing:
         self._span_ns = (reader.index.start_ns, reader.index.end_ns)
         self._player = Player(lambda _, stored: stored, self._emit, rate_hz=100)
         self._ended = False
+        self._still_ns: int | None = None
         self._again = threading.Event()
         self._warnings = Throttle()
         self.server = Server(reader.path.name, host, port, self._control, self._span_ns)
@@ -71,6 +73,7 @@ class _Viewing:
             self._ended = False
             self._player.seek(self._span_ns[0] if request.time_ns is None else request.time_ns)
             self._again.set()
+            self._still_ns = None if request.playing else request.time_ns
         return self._state()
 
     @property
@@ -80,7 +83,19 @@ class _Viewing:
     def keep_time(self, stop: Stop) -> None:
         while not stop.wait(0.05):
             self.server.tell_time(self._player.position_ns or self._span_ns[0])
+            if self._player.playhead.paused and not self._watched:  # the next viewer may have no play button
+                self._player.change(paused=False)
+            if (time_ns := self._still_ns) is not None:
+                self._still_ns = None
+                self._show_still(time_ns)
         self._player.stop()
+
+    def _show_still(self, time_ns: int) -> None:
+        """After a seek while paused: each topic's latest message."""
+        with suppress(DataError):  # playing reports it
+            latest = {m.topic: m for m in self._reader.stored(self._topics, time_ns - 10**9, time_ns + 1)}
+            for topic, stored in latest.items():
+                self._emit(time_ns, topic, stored)
 
     def run(self, loop: bool, stop: Stop) -> None:
         while True:

@@ -11,6 +11,8 @@ from ..timing.pairing import pair
 from .findings import Finding, spread_ms
 from .survey import Survey, Track
 
+_BEFORE_TAKE_NS = 5e9
+
 
 def lags_ns(survey: Survey, track: Track) -> dict[int, int]:
     """Command → the time since the observation that it names, for those that name a recorded topic."""
@@ -25,7 +27,8 @@ def lags_ns(survey: Survey, track: Track) -> dict[int, int]:
         # The observation may be from before the take. Its nearest neighbour lends its clock conversion.
         near = pair(named_ns, observed.arrays["ts_ns"], np.inf)
         seen_ns = observed.times_ns[near.index] - near.residual_ns
-        lags.update(zip(indexes.tolist(), (track.times_ns[indexes] - seen_ns).tolist(), strict=True))
+        real = np.abs(near.residual_ns) <= _BEFORE_TAKE_NS
+        lags.update(zip(indexes[real].tolist(), (track.times_ns[indexes] - seen_ns)[real].tolist(), strict=True))
     return lags
 
 
@@ -37,7 +40,13 @@ def check_lineage(survey: Survey, track: Track) -> Iterator[Finding]:
                 detail = f"the command id {link.command_id!r} is used again"
                 yield Finding("duplicate", "warning", track.name, survey.at(track, index), detail)
             seen.add(link.command_id)
-    for index, lag_ns in lags_ns(survey, track).items():
+    lags, links = lags_ns(survey, track), survey.reader.lineages(track.name)
+    if stray := [
+        (index, link.source) for index, link in enumerate(links) if link and link.source and index not in lags
+    ]:
+        detail = f"{len(stray)} commands name an observation that is not in the episode, the first of {stray[0][1]}"
+        yield Finding("unpaired", "warning", track.name, survey.at(track, stray[0][0]), detail)
+    for index, lag_ns in lags.items():
         if lag_ns < -survey.limits.tolerance_ms * 1e6:
             detail = f"a command is {-lag_ns / 1e6:.1f} ms older than the observation that it names"
             yield Finding("backwards", "warning", track.name, survey.at(track, index), detail)
@@ -63,7 +72,8 @@ def measure(survey: Survey, track: Track) -> dict[str, Any]:
     sent, measured = np.argsort(track.times_ns, kind="stable"), np.argsort(state.times_ns, kind="stable")
     streams = (track.times_ns[sent], targets[sent], state.times_ns[measured], positions[measured])
     method, responses = "onset", step_responses_ns(*streams)
-    if not responses and (lag_ns := tracking_lag_ns(*streams)) is not None:
+    flowing = (np.diff(streams[1], axis=0) != 0).any(axis=1).sum() > max(len(sent) / 5, 20)
+    if (flowing or not responses) and (lag_ns := tracking_lag_ns(*streams)) is not None:
         method, responses = "tracking", [lag_ns]
     return result | {
         "response_in": state.name,

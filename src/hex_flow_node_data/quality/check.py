@@ -77,10 +77,14 @@ def _differences(name: str, verdicts: list[Verdict], limits: Thresholds) -> Iter
     usual = Counter(name in verdict["topics"] for verdict in verdicts).most_common(1)[0][0]
     for verdict in verdicts:
         if (name in verdict["topics"]) != usual:
+            dead = any((f["topic"], f["detail"]) == (name, content_checks.NOTHING_ARRIVED) for f in verdict["findings"])
             detail = (
                 f"{'missing here' if usual else 'recorded here'}; {len(having)} of {len(verdicts)} episodes have it"
             )
-            yield verdict, Finding("inconsistent", "warning" if steady else "note", name, None, detail)
+            yield (
+                verdict,
+                Finding("inconsistent", "note" if not steady else "error" if dead else "warning", name, None, detail),
+            )
     for key, title in (("joints", "joint count"), ("resolution", "resolution")):
         values = [(verdict, verdict["topics"][name][key]) for verdict in having if key in verdict["topics"][name]]
         for common, _ in Counter(value for _, value in values).most_common(1):

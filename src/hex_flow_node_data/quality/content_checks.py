@@ -6,21 +6,23 @@ import numpy as np
 
 from ..errors import MalformedError
 from ..messages.frames import to_pixels
-from ..messages.topics import RAW_SUFFIX, table_name_for
+from ..messages.topics import IMAGE_TABLE, RAW_SUFFIX, table_name_for
 from .findings import Finding, runs
 from .survey import Survey, Track
 
-_MOVED_RAD = 0.05
+NOTHING_ARRIVED = "no message arrived"
 _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")
 
 
 def check_file(survey: Survey) -> Iterator[Finding]:
     reader = survey.reader
-    end_s, reason = round(reader.duration_s, 4), reader.manifest.get("reason") or "no reason was recorded"
+    end_s, reason = survey.arrival_s(reader.index.end_ns), reader.manifest.get("reason") or "no reason was recorded"
     if not survey.tracks:
         yield Finding("short_stream", "error", None, 0.0, "the episode holds no message")
     if reader.ended == "cut":
         yield Finding("recovered", "warning", None, end_s, "unfinished or damaged; run hex-flow-data recover")
+    elif reader.ended == "imported" and reader.manifest.get("reason"):
+        yield Finding("recovered", "warning", None, end_s, reason)
     elif reader.ended == "recovered":
         yield Finding("recovered", "warning", None, end_s, f"recovered: {reason}")
     elif reader.ended in ("disk_full", "io_error"):
@@ -28,8 +30,11 @@ def check_file(survey: Survey) -> Iterator[Finding]:
     for name, counts in reader.manifest.get("topics", {}).items():
         received = counts.get("received", 0)
         if name not in survey.tracks and not received:
-            expected = (table_name_for(name) or "").endswith(("State", "ImgSimple"))
-            yield Finding("short_stream", "warning" if expected else "note", name, 0.0, "no message arrived")
+            # The default remap names every camera that a desk may have, so one that is absent need not be a fault.
+            table = table_name_for(name) or ""
+            blind = table == IMAGE_TABLE and all(track.info.kind != "video" for track in survey.tracks.values())
+            severity = "error" if blind else "warning" if table.endswith(("State", IMAGE_TABLE)) else "note"
+            yield Finding("short_stream", severity, name, 0.0, NOTHING_ARRIVED)
         for kind in ("dropped", "malformed"):
             if lost := counts.get(kind, 0):
                 severity = "error" if lost > max(1, survey.limits.lost_share * received) else "warning"
@@ -51,11 +56,11 @@ def _first_loss_s(survey: Survey, name: str, kind: str) -> float:
     return survey.arrival_s(last_ns)
 
 
-def _moves(track: Track | None, start_ns: int, end_ns: int) -> bool:
+def _moves(survey: Survey, track: Track | None, start_ns: int, end_ns: int) -> bool:
     if track is None or (joints := track.joints) is None:
         return False
     during = joints[(track.times_ns >= start_ns) & (track.times_ns <= end_ns)]
-    return bool(during.size and (np.ptp(np.nan_to_num(during), axis=0) > _MOVED_RAD).any())
+    return bool(during.size and (np.ptp(np.nan_to_num(during), axis=0) > survey.limits.moved_rad).any())
 
 
 def _is_noisy(survey: Survey, track: Track, index: int) -> bool:
@@ -73,7 +78,10 @@ def check_pictures(survey: Survey, track: Track) -> Iterator[Finding]:
     arrays, times, limits = track.arrays, track.times_ns, survey.limits
     dark = arrays["brightness"] < limits.black_level
     for first, last in runs(dark):
-        severity = "error" if times[last] - times[first] > limits.dead_s * 1e9 else "warning"
+        grave = times[last] - times[first] > limits.dead_s * 1e9 or (
+            dark.sum() > 2 and dark.mean() > limits.missing_share
+        )
+        severity = "error" if grave else "warning"
         detail = f"{last - first + 1} frames {'have no reading' if track.is_depth else 'are black'}"
         yield Finding("black", severity, track.name, survey.at(track, first), detail)
     repeats = arrays["repeats"].astype(bool)
@@ -81,7 +89,7 @@ def check_pictures(survey: Survey, track: Track) -> Iterator[Finding]:
         repeats = np.convolve(repeats, np.ones(9), "full")[4 : 4 + len(repeats)] >= 3
     for first, last in runs(repeats & ~dark):
         start_ns, end_ns = int(times[max(first - 1, 0)]), int(times[last])
-        moving = any(_moves(other, start_ns, end_ns) for other in survey.observed)
+        moving = any(_moves(survey, other, start_ns, end_ns) for other in survey.observed)
         if end_ns - start_ns + track.period_ns >= limits.frozen_s * 1e9:
             # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
             stuck = not track.is_lossy_video and (last == len(times) - 1 or _is_noisy(survey, track, last))
@@ -132,6 +140,8 @@ def check_joints(survey: Survey, track: Track) -> Iterator[Finding]:
         start_ns, end_ns = int(track.times_ns[first]), int(track.times_ns[last + 1])
         # The target must have moved long enough ago for the joints to have followed.
         overdue_ns = end_ns - round(limits.frozen_s * 5e8)
-        if end_ns - start_ns >= limits.frozen_s * 1e9 and any(_moves(t, start_ns, overdue_ns) for t in commands):
+        if end_ns - start_ns >= limits.frozen_s * 1e9 and any(
+            _moves(survey, t, start_ns, overdue_ns) for t in commands
+        ):
             detail = f"the same positions for {(end_ns - start_ns) / 1e9:.2f} s while their target moves"
             yield Finding("frozen", "warning", track.name, survey.seconds(start_ns), detail)

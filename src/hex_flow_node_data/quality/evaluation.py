@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..episodes.aligned import Frames
 from ..episodes.episode import Episode, reader_of
+from ..episodes.selection import words_of
 from ..episodes.tracks import choose_commands, is_event_like, period_ns, slowest
 from ..errors import DataError
 from ..timing.clocks import Events
@@ -41,6 +42,12 @@ class Evaluation:
         return np.asarray(np.sqrt((self.error**2).mean(axis=0)))
 
 
+def _copied(answer: Any) -> Any:
+    if isinstance(answer, Mapping):
+        return {name: _copied(values) for name, values in answer.items()}
+    return np.array(answer, float)
+
+
 def evaluate(
     episode: Episode | str | PathLike[str],
     policy: Callable[[dict[str, Any]], Any],
@@ -60,12 +67,14 @@ def evaluate(
     """
     reader = reader_of(episode)
     commands = (
-        [name for name, topic in reader.filled.items() if topic.kind == "actions"] if actions is None else list(actions)
+        [name for name, topic in reader.filled.items() if topic.kind == "actions"]
+        if actions is None
+        else words_of(actions)
     )
     if observations is None:
         usable = {name: topic for name, topic in reader.filled.items() if topic.kind != "actions" and not topic.opaque}
         observations = [name for name, topic in usable.items() if not is_event_like(topic, reader.stamps(name).ts_ns)]
-    observed = list(observations)
+    observed = words_of(observations)
     if not (commands and observed):
         raise DataError(
             f"{reader.path.name} has no {'observations' if commands else 'recorded commands'} to evaluate with"
@@ -79,7 +88,7 @@ def evaluate(
     frames = Frames(reader, reference, [*observed, *commands], tolerance_ms, rule, events)
     ticks = frames.time_ns
     next_ns = np.append(ticks[1:], ticks[-1:] + round(period_ns(ticks)))
-    shown = {name: pairing.index for name, pairing in frames.pairings.items() if name not in commands}
+    shown = {name: pairing.index for name, pairing in frames.pairings.items() if name in (*observed, reference)}
     chosen = {name: choose_commands(reader, name, frames.times_ns[name], shown, next_ns)[0] for name in commands}
     columns = {
         name: values.reshape(len(values), -1)[chosen[name]] for name, values in targets.items() if values is not None
@@ -89,7 +98,8 @@ def evaluate(
     if not rows.size:
         raise DataError(f"no frame has all of {', '.join(shown)} within {tolerance_ms:g} ms, and a command")
 
-    answers = [policy({name: frames[row][name] for name in observed}) for row in rows.tolist()]
+    # Copied, since a policy may answer in the same array each time.
+    answers = [_copied(policy({name: frames[row][name] for name in observed})) for row in rows.tolist()]
     if isinstance(answers[0], Mapping):
         if not answers[0] or answers[0].keys() - columns.keys():
             raise DataError(f"the policy answered for {', '.join(answers[0])}; the commands are {', '.join(columns)}")

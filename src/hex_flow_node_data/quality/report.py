@@ -66,8 +66,9 @@ def report_episode(
         survey = Survey(reader, limits, events)
     except DataError as error:
         return unreadable(path, error) | facts
+    verdict = judge(survey, path)
     cameras = sorted((t for t in survey.tracks.values() if t.info.kind == "video"), key=lambda track: track.is_depth)
-    films = [film for track in cameras if (film := _film(survey, track, frames))["t"]]
+    films = [film for track in cameras if (film := _film(survey, track, frames, verdict))["t"]]
     if films:
         middle = films[0]["jpeg"][len(films[0]["jpeg"]) // 2]
         (out / f"episodes/{number}.jpg").write_bytes(base64.b64decode(middle))
@@ -82,18 +83,20 @@ def report_episode(
         "residuals": [line for track in tracks if (line := _residuals(survey, track))],
     }
     _write_call(out / f"episodes/{number}.js", "showEpisode", detail)
-    return judge(survey, path) | facts | {"thumbnail": bool(films), "detail": True}
+    return verdict | facts | {"thumbnail": bool(films), "detail": True}
 
 
 def _seconds(survey: Survey, times_ns: Any) -> Any:
     return np.round((np.asarray(times_ns, np.int64) - survey.timeline.origin_ns) / 1e9, 4)
 
 
-def _film(survey: Survey, track: Track, count: int) -> dict[str, Any]:
+def _film(survey: Survey, track: Track, count: int, verdict: Verdict) -> dict[str, Any]:
     stills, preview = survey.reader.stills(track.name), Previewer(_PICTURE_SIDE, 60)
     film: dict[str, Any] = {"name": track.name, "t": [], "index": [], "jpeg": []}
     order = np.argsort(track.times_ns, kind="stable")
-    for index in order[np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))].tolist():
+    moments = [f["at_s"] for f in verdict["findings"] if f["topic"] == track.name and f["at_s"] is not None]
+    faulty = np.searchsorted(_seconds(survey, track.times_ns[order]), moments).clip(max=len(order) - 1)
+    for index in order[np.union1d(np.linspace(0, len(order) - 1, count).round().astype(int), faulty)].tolist():
         try:
             film["jpeg"].append(base64.b64encode(preview(stills.frame(index)).data).decode())
         except MalformedError:

@@ -50,6 +50,7 @@ class Survey:
         self.reader = reader
         self.limits = limits
         self.findings: list[Finding] = []
+        self._unreadable: list[tuple[str, int, str]] = []
         self.tracks = {name: self._read(info) for name, info in reader.filled.items()}
         for name, track in self.tracks.items():
             reader.stamps(name, track.arrays)
@@ -58,6 +59,9 @@ class Survey:
             track.times_ns = self.timeline.times_ns[name]
             track.period_ns = period_ns(track.times_ns)
             track.event_like = is_event_like(track.info, track.times_ns)
+        self.findings += [
+            Finding("malformed", "error", n, self.arrival_s(ns), text) for n, ns, text in self._unreadable
+        ]
         self.steady = [track for track in self.tracks.values() if not track.event_like]
         self.observed = [track for track in self.steady if track.info.kind != "actions"]
         candidates = [track for track in self.observed if track.info.kind == "video"] or self.observed
@@ -70,7 +74,7 @@ class Survey:
         return round(max(self.timeline.seconds(time_ns), 0.0), 4)
 
     def arrival_s(self, arrival_ns: int) -> float:
-        return round((arrival_ns - self.reader.index.start_ns) / 1e9, 4)
+        return self.seconds(self.timeline.place(np.array([arrival_ns]))[0])
 
     def state_of(self, command: Track) -> Track | None:
         """The topic that measures the joints which a command moves: named alike, or the only one that fits."""
@@ -105,9 +109,7 @@ class Survey:
                 level = level if checksum == last else _brightness(frame)
                 track.is_depth = frame.is_depth
             except MalformedError as error:
-                self.findings.append(
-                    Finding("malformed", "error", info.name, self.arrival_s(stored.arrival_ns), str(error))
-                )
+                self._unreadable.append((info.name, stored.arrival_ns, str(error)))
                 checksum, size = None, (0, 0)
             # A video's keyframe differs from the frame before it even if the camera's picture does not.
             repeats = checksum is not None and checksum == last

@@ -11,7 +11,6 @@ from .survey import Survey, Track
 
 # An offset above this is plainly another clock, which nobody would take for the recorder's.
 _PLAINLY_OTHER_NS = 1e9
-_LONG_DELAY_MS = 250.0
 
 
 def _jitter_ns(track: Track) -> float:
@@ -20,8 +19,13 @@ def _jitter_ns(track: Track) -> float:
     return 1.48 * float(np.median(np.abs(intervals.astype(float) - track.period_ns))) if len(intervals) else 0.0
 
 
+def _sure_period_ns(track: Track) -> float:
+    """A camera that gave two frames a minute apart has died, and has no period of a minute."""
+    return track.period_ns if track.info.count >= 5 else 0.0
+
+
 def _is_dead(survey: Survey, track: Track, silence_ns: float) -> bool:
-    return track.info.kind != "actions" and silence_ns > max(survey.limits.dead_s * 1e9, 5 * track.period_ns)
+    return track.info.kind != "actions" and silence_ns > max(survey.limits.dead_s * 1e9, 5 * _sure_period_ns(track))
 
 
 def gaps(survey: Survey, track: Track) -> list[tuple[int, int]]:
@@ -41,7 +45,13 @@ def gaps(survey: Survey, track: Track) -> list[tuple[int, int]]:
 
 def check_gaps(survey: Survey, track: Track) -> Iterator[Finding]:
     slack_ns = 3 * _jitter_ns(track) + 0.05 * track.period_ns
-    for start_ns, end_ns in gaps(survey, track):
+    found = gaps(survey, track)
+    missing = sum(max(round((end_ns - start_ns) / track.period_ns) - 1, 1) for start_ns, end_ns in found)
+    lengths_ns = [end_ns - start_ns for start_ns, end_ns in found if not _is_dead(survey, track, end_ns - start_ns)]
+    share = missing / (missing + track.info.count)
+    if track.info.kind == "video" and len(lengths_ns) > 2 and share > survey.limits.missing_share:
+        yield Finding("gap", "error", track.name, survey.seconds(found[0][0]), f"{share:.0%} of the frames are missing")
+    for start_ns, end_ns in found:
         length_ns = end_ns - start_ns
         periods = round(length_ns / track.period_ns)
         # A short pause off the topic's beat is its publisher being scheduled late, and spoils no pairing.
@@ -71,7 +81,7 @@ def check_ends(survey: Survey, track: Track) -> Iterator[Finding]:
         (late_ns, first_ns, "starts {:.2f} s late"),
         (early_ns, last_ns, "ends {:.2f} s early"),
     ):
-        if missing_ns > max(survey.limits.short_s * 1e9, 3 * track.period_ns):
+        if missing_ns > max(survey.limits.short_s * 1e9, 3 * _sure_period_ns(track)):
             severity = "error" if _is_dead(survey, track, missing_ns) else "warning"
             yield Finding("short_stream", severity, track.name, survey.seconds(time_ns), words.format(missing_ns / 1e9))
 
@@ -84,7 +94,11 @@ def check_order(survey: Survey, track: Track) -> Iterator[Finding]:
         yield Finding(
             "duplicate", "warning", track.name, survey.at(track, first), f"{last - first + 2} messages have one stamp"
         )
-    for index in np.flatnonzero(advance < 0).tolist():
+    wild = survey.timeline.wild[track.name]
+    for index in wild.tolist():
+        detail = f"the stamp {track.arrays['ts_ns'][index]} is far from its neighbours, so it is placed by arrival"
+        yield Finding("backwards", "warning", track.name, survey.at(track, index), detail)
+    for index in np.setdiff1d(np.flatnonzero(advance < 0), np.r_[wild, wild - 1]).tolist():
         detail = f"the stamp goes back by {-advance[index] / 1e6:.3f} ms"
         yield Finding("backwards", "warning", track.name, survey.at(track, index + 1), detail)
 
@@ -108,7 +122,7 @@ def check_clock(survey: Survey, track: Track) -> Iterator[Finding]:
         yield Finding("clock_offset", severity, name, 0.0, "degraded: no usable stamp, so it is placed by arrival")
     if fit.clock == "recorder" and (delay := _delay_ms(survey, track)) and delay["min"] > tolerance_ms:
         detail = f"arrives {delay['min']:.1f} ms after its stamp: latency, or an offset that only --events can show"
-        yield Finding("clock_offset", "warning" if delay["min"] > _LONG_DELAY_MS else "note", name, 0.0, detail)
+        yield Finding("clock_offset", "warning" if delay["min"] > survey.limits.late_ms else "note", name, 0.0, detail)
     if fit.clock == "other":
         misleading = tolerance_ms * 1e6 < abs(fit.offset_ns) < _PLAINLY_OTHER_NS and not alone
         yield Finding(
@@ -124,7 +138,9 @@ def check_clock(survey: Survey, track: Track) -> Iterator[Finding]:
             "clock_drift", "warning" if within and not alone else "note", name, breach_s if within else 0.0, detail
         )
     for step in fit.steps:
-        what = "was reset" if step.jump_ns < -_PLAINLY_OTHER_NS else "steps"
+        what = (
+            "pauses, and falls behind" if step.paused else "was reset" if step.jump_ns < -_PLAINLY_OTHER_NS else "steps"
+        )
         yield Finding(
             "clock_step",
             "warning",

@@ -4,6 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -77,7 +78,8 @@ class LoggedTopics:
     def count_failures(self) -> None:
         """At the end: topics that never gave a good reading still appear in the manifest."""
         for name in list(self._failures):
-            self._stream(name, {}, False)
+            with suppress(DataError):  # a topic that was logged since has reserved the name
+                self._stream(name, {}, False)
 
     def _stamp(self, name: str, ts_ns: object) -> int:
         if ts_ns is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..episodes.folder import number_of
-from ..terminal import Throttle
+from ..terminal import Throttle, log
 from .commands import Command
 from .machine import Event
 from .recorder import SILENT_NS, Recorder
@@ -67,7 +67,7 @@ class Monitor:
         subscribed = [name for name, stream in recorder.streams.items() if "origin" not in stream.metadata]
         silent = set(recorder.silent(subscribed)) if now_ns - self._began_ns > SILENT_NS else set()
         if fallen := sorted(silent - self._silent):
-            self._warnings.warn(tuple(fallen), f"silent for over a second: {', '.join(fallen)}")
+            log.warning("silent for over a second: %s", ", ".join(fallen))
         self._silent = silent
         for name, lane in take.pipeline.lanes.items():
             if lane.shed > self._dropped.get(name, 0):

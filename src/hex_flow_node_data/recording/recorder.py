@@ -174,6 +174,8 @@ class Recorder:
                 raise DataError("this recorder has made no take yet")
             if take.done.exception() or take.path is None:
                 raise DataError("the last take left no episode")
+            if take.discarded and not take.path.exists():  # it has been restored
+                take.path, take.discarded = take.path.parent.parent / take.path.name, False
             if take.discarded:
                 raise DataError(f"the last take, {take.path.name}, is already discarded")
             if command.labels:

@@ -15,7 +15,7 @@ from ..bus.session import Bus
 from ..episodes.labels import check_labels
 from ..errors import DataError, explain, suggest
 from ..messages.json_form import plain
-from ..messages.topics import resolve_topics
+from ..messages.topics import check_topic_name, resolve_topics
 from ..settings.declare import load, to_environment
 from ..settings.nodes import RecordSettings
 from ..terminal import Throttle
@@ -85,6 +85,7 @@ class ScriptTake:
         """
         if not 0 < hz < 1e6:
             raise DataError(f"hz must be above 0, not {hz}")
+        check_topic_name(name, self._recorder.streams)
         thread = threading.Thread(target=self._poll, args=(name, read, hz), name=f"poll {name}", daemon=True)
         self._pollers.append(thread)
         thread.start()
@@ -131,7 +132,7 @@ class ScriptTake:
         if self.recording:
             self._take.manifest["traceback"] = trace
         elif command.labels:  # the take ended earlier, so its manifest is written
-            self._recorder.obey(Command(Event.LABEL, command.labels | {"note": trace}))
+            self._recorder.obey(Command(Event.LABEL, command.labels | {"metadata": {"traceback": trace}}))
         self._take.waits_for_disk = False
         self._recorder.shut_down(command, None)
 

@@ -100,7 +100,8 @@ class Take:
             self.done.set_result(self.path)
         except Exception as error:
             problem = f"{writer.output.path.name} could not be finished ({explain(error)})"
-            self._report(f"{problem}; what was written is recovered at the next start")
+            remedy = "; what was written is recovered at the next start" if writer.output.path.exists() else ""
+            self._report(problem + remedy)
             self.done.set_exception(DataError(problem))
 
     def _open(self) -> EpisodeWriter:
@@ -166,6 +167,8 @@ class Take:
         sync_s = 0.0
         while not self._synced.wait(_DISK_CHECK_S):
             with suppress(OSError):  # a disk that is gone shows in the writes
+                if not self._closed.is_set() and output.is_deleted:
+                    self._fail("io_error", "its file was deleted")
                 if not self._closed.is_set() and (shortage := self._shortage()):
                     self._fail("disk_full", shortage)
             if time.monotonic() >= sync_s:

@@ -68,7 +68,9 @@ def subscribe_controls(bus: Bus, recorder: Recorder, key: str) -> None:
 
     def reply(error: str | None = None, **result: object) -> bytes:
         state = "recording" if recorder.take else "idle"
-        return json.dumps({"ok": error is None, "error": error, "state": state, **result}).encode()
+        return json.dumps(
+            {"ok": error is None, "error": error, "state": state, "episode": None, "path": None} | result
+        ).encode()
 
     def command(sample: Sample) -> None:
         perform(sample.payload.to_bytes(), None)

@@ -58,6 +58,10 @@ def make_plan(settings: ReplaySettings) -> Plan:
                 notices.setdefault(f"{name} {obstacle}", []).append(path.name)
         if (settings.start_s or 0) > reader.duration_s:
             notices.setdefault(f"START_S={settings.start_s:g} lies past the end", []).append(path.name)
+        elif names and not any(
+            reader.stored(names, reader.time_ns(settings.start_s or 0), reader.time_ns(settings.end_s or 1e10))
+        ):
+            notices.setdefault("no message lies between START_S and END_S", []).append(path.name)
         elif names:
             episodes[path] = names
         commands |= {name for name in names if is_command(reader.topics[name])}
@@ -67,6 +71,7 @@ def make_plan(settings: ReplaySettings) -> Plan:
     keys = {name: settings.hex_flow_remap.get(name) or name.strip("/") for names in episodes.values() for name in names}
     plan = Plan(episodes, keys, sorted(commands), settings.allow_jumps)
     jumps = {"LOOP": settings.loop, "START_S": settings.start_s, "a folder of several episodes": len(paths) > 1}
+    jumps[f"RATE_HZ={settings.rate_hz:g}"] = 0 < settings.rate_hz < 10
     for cause in (cause for cause, applies in jumps.items() if applies):
         plan.refuse_jump(cause)
     plan.check_speed(settings.speed)

@@ -11,18 +11,29 @@ from .prefetch import Lane, Prepare, open_lanes
 from .schedule import Playhead
 
 _IDLE_S = 0.1
+_STALL_S = 0.1
 
 
 class Player:
     def __init__(
-        self, prepare: Prepare, emit: Callable[[int, str, Any], None], *, speed: float = 1.0, rate_hz: float = 0.0
+        self,
+        prepare: Prepare,
+        emit: Callable[[int, str, Any], None],
+        *,
+        speed: float = 1.0,
+        rate_hz: float = 0.0,
+        catch_up: bool = True,
     ) -> None:
-        """`prepare` runs ahead on other threads; `emit` gets its result when the message is due."""
+        """`prepare` runs ahead on other threads; `emit` gets its result when the message is due.
+
+        Without `catch_up`, playback goes on from where it stalled, and sends nothing in a burst.
+        """
         self.playhead = Playhead(speed)
         self.reader: Reader | None = None
         self._prepare = prepare
         self._emit = emit
         self._rate_hz = rate_hz
+        self._stall_s = math.inf if catch_up else _STALL_S + (1 / rate_hz if rate_hz else 0)
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._span_ns = (0, 0)
@@ -97,7 +108,7 @@ class Player:
             wake_s = self._send_due(lanes)
             if wake_s is None:
                 return
-            self._wake.wait(min(max(wake_s - time.monotonic(), 0), _IDLE_S))
+            self._wake.wait(_IDLE_S if wake_s == math.inf else min(max(wake_s - time.monotonic(), 0), 3600))
 
     def _send_due(self, lanes: list[Lane]) -> float | None:
         """Returns when to come back, or None at the end."""
@@ -123,7 +134,7 @@ class Player:
                     self._steps -= 1
                 elif self.playhead.due_s(time_ns) > now_s:
                     return self.playhead.wake_s(time_ns, self._rate_hz)
-                if by_hand:
+                if by_hand or (not first.is_camera and now_s - self.playhead.due_s(time_ns) > self._stall_s):
                     self.playhead.move(time_ns, now_s)
                 self._sent_ns = time_ns
             self._emit(*first.pop())

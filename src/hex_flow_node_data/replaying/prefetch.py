@@ -42,8 +42,8 @@ class Lane:
         self.items: deque[Item] = deque()
         self.finished = False
         self.error: Exception | None = None
-        self._is_camera = reader.topics[topics[0]].kind == "video"
-        self._limit = _FRAMES_AHEAD if self._is_camera else _STATES_AHEAD
+        self.is_camera = reader.topics[topics[0]].kind == "video"
+        self._limit = _FRAMES_AHEAD if self.is_camera else _STATES_AHEAD
         self._wake = wake
         self._room = threading.Event()
         self._closed = False
@@ -67,7 +67,7 @@ class Lane:
 
     def _fill(self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare) -> None:
         _give_way()
-        turn = _decoders if self._is_camera else nullcontext()
+        turn = _decoders if self.is_camera else nullcontext()
         try:
             for stored in reader.stored(topics, *span_ns):
                 with turn:
@@ -79,7 +79,7 @@ class Lane:
                 while len(self.items) >= self._limit and not self._closed:
                     self._room.wait(0.1)
                     self._room.clear()
-                    if self._is_camera and len(self.items) == self._limit - 1:
+                    if self.is_camera and len(self.items) == self._limit - 1:
                         time.sleep(_SETTLE_S)
                 if self._closed:
                     return

@@ -9,16 +9,18 @@ from typing import Any
 
 from ..bus.config import check_remap, is_endpoint
 from ..bus.session import Bus, Sample
+from ..episodes.catalog import Catalog
 from ..episodes.decoding import Message, dtypes_of, with_arrays
 from ..episodes.episode import Episode
 from ..episodes.folder import episode_paths
+from ..episodes.reader import Reader
 from ..errors import DataError, MalformedError
 from ..messages.codec import codec_for
 from ..messages.frames import from_wire, to_pixels
 from ..messages.topics import Topic, resolve_topics
 from ..settings.declare import load
 from ..settings.nodes import RecordSettings
-from ..terminal import Throttle
+from ..terminal import Throttle, log
 from ..timing.causality import parse_lineage
 from ..timing.now import open_clock
 
@@ -39,8 +41,9 @@ def stream(
     """
     wanted = [topics] if isinstance(topics, str) else None if topics is None else list(topics)
     if not (isinstance(source, str) and (source == "live" or is_endpoint(source))):
-        episodes = [source] if isinstance(source, Episode) else map(Episode, episode_paths(Path(source).expanduser()))
-        return (message for episode in episodes for message in episode.messages(wanted))
+        if isinstance(source, Episode):
+            return (message for message in source.messages(wanted))
+        return _recorded(episode_paths(Path(source).expanduser()), wanted)
     settings = load(RecordSettings)
     if wanted is None:
         wanted = list(settings.hex_flow_remap)
@@ -53,6 +56,16 @@ def stream(
     messages = _live(bus, resolve_topics(remap, types, settings.schema_path), settings, timeout_s)
     next(messages)  # subscribes now, so that nothing sent after this call is missed
     return messages
+
+
+def _recorded(paths: list[Path], wanted: list[str] | None) -> Generator[Message, None, None]:
+    for name in wanted or ():
+        if all(name not in Catalog(path).topics for path in paths):
+            Reader(paths[0]).topic(name)  # raises, with the known topics
+    for episode in map(Episode, paths):
+        if lacking := [name for name in wanted or () if name not in episode.topics]:
+            log.warning("%s has no %s", episode.path.name, ", ".join(lacking))
+        yield from episode.messages(wanted and [name for name in wanted if name not in lacking])
 
 
 def _live(

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ class Kind:
     parse: Callable[[str], Any]  # raises ValueError or KeyError
 
 
+_HUGE = 1e12  # more would overflow once it is in nanoseconds or bytes
 _BOOLEANS = dict.fromkeys(("true", "1", "yes", "y", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "n", "off"), False
 )
@@ -48,8 +48,14 @@ def integer(low: int, high: int) -> Kind:
     return Kind(f"a whole number from {low} to {high}", _checked(int, lambda value: low <= value <= high))
 
 
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(entries := dict(pairs)) < len(pairs) and any(entries[name] != value for name, value in pairs):
+        raise ValueError("a name has two values")
+    return entries
+
+
 def _json_object(text: str) -> dict[str, Any]:
-    value = json.loads(text)
+    value = json.loads(text, object_pairs_hook=_unique)
     if not isinstance(value, dict):
         raise ValueError(text)
     return value
@@ -76,13 +82,13 @@ def _path(text: str) -> Path:
 TEXT = Kind("text", str)
 PATH = Kind("a path", _path)
 BOOLEAN = Kind("true or false", lambda text: _BOOLEANS[text.lower()])
-POSITIVE = Kind("a number above 0", _checked(float, lambda value: 0 < value < math.inf))
-NOT_NEGATIVE = Kind("a number, 0 or more", _checked(float, lambda value: 0 <= value < math.inf))
+POSITIVE = Kind("a number above 0", _checked(float, lambda value: 0 < value < _HUGE))
+NOT_NEGATIVE = Kind("a number, 0 or more", _checked(float, lambda value: 0 <= value < _HUGE))
 LETTER = Kind("one letter other than s", _checked(str.lower, re.compile("[a-rt-z]").fullmatch))
 NAMES = Kind("a comma-separated or JSON list", _names)
-OBJECT = Kind("a JSON object", _json_object)
+OBJECT = Kind("a JSON object, each name once", _json_object)
 TEXT_MAP = Kind(
-    "a JSON object of strings",
+    "a JSON object of strings, each name once",
     _checked(_json_object, lambda value: all(isinstance(item, str) for item in value.values())),
 )
 LOG_LEVEL = Kind("one of trace, debug, info, warn, error, off", _log_level)

@@ -31,6 +31,13 @@ class Thresholds:
     lost_share: float = _threshold(
         0.05, "A larger share of dropped or malformed messages is an error.", "Beyond it, held values shape the data."
     )
+    missing_share: float = _threshold(
+        0.25,
+        "A camera with a larger share of missing or black frames is an error.",
+        "It is no longer that camera's rate.",
+    )
+    late_ms: float = _threshold(250, "A topic that always arrives later is a warning.", "Above any camera's latency.")
+    moved_rad: float = _threshold(0.05, "The robot moves if a joint travels further.", "Visible in a picture.")
     frozen_s: float = _threshold(
         1, "Unchanged for this long is frozen.", "Real sensors have noise; drivers repeat a frame or two."
     )

@@ -1,12 +1,13 @@
 """Tells which clock a topic's stamps are on, and how to convert them to the recorder's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import DataError
 from ..settings.thresholds import Thresholds
 from .pairing import Times
 
@@ -15,6 +16,9 @@ STEP_MS = Thresholds.step_ms
 _OWN_DELAY_NS = (-1e6, 1e9)
 # Such stamps are taken off the recorder's clock only by a drift this large, seen for this long.
 _OWN_DRIFT_NS, _OWN_DRIFT_SPAN_NS = 2e6, 10e9
+_CRYSTAL_SKEW = 1e-4  # a small drift that is faster than this is latency that creeps
+_PAUSE_NS = 250e6
+_WILD_NS = 1e9
 
 # A moment seen on both clocks: the topic's stamp, and the recorder's time (monotonic or Unix).
 Events = Sequence[tuple[int, int]]
@@ -37,6 +41,7 @@ class Line:
 class Step:
     index: int  # the first sample after it
     jump_ns: int  # negative: the clock was set back
+    paused: bool = False  # it stood still for that long instead
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,19 @@ class ClockFit:
         if self.clock == "none":
             return "arrival time (degraded: the topic has no usable stamp)"
         if self.clock == "recorder":
-            return "none: on the recorder's clock"
+            return "on the recorder's clock, with its steps undone" if self.steps else "none: on the recorder's clock"
         quickest = "the quickest arrivals, so it includes the least transport delay"
         pieces = f", in {len(self.lines)} pieces" if self.steps else ""
         return (
             f"offset {self.offset_ns / 1e6:+.3f} ms and drift {self.skew * 6e4:+.3f} ms/min{pieces}, "
             f"from {'shared events' if self.method == 'events' else quickest}"
         )
+
+    def lent_to(self, other: "ClockFit") -> "ClockFit":
+        """For another topic on this clock, in which the same steps fall on other samples."""
+        lines = (replace(line, first=own.first) for line, own in zip(self.lines, other.lines, strict=True))
+        steps = (replace(step, index=own.index) for step, own in zip(self.steps, other.steps, strict=True))
+        return replace(self, lines=tuple(lines), steps=tuple(steps))
 
     def convert(self, ts_ns: Times, arrival_ns: Times) -> Times:
         """Acquisition in Unix time."""
@@ -86,23 +97,51 @@ def fit_clock(
     def base(offset_ns: int) -> int:  # the recorder's host has two clocks: since boot, and Unix time
         return min(own_offset_ns, 0, key=lambda option: abs(offset_ns - option))
 
-    if events:
+    if events := _checked(events):
         moments = [(ts, time + base(int(arrival_ns[0]) - time)) for ts, time in events]
         starts = arrival_ns[bounds[1:-1]]
         lines = [
             _through([moment for moment in moments if np.searchsorted(starts, moment[1], "right") == number], line)
             for number, line in enumerate(lines)
         ]
-    line = lines[0]
-    if not (events or steps):
-        # A low quantile, since one wild stamp must not decide the matter.
-        least_ns, usual_ns = np.quantile(arrival_ns - ts_ns - base(line.offset_ns), (0.02, 0.25), method="higher")
-        span_ns = int(ts_ns[-1] - ts_ns[0])
-        drifts = span_ns >= _OWN_DRIFT_SPAN_NS and abs(line.skew) * span_ns > _OWN_DRIFT_NS
-        if _OWN_DELAY_NS[0] <= least_ns and usual_ns <= _OWN_DELAY_NS[1] and not drifts:
-            return ClockFit("recorder", "identity", (Line(0, 0, base(line.offset_ns), 0.0),))
-    method = "events" if events else "envelope"
-    return ClockFit("other", method, tuple(lines), tuple(steps), line.offset_ns - base(line.offset_ns))
+    offset_ns = lines[0].offset_ns - base(lines[0].offset_ns)
+    if not events and _is_own(ts_ns[: bounds[1]], arrival_ns[: bounds[1]] - base(lines[0].offset_ns), lines[0].skew):
+        # After a step, the stamps are put back to where they were before it.
+        later = (replace(line, offset_ns=line.offset_ns - offset_ns) for line in lines[1:])
+        own = (Line(0, 0, base(lines[0].offset_ns), 0.0), *later)
+        return ClockFit("recorder", "identity", own, tuple(steps))
+    return ClockFit("other", "events" if events else "envelope", tuple(lines), tuple(steps), offset_ns)
+
+
+def _checked(events: Events) -> Events:
+    try:
+        return [(int(ts), int(time)) for ts, time in events]
+    except (TypeError, ValueError, OverflowError):
+        raise DataError("a topic's events must be pairs of its ts_ns and the recorder's time in ns") from None
+
+
+def _is_own(ts_ns: Times, arrival_ns: Times, skew: float) -> bool:
+    # A low quantile, since one wild stamp must not decide the matter.
+    least_ns, usual_ns = np.quantile(arrival_ns - ts_ns, (0.02, 0.25), method="higher")
+    span_ns = int(ts_ns[-1] - ts_ns[0])
+    allowed_ns = max(_OWN_DRIFT_NS, least_ns / 2 if abs(skew) > _CRYSTAL_SKEW else 0)
+    drifts = (span_ns >= _OWN_DRIFT_SPAN_NS or abs(skew) > 0.05) and abs(skew) * span_ns > allowed_ns
+    return bool(_OWN_DELAY_NS[0] <= least_ns and usual_ns <= _OWN_DELAY_NS[1] and not drifts)
+
+
+def tame(ts_ns: Times, arrival_ns: Times) -> Times:
+    """The stamps, with any that is seconds away from its neighbours put where its arrival suggests."""
+    delay_ns = (arrival_ns - ts_ns) - (arrival_ns[:1] - ts_ns[len(ts_ns) // 2 :][:1])
+    if len(ts_ns) < 8 or np.abs(np.diff(delay_ns)).max() <= _WILD_NS:
+        return ts_ns
+    usual_ns, near_ns = (
+        np.sort(np.lib.stride_tricks.sliding_window_view(np.pad(values, 3, "reflect"), 7))[:, 3]
+        for values in (delay_ns, ts_ns)
+    )
+    wild = (np.abs(delay_ns - usual_ns) > _WILD_NS) & (
+        np.abs(ts_ns - near_ns) > _WILD_NS + 3 * np.median(np.diff(ts_ns))
+    )
+    return np.where(wild, ts_ns + delay_ns - usual_ns, ts_ns)
 
 
 def _envelope(ts_ns: Times, arrival_ns: Times, first: int) -> Line:
@@ -156,6 +195,7 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
     """Places where the stamps jump, arrivals do not, and the difference stays.
 
     A gap moves both, a stall in transport moves arrivals alone, and one wrong stamp does not stay.
+    A pause, as of a simulator, is a stall that is never caught up.
     """
     if len(ts_ns) < 6:
         return []
@@ -165,9 +205,10 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
     delay = (arrival_ns - arrival_ns[0]) - rate * (ts_ns - ts_ns[0])
     window = int(np.clip(1e9 / max(period_ns, 1), 5, 2000))
     steps: list[Step] = []
-    for index in (
-        np.flatnonzero((np.abs(advance - period_ns) > least_ns) & (np.abs(np.diff(delay)) > least_ns)) + 1
-    ).tolist():
+    uneven, change_ns = np.abs(advance - period_ns) > least_ns, np.diff(delay)
+    kept_ns = np.minimum.accumulate(delay[::-1])[::-1][1:] - delay[:-1]
+    paused = ~uneven & (change_ns > max(least_ns, _PAUSE_NS)) & (kept_ns > 0.8 * change_ns) & (rate == 1)
+    for index in (np.flatnonzero(paused | (uneven & (np.abs(change_ns) > least_ns))) + 1).tolist():
         before = delay[max(index - window, steps[-1].index if steps else 0) : index]
         after = delay[index : index + window]
         if min(len(before), len(after)) < 3:
@@ -176,6 +217,9 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
         jitter = max(np.median(before) - level, np.median(after) - new_level)
         change = new_level - level
         settled = np.abs(after[:3] - new_level).max() < np.abs(after[:3] - level).min()
-        if abs(change) > max(least_ns, 4 * jitter) and settled and change * (advance[index - 1] - period_ns) < 0:
-            steps.append(Step(index, round(-change / rate) if rate else int(advance[index - 1])))
+        if not (abs(change) > max(least_ns, 4 * jitter) and settled):
+            continue
+        if paused[index - 1] or change * (advance[index - 1] - period_ns) < 0:
+            jump_ns = -change if rate == 1 else advance[index - 1] - period_ns
+            steps.append(Step(index, round(jump_ns), bool(paused[index - 1])))
     return steps

@@ -1,6 +1,7 @@
 """Pairs each reference time with one sample of another stream."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,7 +51,7 @@ def pair(
     """
     if rule not in RULES:
         raise DataError(f"the rule {rule!r} is not valid: expected {' or '.join(RULES)}")
-    if not tolerance_ns >= 0:
+    if not (isinstance(tolerance_ns, Real | float) and tolerance_ns >= 0):
         raise DataError(f"the tolerance must be 0 or more, not {tolerance_ns}")
     reference, other = _times("reference_ns", reference_ns), _times("other_ns", other_ns)
     if not other.size:

@@ -1,11 +1,11 @@
 """Puts several topics on one clock."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .clocks import STEP_MS, ClockFit, Events, clock_rate, fit_clock
+from .clocks import STEP_MS, ClockFit, Events, clock_rate, fit_clock, tame
 from .pairing import Times
 
 _SAME_CLOCK_NS = 1e9
@@ -18,6 +18,9 @@ class Stamps:
     arrival_only: bool = False
     publisher: str = ""  # topics of one publisher may share a clock; "": not known
 
+    def before(self, index: int | None) -> "Stamps":
+        return replace(self, ts_ns=self.ts_ns[:index], arrival_ns=self.arrival_ns[:index])
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
@@ -25,7 +28,12 @@ class Timeline:
     fits: dict[str, ClockFit]  # to the recorder's clock
     conversions: dict[str, str]  # what was done to each topic, in words
     origin_ns: int  # where the episode starts on the common clock
-    shared: bool = False  # the common clock is the topics' own
+    wild: dict[str, Times]  # the messages whose stamp is so far off that they are placed by arrival
+    guide: Stamps | None = None  # if the common clock is the topics' own: how it goes with arrival
+
+    @property
+    def shared(self) -> bool:
+        return self.guide is not None
 
     @property
     def degraded(self) -> list[str]:
@@ -35,6 +43,14 @@ class Timeline:
     def seconds(self, time_ns: int | np.integer) -> float:
         return (int(time_ns) - self.origin_ns) / 1e9
 
+    def place(self, arrival_ns: Times) -> Times:
+        """Arrival times on the common clock."""
+        if (guide := self.guide) is None:
+            return arrival_ns
+        first_ns, first_arrival_ns = guide.ts_ns[0], guide.arrival_ns[0]
+        since_ns = np.interp(arrival_ns - first_arrival_ns, guide.arrival_ns - first_arrival_ns, guide.ts_ns - first_ns)
+        return np.asarray(first_ns + np.rint(since_ns).astype(np.int64))
+
 
 def common_timeline(
     topics: Mapping[str, Stamps],
@@ -43,52 +59,74 @@ def common_timeline(
     events: Mapping[str, Events] | None = None,
     step_ms: float = STEP_MS,
 ) -> Timeline:
-    """The common clock is the recorder's, in Unix time, unless all topics already share another one."""
+    """The common clock is the recorder's, in Unix time, unless all topics with stamps already share another one."""
+    tamed = {name: replace(stamps, ts_ns=tame(stamps.ts_ns, stamps.arrival_ns)) for name, stamps in topics.items()}
+    wild = {name: np.flatnonzero(tamed[name].ts_ns != stamps.ts_ns) for name, stamps in topics.items()}
     fits = {
         name: ClockFit("none", "arrival")
         if stamps.arrival_only
         else fit_clock(stamps.ts_ns, stamps.arrival_ns, own_offset_ns, (events or {}).get(name, ()), step_ms)
-        for name, stamps in topics.items()
+        for name, stamps in tamed.items()
     }
-    # Fitting topics of one clock apart would shift them by their different delays. The quickest speaks for all.
-    estimated = [name for name, fit in fits.items() if fit.method == "envelope" and not fit.steps]
+    leaders = _leaders(tamed, fits)
+    fits |= {name: fits[leader].lent_to(fits[name]) for name, leader in leaders.items()}
+    stamped = [name for name, fit in fits.items() if fit.clock != "none"]
+    if len(set(leaders.values())) == 1 and all(fits[name].method == "envelope" for name in stamped):
+        times = {name: _unwrapped(tamed[name].ts_ns, fits[name]) for name in stamped}
+        words = {name: "none: all topics share one clock" if name in times else fits[name].describe() for name in fits}
+        leader = leaders[stamped[0]]
+        origin_ns = min(int(stream[0]) for stream in times.values())
+        timeline = Timeline(times, fits, words, origin_ns, wild, replace(tamed[leader], ts_ns=times[leader]))
+        return replace(
+            timeline, times_ns={n: times[n] if n in times else timeline.place(topics[n].arrival_ns) for n in topics}
+        )
+    times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in tamed.items()}
+    words = {
+        name: fit.describe() + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
+        for name, fit in fits.items()
+    }
+    return Timeline(times, fits, words, start_ns, wild)
+
+
+def _unwrapped(ts_ns: Times, fit: ClockFit) -> Times:
+    times_ns = ts_ns.copy()
+    for step in fit.steps:
+        times_ns[step.index :] -= 0 if step.paused else step.jump_ns
+    return times_ns
+
+
+def _leaders(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit]) -> dict[str, str]:
+    """For each topic on another clock, the topic whose conversion it takes.
+
+    Fitting topics of one clock apart would shift them by their different delays. So one with shared events
+    speaks for all, or else the quickest.
+    """
+    foreign = [name for name, fit in fits.items() if fit.clock == "other"]
+    starts = {name: topics[name].before(fits[name].steps[0].index if fits[name].steps else None) for name in foreign}
     groups: list[list[str]] = []
-    for name in sorted(estimated, key=lambda name: -len(topics[name].ts_ns)):
-        if group := next((group for group in groups if _share_a_clock(topics[name], topics[group[0]])), None):
+    for name in sorted(foreign, key=lambda name: -len(topics[name].ts_ns)):
+        alike = (group for group in groups if len(fits[group[0]].steps) == len(fits[name].steps))
+        if group := next((group for group in alike if _share_a_clock(starts[name], starts[group[0]])), None):
             group.append(name)
         else:
             groups.append([name])
     leaders: dict[str, str] = {}
     for group in groups:
-        leader = min(group, key=lambda name: _usual_delay_ns(topics[name], fits[group[0]]))
-        leaders |= dict.fromkeys(group, leader)
-        fits |= dict.fromkeys(group, fits[leader])
-    if len(leaders) == len(topics) and len(set(leaders.values())) == 1:
-        times = {name: stamps.ts_ns for name, stamps in topics.items()}
-        words = dict.fromkeys(topics, "none: all topics share one clock")
-        return Timeline(times, fits, words, min(int(stamps.ts_ns[0]) for stamps in topics.values()), shared=True)
-    times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in topics.items()}
-    words = {
-        name: fit.describe() + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
-        for name, fit in fits.items()
-    }
-    return Timeline(times, fits, words, start_ns)
-
-
-def _usual_delay_ns(stamps: Stamps, fit: ClockFit) -> float:
-    return float(np.median(stamps.arrival_ns - fit.convert(stamps.ts_ns, stamps.arrival_ns)))
+        line = fits[group[0]].lines[0]
+        delays = {name: np.median(starts[name].arrival_ns - line.convert(starts[name].ts_ns)) for name in group}
+        leader = min(group, key=lambda name: (fits[name].method != "events", delays[name]))
+        leaders |= {name: name if fits[name].method == "events" else leader for name in group}
+    return leaders
 
 
 def _share_a_clock(a: Stamps, b: Stamps) -> bool:
     if a.publisher != b.publisher:
         return False
-    if clock_rate(a.ts_ns, a.arrival_ns) != 1 or clock_rate(b.ts_ns, b.arrival_ns) != 1:  # a simulator's time
-        near = bool(a.ts_ns.min() <= b.ts_ns.max() and b.ts_ns.min() <= a.ts_ns.max())
-        if near:
-            return True
-    apart_ns = np.median(a.arrival_ns - a.ts_ns - (b.arrival_ns[0] - b.ts_ns[0])) - np.median(
-        b.arrival_ns - b.ts_ns - (b.arrival_ns[0] - b.ts_ns[0])
-    )
+    simulated = clock_rate(a.ts_ns, a.arrival_ns) != 1 or clock_rate(b.ts_ns, b.arrival_ns) != 1
+    if simulated and a.ts_ns.min() <= b.ts_ns.max() and b.ts_ns.min() <= a.ts_ns.max():
+        return True
+    floor_ns = b.arrival_ns[0] - b.ts_ns[0]
+    apart_ns = np.median(a.arrival_ns - a.ts_ns - floor_ns) - np.median(b.arrival_ns - b.ts_ns - floor_ns)
     if abs(apart_ns) > _SAME_CLOCK_NS:
         return False
     if len(np.intersect1d(a.ts_ns, b.ts_ns)) * 2 > min(len(a.ts_ns), len(b.ts_ns)):

@@ -14,8 +14,9 @@ from ...episodes.reader import Reader
 from ...messages.frames import Pixels
 from ..options import Job, Notes, Options
 from ..video import pictures, write_video
+from .material import Material, key_of
 from .planning import Layout
-from .rows import Material, key_of
+from .rows import rows_of
 
 CHUNK_SIZE = 1000
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -40,7 +41,7 @@ def targets(job: Job) -> list[str]:
 
 def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
     layout: Layout = job.layout
-    rows = Material(reader, job, options).rows(layout.fps, layout.shape)
+    rows = rows_of(Material(reader, job, options), layout.fps, layout.shape)
     data, *videos = (folder / name for name in targets(job))
     numbers = np.arange(layout.length)
     columns: dict[str, Any] = rows.columns | {

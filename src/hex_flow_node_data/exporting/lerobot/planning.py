@@ -13,7 +13,8 @@ from ...terminal import log
 from ..jobs import Runner
 from ..options import Job, Notes, Options
 from ..places import opened
-from .rows import Material, Shape
+from .material import Material, Shape
+from .rows import rows_of
 
 _PROBED_EPISODES = 7
 
@@ -46,7 +47,7 @@ def _rate_hz(job: Job, options: Options) -> float:
 
 def _measure(job: Job, options: Options, fps: int) -> tuple[Shape, int]:
     with _material(job, options) as material:
-        return material.shape, material.rows(fps, material.shape).notes["frames"]
+        return material.shape, rows_of(material, fps, material.shape).notes["frames"]
 
 
 def task_of(job: Job) -> str:

@@ -66,6 +66,9 @@ def action_vector(reader: Reader, topic: str, arrays: Arrays, asked: tuple[str, 
                 f"pick another with --action-field {offer} (it has {', '.join(available) or 'none'})"
             )
     vector = _vector(reader, topic, arrays, fields, mode)
+    if reader.topics[topic].metadata.get("origin") == "ros2":  # a joint that a message leaves out keeps its target
+        latest = np.maximum.accumulate(np.arange(len(vector.values))[:, None] * ~np.isnan(vector.values))
+        vector.values[:] = np.take_along_axis(vector.values, latest, axis=0)
     if (bad := ~np.isfinite(vector.values).all(axis=1)).any():
         at_s = (arrays["arrival_ns"][bad.argmax()] - reader.index.start_ns) / 1e9
         raise DataError(f"{topic} at {at_s:.3f} s: {', '.join(fields)} is absent or not finite; discard the episode")
