@@ -124,3 +124,11 @@ def test_statistics_come_from_the_training_part_and_a_scene_is_never_split(tmp_p
 def test_the_published_recorders_files_export(dataset):
     summary = export(DATA / "legacy/moving_arms.mcap", dataset, "lerobot", action="next-state", depth=True)
     assert (summary["fps"], len(summary["cameras"]), rows(dataset)["action"].shape[1]) == (4, 4, 14)
+
+
+@pytest.mark.parametrize("hz", [7.5, 14.4])
+def test_states_are_paired_with_the_frame_and_not_with_the_grid(run, dataset, hz):
+    run(robot(4) + camera(hz=hz, seconds=4))
+    data = rows(dataset)
+    apart_ns = (data["source.left_arm_state.ts_ns"] - data["source.head_color.ts_ns"])[~data["source.head_color.held"]]
+    assert len(apart_ns) >= 25 and np.abs(apart_ns).max() <= 2.5e6

@@ -111,3 +111,11 @@ def test_source_and_destination_may_be_urls(takes, tmp_path):
     assert [row["targets"] for row in summary["episodes"]] == [["episode_000002.hdf5"]]
     assert cli("check", f"memory://{tmp_path.name}/up", "--jobs", 1).code == 0
     assert cli("export", "nowhere://x", tmp_path / "x", "--format", "mcap").is_refusal("nowhere")
+
+
+def test_an_unfinished_take_is_named_and_old_labels_do_not_outlive_their_episode(run, takes, tmp_path):
+    (takes / "episode_000005.mcap.partial").touch()
+    assert "left out episode_000005.mcap.partial" in run().err
+    cli("label", tmp_path / "set/episode_000001.mcap", "--task", "old")
+    run("--overwrite")
+    assert Episode(tmp_path / "set/episode_000001.mcap").task == "task 0"

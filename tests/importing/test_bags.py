@@ -5,10 +5,11 @@ import h5py
 import numpy as np
 import pytest
 import yaml
+import zstandard
 from mcap.writer import Writer
 
 from hex_flow_node_data import Episode, export, import_bag
-from tests.support.bags import EPOCH_NS, joint_state, make, robot_messages, vector, write_bag
+from tests.support.bags import EPOCH_NS, image, joint_state, make, robot_messages, vector, write_bag
 from tests.support.datasets import digests, number_in, rows, shown
 from tests.support.processes import PUBLIC, cli
 
@@ -202,3 +203,40 @@ def test_a_public_bag_has_its_counts_and_imports_or_is_refused_for_its_reason(ba
     } == found
     assert cli("check", tmp_path).code in (0, 1)
     assert cli("export", tmp_path, tmp_path / "set", "--format", "hdf5").code == 0
+
+
+@pytest.mark.parametrize("command", [["check"], ["label", "--task", "x"], ["report"], ["view"]])
+def test_commands_for_episodes_send_a_bag_to_import(tmp_path, command):
+    assert cli(*command, write_bag(tmp_path / "bag", robot_messages(0.1), "MCAP")).is_refusal("hex-flow-data import")
+
+
+def test_bare_files_of_several_bags_are_not_merged(bag, tmp_path):
+    (tmp_path / "runs").mkdir()
+    for name in ("run_1.db3", "run_2.db3"):
+        shutil.copy(bag / "run.db3", tmp_path / "runs" / name)
+    assert cli("import", tmp_path / "runs", tmp_path / "takes").is_refusal("2 bags")
+    assert len(cli("info", tmp_path / "runs", "--json").json["episodes"]) == 2
+
+
+def test_what_a_crash_leaves_is_read_as_far_as_it_goes_and_shows_in_the_check(bag, tmp_path):
+    (bag / "run_1.db3").touch()
+    (bag / "run.db3.zstd").write_bytes(zstandard.compress((bag / "run.db3").read_bytes())[:2000])
+    assert counts(bag, tmp_path) == COUNTS
+    assert "run_1.db3 is empty" in cli("check", tmp_path / "takes").out
+
+
+def test_a_camera_of_an_unknown_encoding_is_skipped_by_name(tmp_path):
+    raw = ("/bayer", EPOCH_NS, image(EPOCH_NS, np.zeros((4, 4), np.uint8), "bayer_rggb8"))
+    result = cli("import", write_bag(tmp_path / "bag", [raw, *robot_messages(0.1)]), "--dry-run")
+    assert "'bayer_rggb8' is not supported" in result.out
+
+
+def test_a_later_bag_takes_the_folders_order_of_joints(tmp_path):
+    for name, joints in (("a", {"x": 1, "y": 2}), ("b", {"y": 2, "x": 1})):
+        path = import_bag(write_bag(tmp_path / name, [("/j", 5, joint_state(5, joints))]), tmp_path / "takes")
+        assert Episode(path).arrays("/j")["jnt_pos"].tolist() == [[1, 2]]
+
+
+def test_a_command_without_positions_cannot_become_a_position_command(tmp_path):
+    bag = write_bag(tmp_path / "bag", [("/j", 5, joint_state(5, {"x": np.nan}, velocity=[1]))])
+    assert cli("import", bag, tmp_path / "takes", "--rename", "/j=left_arm_ctrl").is_refusal("one position")

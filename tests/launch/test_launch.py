@@ -136,3 +136,12 @@ def test_it_uses_the_running_router_and_its_end_costs_no_take(desk, tmp_path, sh
     assert desk.episode().manifest["ended"] == "signal"
     until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
     assert len(Dataset(desk.folder)) == 1
+
+
+def test_on_a_terminal_it_shows_the_recorders_table(desk, tmp_path):
+    env = {"RECORD_PATH": str(desk.folder), "FOXGLOVE_ENABLE": False}
+    node = {"name": "rec", "run": "hex-flow-data-record", "remap": {"head_color": "cam/color"}, "env": env}
+    (tmp_path / "a.yml").write_text(json.dumps({"nodes": [node]}))
+    launcher = desk.run("hex-flow-data", "launch", tmp_path / "a.yml", "--no-multicast", terminal=True)
+    launcher.expect("head_color .* silent")
+    assert launcher.stop(signal.SIGINT) == 0

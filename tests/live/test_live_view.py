@@ -106,3 +106,13 @@ def test_view_plays_the_newest_episode_and_follows_the_viewers_controls(bare_des
     jump = int(np.argmax(np.diff(times, prepend=0)))
     assert times[jump : jump + 21] == [*range(2_800_000_000, 3_000_000_000, 10_000_000), 0]
     assert node.stop() == 0
+
+
+def test_a_seek_while_paused_shows_that_moment(bare_desk):
+    path = write_episode(bare_desk.folder, desk_messages(30))
+    url = bare_desk.run("hex-flow-data", "view", path, "--port", 0).expect(r"open (ws://\S+)").group(1)
+    with Viewer(url) as viewer:
+        viewer.subscribe("left_arm_state")
+        wanted_ns = viewer.next("left_arm_state")[0] + 25 * 10**9
+        viewer.control(playing=False, seek_ns=wanted_ns)
+        until(lambda: viewer.next("left_arm_state")[0] == wanted_ns)

@@ -76,6 +76,21 @@ def test_s_starts_again_after_a_refused_start_and_after_a_recorder_restart(desk)
     recorder.expect("recording /.*episode_000002")
 
 
+def test_a_discard_after_a_refused_start_spares_the_take_before(desk):
+    recorder, node = desk.recorder(REQUIRED_TOPICS="left_arm_state"), start(desk, KEY_DISCARD="d")
+    desk.put("left_arm_state", wire.arm_state(1))
+    desk.ask(op="start"), desk.put("left_arm_state", wire.arm_state(2)), desk.ask(op="stop")
+    status = desk.statuses()
+    until(lambda: status()["topics"]["left_arm_state"]["age_s"] > 1.3)
+    tap(desk, "s")
+    node.expect("are silent")
+    tap(desk, "d")
+    node.expect("nothing was recorded")
+    assert desk.ask(op="label", note="still here")["ok"]
+    tap(desk, "d")
+    recorder.expect("discarded")
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [({"ARM_CTRL_MODE": "fast"}, "pos, mit, none"), ({"KEY_SUCCESS": "y", "KEY_DISCARD": "Y"}, "already the key")],

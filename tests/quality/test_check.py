@@ -209,3 +209,32 @@ def test_bad_input_is_refused(episode_path, tmp_path):
     assert cli("check", episode_path, "--tolerance-ms", "-1").is_refusal("--tolerance-ms")
     assert cli("check", tmp_path / "events.json").is_refusal("not an MCAP")
     assert cli("check", tmp_path / "none").is_refusal("does not exist")
+
+
+def test_one_wild_stamp_is_one_warning(tmp_path):
+    verdict = check(tmp_path, states() + frames(4, lambda n, t: colour(n, 0 if n == 60 else t)))
+    assert problems(verdict) == {("backwards", "warning", "head_color")}
+    assert found(verdict, "backwards")["at_s"] == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize("kept", [[*range(30), *range(30, 120, 2)], [0, 40], []], ids=["half", "two", "none"])
+def test_a_camera_that_gives_too_few_frames_is_an_error(tmp_path, kept):
+    all_frames, counts = frames(), {"head_color": topic_counts(len(kept))}
+    verdict = check(tmp_path, states() + [all_frames[number] for number in kept], topics=counts)
+    assert ("error", "head_color") in {problem[1:] for problem in problems(verdict)}
+
+
+def test_a_rendered_scene_that_stands_still_is_no_error(tmp_path):
+    def rendered(number, ts_ns):
+        pixels = wire.picture(0)
+        pixels[0, min(number, 30)] = 255
+        return wire.image(ts_ns, pixels)
+
+    assert problems(check(tmp_path, states() + frames(4, rendered))) == {("frozen", "warning", "head_color")}
+
+
+def test_lineage_that_names_no_recorded_observation_is_not_linked(tmp_path):
+    commands = [(*item, lineage("head_color", 12345)) for item in stream("left_arm_ctrl", moving_command, 50, 4)]
+    verdict = check(tmp_path, frames() + commands)
+    assert problems(verdict) == {("unpaired", "warning", "left_arm_ctrl")}
+    assert verdict["topics"]["left_arm_ctrl"]["lineage"] == "unknown"

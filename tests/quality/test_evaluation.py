@@ -54,3 +54,13 @@ def test_a_wrong_answer_or_no_commands_is_one_clear_error(tmp_path):
         evaluate(write_episode(tmp_path, desk_messages()), lambda _: [1, 2])
     with pytest.raises(DataError, match="no recorded commands"):
         evaluate(write_episode(tmp_path, stream("head_color", colour, 30, 1)), lambda _: [1])
+
+
+def test_a_policy_may_answer_in_the_same_array_each_time(episode_path):
+    answer = np.zeros(6)
+
+    def policy(observation):
+        answer[:] = observation["left_arm_state"]["jnt_pos"]
+        return answer
+
+    assert evaluate(episode_path, policy, actions="left_arm_ctrl").mae.max() < 0.06

@@ -1,5 +1,6 @@
 import json
 import math
+import signal
 import sys
 import time
 from itertools import islice
@@ -7,11 +8,13 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from hex_flow_node_data import Episode, lineage, stream
+from hex_flow_node_data import Episode, import_bag, lineage, stream
 from hex_flow_node_data.messages.frames import from_wire, to_pixels
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.replaying.schedule import Playhead
 from tests.support import episodes, wire
+from tests.support.bags import EPOCH_NS, robot_messages, write_bag
+from tests.support.datasets import number_in
 from tests.support.episodes import START_NS, desk_messages, write_episode
 from tests.support.processes import DATA, ROOT, until
 
@@ -179,3 +182,33 @@ def test_the_examples_run(desk, episode_path):
     )
     assert (launcher.wait(), script.wait(), len(script.output.splitlines())) == (0, 0, 100)
     until(lambda: len(samples) == 160)
+
+
+def test_after_a_stall_commands_go_on_at_their_pace_and_not_in_a_burst(desk, tmp_path):
+    path = write_episode(tmp_path, episodes.stream("left_arm_ctrl", episodes.moving_command, 50, 2))
+    samples = desk.listen("robot/left_arm_ctrl")
+    node = replay(desk, path, ["left_arm_ctrl"])
+    until(lambda: samples)
+    node.process.send_signal(signal.SIGSTOP)
+    time.sleep(2)
+    left, resumed_s = 100 - len(samples), time.monotonic()
+    node.process.send_signal(signal.SIGCONT)
+    until(lambda: len(samples) == 100)
+    assert time.monotonic() - resumed_s > (left - 5) / 50
+
+
+def test_a_stream_of_a_folder_passes_over_an_episode_that_lacks_the_topic(episode_path):
+    write_episode(episode_path.parent, episodes.stream("head_color", episodes.colour, 30, 0.1))
+    assert len(list(stream(episode_path.parent, "left_arm_state"))) == 100
+
+
+def test_a_renamed_bag_is_replayed_with_its_joints_in_the_order_asked_for(desk, tmp_path):
+    rename = {"/joint_states": "left_arm_state", "/front/image_raw": "head_color"}
+    path = import_bag(
+        write_bag(tmp_path / "bag", robot_messages(0.2)), tmp_path, rename=rename, joints="shoulder,elbow"
+    )
+    states, images = desk.listen("robot/left_arm_state"), desk.listen("robot/head_color")
+    assert replay(desk, path, rename.values(), ENABLE_COLOR=1, SPEED=0).wait() == 0
+    until(lambda: (len(states), len(images)) == (12, 6))
+    assert builtin_codec("HexArmState").decode(states[6][1]) == {"ts_ns": EPOCH_NS + 10**8, "jnt_pos": (0.1, 1.1)}
+    assert number_in(to_pixels(from_wire(images[5][1]))) == 5

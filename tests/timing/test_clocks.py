@@ -64,3 +64,36 @@ def test_topics_of_one_simulator_are_not_shifted_by_their_different_delays():
     }
     times = common_timeline(topics | {"command": Stamps(true, true + MS)}, int(true[0])).times_ns
     assert (times["state"] == times["image"]).all()
+
+
+@pytest.mark.parametrize("jump, events", [(100 * MS, False), (-90 * S, False), (0, True)])
+def test_topics_of_one_clock_stay_together_through_a_step_and_with_events_for_one(jump, events):
+    true, arrival = camera()
+    stamps = true + 999 * S + np.where(np.arange(len(true)) >= 900, jump, 0)
+    topics = {"state": Stamps(stamps, true + MS, False, "a"), "image": Stamps(stamps, arrival + 60 * MS, False, "a")}
+    moments = {"image": [(stamps[0], true[0])]} if events else {}
+    times = common_timeline(topics | {"command": Stamps(true, true + MS)}, int(true[0]), 0, moments).times_ns
+    assert (times["state"] == times["image"]).all()
+    assert np.abs(times["state"] - true).max() <= 1.1 * MS
+
+
+def test_a_topic_without_stamps_is_placed_on_a_fast_simulators_clock():
+    true, _ = camera()
+    topics = {"state": Stamps(true, true // 50), "note": Stamps(true[[600]] // 50, true[[600]] // 50, True)}
+    times = common_timeline(topics, 0).times_ns
+    assert (times["state"] == true).all() and times["note"] == true[600]
+
+
+def test_a_simulator_that_pauses_stays_in_step_with_the_recorders_clock():
+    stamps, arrival = camera()
+    arrival[900:] += 2 * S
+    fit = fit_clock(stamps + 999 * S, arrival)
+    assert [(step.index, step.paused) for step in fit.steps] == [(900, True)]
+    assert (arrival - fit.convert(stamps + 999 * S, arrival)).max() < 60 * MS
+
+
+def test_latency_is_not_taken_for_an_offset_because_it_creeps_or_the_clock_steps_later():
+    true, arrival = camera(20)
+    assert fit_clock(true, arrival + 60 * MS + np.arange(600) * 8000).clock == "recorder"
+    stamps = true + np.where(np.arange(600) >= 450, 50 * MS, 0)
+    assert np.abs(fit_clock(stamps, arrival + 60 * MS).convert(stamps, arrival) - true).max() < MS

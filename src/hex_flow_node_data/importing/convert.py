@@ -96,6 +96,8 @@ def _account(source: Bag, tracks: Mapping[str, "_Track"], skipped: dict[str, str
     for name, fields in left_out.items():
         log.info("left out of %s: %s", name, ", ".join(fields))
     for name, track in tracks.items():
+        if track.route.table and track.route.joints:
+            log.info("the joints of %s are, in order: %s", track.route.name, ", ".join(track.route.joints))
         if track.malformed > _REPORTED:
             log.warning("%s: %d messages in all could not be read", name, track.malformed)
     notes = {"skipped_topics": skipped, "left_out_fields": left_out}

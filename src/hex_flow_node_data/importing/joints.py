@@ -8,7 +8,6 @@ from pathlib import Path
 from ..episodes.catalog import Catalog
 from ..episodes.folder import episode_paths
 from ..errors import DataError, MalformedError, suggest
-from ..terminal import log
 from .bag import Bag
 from .plan import Route
 from .values import JOINT_TYPES, joint_names
@@ -31,8 +30,6 @@ def order_joints(bag: Bag, routes: Mapping[str, Route], folder: Path, asked: lis
         for order in (*(commanded if route.kind != "actions" else ()), earlier.get(route.name, []), asked):
             present = iter([joint for joint in order if joint in joints])
             route.joints = [next(present) if joint in order else joint for joint in route.joints]
-        if route.table:
-            log.info("the joints of %s are, in order: %s", route.name, ", ".join(route.joints))
 
 
 def _orders_in(folder: Path) -> dict[str, list[str]]:

@@ -65,6 +65,8 @@ def _moves(survey: Survey, track: Track | None, start_ns: int, end_ns: int) -> b
 
 def _is_noisy(survey: Survey, track: Track, index: int) -> bool:
     """Whether most of a frame differs from the next, as a real sensor's does."""
+    if index + 1 >= track.info.count:  # it never changes
+        return True
     try:
         before, after = (to_pixels(survey.reader.stills(track.name).frame(at)) for at in (index, index + 1))
     except MalformedError:
@@ -92,7 +94,7 @@ def check_pictures(survey: Survey, track: Track) -> Iterator[Finding]:
         moving = any(_moves(survey, other, start_ns, end_ns) for other in survey.observed)
         if end_ns - start_ns + track.period_ns >= limits.frozen_s * 1e9:
             # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
-            stuck = not track.is_lossy_video and (last == len(times) - 1 or _is_noisy(survey, track, last))
+            stuck = not track.is_lossy_video and _is_noisy(survey, track, first - 2 if first > 1 else last)
             severity = ("note", "warning", "error")[moving + stuck]
             detail = (
                 f"the same picture for {(end_ns - start_ns) / 1e9:.2f} s{' while the robot moves' if moving else ''}"

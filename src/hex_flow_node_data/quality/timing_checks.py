@@ -15,8 +15,8 @@ _PLAINLY_OTHER_NS = 1e9
 
 def _jitter_ns(track: Track) -> float:
     """The standard deviation of the intervals, as it would be without their outliers."""
-    intervals = np.diff(np.unique(track.times_ns))
-    return 1.48 * float(np.median(np.abs(intervals.astype(float) - track.period_ns))) if len(intervals) else 0.0
+    beats = np.diff(np.unique(track.times_ns)).astype(float) / (track.period_ns or 1)
+    return 1.48 * track.period_ns * float(np.median(np.abs(beats - np.rint(beats).clip(1)))) if len(beats) else 0.0
 
 
 def _sure_period_ns(track: Track) -> float:
@@ -71,7 +71,7 @@ def check_ends(survey: Survey, track: Track) -> Iterator[Finding]:
     if track.event_like:
         return
     first_ns, last_ns = int(track.times_ns.min()), int(track.times_ns.max())
-    late_ns = first_ns - min(int(other.times_ns.min()) for other in survey.steady)
+    late_ns = first_ns - max(min(int(other.times_ns.min()) for other in survey.steady), survey.timeline.origin_ns)
     early_ns = max(int(other.times_ns.max()) for other in survey.steady) - last_ns
     manifest = survey.reader.manifest
     if track.info.key and manifest.get("ended") in ("stopped", "signal", "time_limit"):  # all may have fallen silent
@@ -139,7 +139,7 @@ def check_clock(survey: Survey, track: Track) -> Iterator[Finding]:
         )
     for step in fit.steps:
         what = (
-            "pauses, and falls behind" if step.paused else "was reset" if step.jump_ns < -_PLAINLY_OTHER_NS else "steps"
+            "pauses, which moves it" if step.paused else "was reset" if step.jump_ns < -_PLAINLY_OTHER_NS else "steps"
         )
         yield Finding(
             "clock_step",
