@@ -68,20 +68,19 @@ def export(folder):
         record(folder / "takes", 20)
     record(folder / "long", 200)
 
-    def ours(source, form, jobs):
+    def ours(source, jobs):
         shutil.rmtree(folder / "set", ignore_errors=True)
         return measure(
-            BIN / "hex-flow-data", "export", folder / source, folder / "set", "--format", form, "--jobs", jobs
+            BIN / "hex-flow-data", "export", folder / source, folder / "set", "--format", "lerobot", "--jobs", jobs
         )
 
     _, megabytes = measure(peer("lerobot") / "bin/python", "-c", THEIRS, folder / "takes", folder / "theirs")
     theirs = float((folder / "theirs/seconds").read_text())
     print(f"4 episodes of 20 s, plain script: {theirs:.1f} s without its imports, {megabytes:.0f} MB")
     for jobs in (1, 2):
-        seconds, megabytes = ours("takes", "lerobot", jobs)
+        seconds, megabytes = ours("takes", jobs)
         print(f"4 episodes of 20 s, --jobs {jobs}: {seconds:.1f} s, {megabytes:.0f} MB: {theirs / seconds:.1f}x")
-    for form in ("lerobot", "hdf5", "npz", "mcap"):
-        print("1 episode of 200 s, {}: {:.1f} s, {:.0f} MB".format(form, *ours("long", form, 1)))
+    print("1 episode of 200 s: {:.1f} s, {:.0f} MB".format(*ours("long", 1)))
 
 
 def import_(folder):

@@ -4,7 +4,6 @@ import sys
 import tempfile
 import time
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +36,22 @@ signal.signal(signal.SIGTERM, lambda *_: sys.exit(numpy.save(sys.argv[2], times)
 bus.start()
 time.sleep(3600)
 """
+# The least that any replay must do: sleep, and send payloads that are ready.
+FLOOR = """
+import os, time, zenoh
+from tests.benchmarks import scene
+from tests.support.desk import config
+session = zenoh.open(zenoh.Config.from_json5(config("client", os.environ["ZENOH_CONNECT"])))
+declare = lambda key: session.declare_publisher(key, congestion_control=zenoh.CongestionControl.BLOCK)
+states, images = ([(declare(k), v[0]) for k, v in part.items()] for part in (scene.states(1), scene.payloads(1, 1)))
+start = time.monotonic() + 3
+for tick in range(60_000):
+    time.sleep(max(start + tick / 1000 - time.monotonic(), 0))
+    for publisher, payload in states + images * (tick * 30 % 1000 < 30):
+        publisher.put(payload)
+time.sleep(1)
+session.close()
+"""
 
 
 def best_s(work):
@@ -59,7 +74,7 @@ def lateness(path, rate_hz):
         desk.start_router()
         listener = desk.run(sys.executable, "-c", LISTENER, desk.endpoint, path.parent / "times.npy", *STATES)
         node = desk.run(
-            "hex-flow-data-replay",
+            *([sys.executable, "-c", FLOOR] if rate_hz is None else ["hex-flow-data-replay"]),
             MCAP_PATH=path,
             ENABLE_COLOR=1,
             ENABLE_DEPTH=1,
@@ -73,12 +88,13 @@ def lateness(path, rate_hz):
     late = (late - late.min()) / 1e6
     first, *_, last = (np.median(part) for part in np.array_split(late, 10))
     p50, p99 = np.percentile(late, (50, 99))
-    print(f"replay, RATE_HZ={rate_hz}: lateness p50 {p50:.2f} ms, p99 {p99:.2f} ms, drift {last - first:+.2f} ms")
+    who = "floor" if rate_hz is None else f"replay, RATE_HZ={rate_hz}"
+    print(f"{who}: lateness p50 {p50:.2f} ms, p99 {p99:.2f} ms, drift {last - first:+.2f} ms")
 
 
 def main(folder):
     minute = write_episode(folder, scene.messages(60))
-    for rate_hz in (500, 0):
+    for rate_hz in (500, 0, None):
         lateness(minute, rate_hz)
     ours = best_s(lambda: load_states(minute))
     theirs = min(float(run_python("incumbent", THEIRS, minute, *STATES)) for _ in range(3))
@@ -86,7 +102,9 @@ def main(folder):
     large = write_episode(folder, scene.messages(33, cameras=3))
     print(f"open {large.stat().st_size / 2**30:.2f} GB: {best_s(lambda: Episode(large).close()) * 1e3:.0f} ms")
     paths = [write_episode(folder, scene.messages(seconds, cameras=0)) for seconds in (30, 300)]
-    short, long = (best_s(partial(load_states, path)) for path in paths)
+    # Ten short loads at a time, so that both figures see as much of the machine's noise.
+    short = best_s(lambda: [len(load_states(paths[0])) for _ in range(10)]) / 10
+    long = best_s(lambda: load_states(paths[1]))
     print(f"load 30 s of states: {short:.2f} s; 300 s: {long:.2f} s, {long / short:.1f} times as long")
 
 
