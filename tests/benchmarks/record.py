@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import zenoh
 
-from hex_flow_node_data.episodes.index import Index
+from hex_flow_node_data.episodes.catalog import Catalog
 from hex_flow_node_data.terminal import table
 from tests.benchmarks import scene
 from tests.support import wire
@@ -36,10 +36,12 @@ LOADS = {
     "h264": (1, 800, True, {"COLOR_CODEC": "h264"}, ("ours",)),
 }
 FLOOR = """
-import json, os, sys, time, zenoh
+import itertools, json, os, signal, sys, time, zenoh
 session = zenoh.open(zenoh.Config.from_json5(sys.argv[1]))
-for key in json.loads(os.environ["HEX_FLOW_REMAP"]).values():
-    session.declare_subscriber(key, lambda sample: sample.payload.to_bytes() and None)
+heard = itertools.count()
+signal.signal(signal.SIGINT, lambda *_: print("heard", next(heard), flush=True))
+for key in json.loads(os.environ["HEX_FLOW_REMAP"]).keys() - {"record"}:
+    session.declare_subscriber(key, lambda sample: sample.payload.to_bytes() and next(heard))
 time.sleep(3600)
 """
 
@@ -118,15 +120,20 @@ def measure(load, who, seconds):
         cores = (usage(subject.pid)[0] - cpu) / (time.monotonic() - start)
         results = [json.loads(sender.expect("result (.*)\n").group(1)) for sender in senders]
         helper("toggle", False).wait()
-        lost = size = None
+        sent, kept, dropped, size = sum(result["sent"] for result in results), None, None, None
+        if who == "floor":
+            subject.process.send_signal(signal.SIGINT)
+            kept = int(subject.expect(r"heard (\d+)\n").group(1))
         if recording and who in ("incumbent", "ours"):
             subject.expect("Stopped|saved", 300)
             subject.stop(signal.SIGINT)
             path = Path(folder, "episode_000001.mcap")
-            lost = f"{100 - 100 * Index(path).contents.counts.total() / sum(result['sent'] for result in results):.3f}"
+            topics = Catalog(path).topics.values()
+            kept, dropped = sum(t.count for t in topics), sum(t.dropped for t in topics) if who == "ours" else None
             size = os.path.getsize(path) / 2**20 / seconds
         early, late = (float(np.median(part)) for part in np.array_split(memory, 5)[1::3])
-        return load, who, f"{cores:.3f}", round(max(memory)), late - early, lost, size, f"{results[0]['p99_ms']:.2f}"
+        counts = sent, None if kept is None else sent - kept, dropped
+        return load, who, f"{cores:.3f}", round(max(memory)), late - early, *counts, size, f"{results[0]['p99_ms']:.2f}"
 
 
 def main():
@@ -146,7 +153,21 @@ def main():
         if options.only in (None, who)
     ]
     print(
-        *table(("load", "who", "cores", "peak MB", "growth MB", "lost %", "file MB/s", "publisher p99 ms"), rows),
+        *table(
+            (
+                "load",
+                "who",
+                "cores",
+                "peak MB",
+                "growth MB",
+                "sent",
+                "lost",
+                "dropped",
+                "file MB/s",
+                "publisher p99 ms",
+            ),
+            rows,
+        ),
         sep="\n",
     )
 

@@ -24,7 +24,7 @@ from .images import Stills
 from .labels import Labels
 from .records import Source
 
-_BATCH = 256  # small enough that its objects die young, before the garbage collector has to walk them
+_BATCH = 64  # small enough that its objects die young, before the garbage collector has to walk them
 _FOREVER_NS = 2**64
 
 
