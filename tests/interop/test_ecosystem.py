@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing
 
 import numpy as np
@@ -14,7 +15,7 @@ from hex_flow_node_data import Episode
 from hex_flow_node_data.messages.topics import builtin_codec, builtin_names, builtin_table
 from tests.support import episodes, wire
 from tests.support.peers import LOOPBACK_MULTICAST, Namespace, peer, run_python
-from tests.support.processes import BIN, ROOT, environment
+from tests.support.processes import BIN, ROOT, environment, until
 
 TARGET = [0, -1.5, 3.0, 0.07, 0, 0]
 THEIR_CODEC = """
@@ -121,7 +122,14 @@ def test_the_simulator_is_recorded_after_an_s_press_and_follows_the_test_node(ne
     for node in ("teleop_keyboard", "data_record_test", "data_record"):
         launcher.expect(rf"\[{node}\] +ready:", 120)
     launcher.type("s")
-    launcher.expect(r"recording episode_000001.mcap, 2\d s", 180)
+    launcher.expect(r"recording episode_000001.mcap, [3-9] s", 60)
+
+    def arrived():
+        time.sleep(1)  # software rendering slows the physics, so leave it the processor
+        with Episode(tmp_path / "hex_record_data/episode_000001.mcap.partial") as take:
+            return np.allclose(take.arrays("left_arm_state")["jnt_pos"][-1], TARGET, atol=0.1)
+
+    until(arrived, 240)
     launcher.type("s")
     launcher.expect("saved")
     assert launcher.stop(signal.SIGINT) == 0

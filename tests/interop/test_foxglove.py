@@ -1,5 +1,6 @@
 """The shipped layout in the real Foxglove Studio, judged by what is on the screen."""
 
+import contextlib
 import io
 import json
 import re
@@ -48,11 +49,26 @@ def pictures(page):
     return colour, depth, plot
 
 
+def has_wall(colour):
+    return (np.abs(colour - (205, 212, 222)).max(axis=2) < 8).mean() > 0.3
+
+
+def load(page, url, file=None):
+    """On about one load in four, Studio 1.48's image panels miss the topic list and stay dead: then load again."""
+    for _ in range(12):
+        page.get(url)
+        if file:
+            until(lambda: page.find_elements("css selector", "input[type=file]"))[0].send_keys(str(file))
+        with contextlib.suppress(AssertionError):
+            return until(lambda: has_wall(pictures(page)[0]), 20)
+    screenshot(page, "failed")
+    pytest.fail("the colour panel stayed empty on every load")
+
+
 def wait_for_robot(page, depth_shows, name):
     def shows():
         colour, depth, plot = pictures(page)
-        wall = np.abs(colour - (205, 212, 222)).max(axis=2) < 8
-        return wall.mean() > 0.3 and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
+        return has_wall(colour) and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
 
     until(shows, 60, lambda: screenshot(page, "failed"))
     screenshot(page, name)
@@ -62,7 +78,7 @@ def test_plots_colour_and_depth_show_live(bare_desk, studio):
     page, site = studio
     demo = bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, terminal=True)
     url = demo.expect(r"open (ws://\S+)").group(1)
-    page.get(f"{site}?ds=foxglove-websocket&ds.url={url}")
+    load(page, f"{site}?ds=foxglove-websocket&ds.url={url}")
     demo.type("s")
     until(lambda: "free_mb" in page.page_source, 120)
     wait_for_robot(page, lambda depth: np.ptp(depth, axis=2) > 60, "live")
@@ -73,9 +89,7 @@ def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
     assert bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, "--seconds", 8).wait() == 0
     layout = tmp_path / "site/layout.json"
     layout.write_text(layout.read_text().replace("head_depth_cmap", "head_depth"))  # a file has no _cmap topic
-    page.get(site)
-    until(lambda: page.find_elements("css selector", "input[type=file]"))[0].send_keys(str(bare_desk.episode().path))
-    until(lambda: pictures(page)[1].mean() < 100, 60)
+    load(page, site, bare_desk.episode().path)
     page.execute_script("document.querySelector('[title=Play], [aria-label=Play]').click()")
     # This viewer draws 16-bit millimetres as very dark grey.
     wait_for_robot(page, lambda depth: (depth.min(axis=2) > 0) & (depth.max(axis=2) < 12), "file")
