@@ -60,14 +60,15 @@ def write_video(
                     if depth:
                         options["x265-params"] = "lossless=1:open-gop=0:log-level=none:pools=none:frame-threads=1"
                     stream = container.add_stream("libx265" if depth else "libx264", rate, options=options)
-                    stream.height, stream.width = pixels.shape[:2]
-                    stream.pix_fmt, stream.thread_count = pixel_format(stream.height, stream.width, depth), 1
+                    codec = stream.codec_context
+                    codec.height, codec.width = pixels.shape[:2]
+                    codec.pix_fmt, codec.thread_count = pixel_format(codec.height, codec.width, depth), 1
                 if depth:
-                    picture = av.VideoFrame(stream.width, stream.height, "gray12le")
-                    plane = np.frombuffer(picture.planes[0], "<u2").reshape(stream.height, -1)  # type: ignore[call-overload]
-                    plane[:, : stream.width] = pixels
+                    picture = av.VideoFrame(codec.width, codec.height, "gray12le")
+                    plane = np.frombuffer(picture.planes[0], "<u2").reshape(codec.height, -1)  # type: ignore[call-overload]
+                    plane[:, : codec.width] = pixels
                 else:
-                    picture = scaler.reformat(av.VideoFrame.from_numpy_buffer(pixels, "rgb24"), format=stream.pix_fmt)
+                    picture = scaler.reformat(av.VideoFrame.from_numpy_buffer(pixels, "rgb24"), format=codec.pix_fmt)
                 picture.pts = number
                 container.mux(stream.encode(picture))
             container.mux(stream.encode())
