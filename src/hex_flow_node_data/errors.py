@@ -13,6 +13,10 @@ class MalformedError(DataError):
     """Bytes that are not what their topic or file says they are."""
 
 
+class MissingExtraError(DataError):
+    """A fault of the installation, not of the file that was being read."""
+
+
 class UnknownTopicError(DataError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put it in quotes
@@ -22,7 +26,7 @@ def require(extra: str, *modules: str) -> None:
     """Raise with the install line unless the modules of an extra are installed."""
     for module in modules:
         if find_spec(module) is None:
-            raise DataError(
+            raise MissingExtraError(
                 f"this needs {module}, from the '{extra}' extra: "
                 f"run pip install '.[{extra}]' in a checkout of this project"
             )

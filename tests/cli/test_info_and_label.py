@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from importlib.metadata import version
 
 import pytest
 
@@ -23,6 +24,11 @@ def test_an_unreadable_file_is_named_and_hides_no_other(episode_path):
     assert (result.code, "episode_000002.mcap is not an MCAP file" in result.err) == (1, True)
     assert all(words in result.out for words in ("stack cups", r"[red]\x1b[2Jwipe", "total: 2 episodes"))
     assert len(cli("info", folder, "--json").json["episodes"]) == 2
+
+
+def test_the_version_is_the_installed_one():
+    result = cli("--version")
+    assert (result.code, result.out.strip()) == (0, version("hex_flow_node_data"))
 
 
 def test_bad_usage_is_one_line(tmp_path):

@@ -1,9 +1,10 @@
 import av
 import h5py
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from hex_flow_node_data import Episode, export, lineage
+from hex_flow_node_data import DataError, Episode, export, lineage
 from tests.support import wire
 from tests.support.datasets import camera, digests, number_in, read_json, robot, video, write_takes
 from tests.support.episodes import START_NS, depth, stream, write_episode
@@ -98,3 +99,26 @@ def test_mcap_is_reencoded_there_and_back_without_changing_a_value(tmp_path, cod
 @pytest.mark.parametrize("form, options", [("hdf5", {}), ("npz", {}), ("mcap", {"state_format": "flatbuffer"})])
 def test_the_published_recorders_files_export(tmp_path, form, options):
     assert len(export(DATA / "legacy", tmp_path / "set", form, jobs=1, **options)["episodes"]) == 2
+
+
+def test_shared_events_correct_a_camera_in_every_format_that_aligns(tmp_path):
+    source = write_episode(tmp_path, robot() + camera(seconds=0.5))
+    (tmp_path / "events.json").write_text(f'{{"head_color": [[{START_NS}, {START_NS + 200_000_000}]]}}')
+    for format in ("lerobot", "hdf5", "npz"):
+        result = cli("export", source, tmp_path / format, "--format", format, "--events", tmp_path / "events.json")
+        assert result.code == 0
+    with h5py.File(tmp_path / "hdf5/episode_000001.hdf5") as file:
+        first_ns = file["head_color/aligned_ns"][0]
+        assert (first_ns - file["left_arm_state/aligned_ns"][0], file["head_color/ts_ns"][0]) == (25e7, START_NS)
+    assert read_json(tmp_path / "npz/episode_000001/metadata.json")["video"]["frame_aligned_ns"][0] == first_ns
+    (rows,) = (tmp_path / "lerobot/data").rglob("*.parquet")
+    assert pq.read_table(rows)["observation.state"][0][0].as_py() == pytest.approx(0.2, abs=0.006)
+    with pytest.raises(DataError, match="did you mean 'head_color'"):
+        export(source, tmp_path / "other", "npz", events={"head_colour": [(1, 2)]})
+
+
+def test_a_depth_range_without_depth_is_refused(tmp_path):
+    source = write_episode(tmp_path, robot())
+    assert cli("export", source, tmp_path / "set", "--format", "lerobot", "--depth-max-m", 8).is_refusal(
+        "needs --depth"
+    )

@@ -1,15 +1,18 @@
 import contextlib
+import os
 import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
 from hex_flow_node_data import Episode, export
+from tests.support import wire
 from tests.support.datasets import camera, digests, robot, write_takes
-from tests.support.episodes import write_episode
-from tests.support.processes import Process, cli, until
+from tests.support.episodes import stream, write_episode
+from tests.support.processes import BIN, Process, cli, until
 
 
 @pytest.fixture
@@ -77,6 +80,16 @@ def test_nothing_is_overwritten_without_the_flag_and_never_what_no_export_wrote(
 )
 def test_bad_options_are_refused_before_anything_is_written(run, tmp_path, options, words):
     assert run(*options).is_refusal(words) and not (tmp_path / "set").exists()
+
+
+def test_a_video_does_not_depend_on_what_the_heap_held(tmp_path):
+    texture = np.random.default_rng(0).integers(0, 255, (30, 53, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+    frames = stream("head_color", lambda n, t: wire.image(t, np.roll(texture, 3 * n, 1)), 30, 0.3)
+    source = write_episode(tmp_path, frames)
+    for fill in ("1", "128", "170"):  # glibc fills new memory with the complement of this byte
+        command = [BIN / "hex-flow-data", "export", source, tmp_path / fill, "--format", "npz"]
+        subprocess.run(command, env=os.environ | {"MALLOC_PERTURB_": fill}, check=True)
+    assert len({path.read_bytes() for path in tmp_path.rglob("video.mp4")}) == 1
 
 
 def test_a_pool_gives_the_same_files_also_from_a_script_without_a_main_guard(takes, tmp_path):

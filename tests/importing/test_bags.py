@@ -172,7 +172,7 @@ def test_what_cannot_be_imported_is_refused_by_name_and_leaves_no_file(bag, tmp_
 def public_bags():
     files = [path for path in PUBLIC.glob("rosbag*/**/*") if path.suffix in (".db3", ".mcap")]
     found = {path if path.parent.name == "bags" else path.parent for path in files}
-    return sorted(found) or [pytest.param(None, marks=pytest.mark.skip(f"needs the public bags in {PUBLIC}"))]
+    return sorted(found) or [pytest.param(None, marks=pytest.mark.skip("needs the public bags in HEX_PUBLIC_DATA"))]
 
 
 REFUSED = {

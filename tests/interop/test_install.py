@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from hex_flow_node_data.messages.compression import Codecs
+from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import ROOT, environment, need
 
 
@@ -28,3 +30,5 @@ def test_a_plain_install_runs_the_demo_from_another_folder_and_names_missing_ext
     assert run(command, "check", "hex_record_data", "--jobs", "1", cwd=tmp_path).stderr == ""
     export = run(command, "export", "hex_record_data", "set", "--format", "hdf5", cwd=tmp_path)
     assert (export.returncode, "pip install '.[export]'" in export.stderr) == (2, True), export
+    check = run(command, "check", write_episode(tmp_path / "h264", desk_messages(), codecs=Codecs("h264")))
+    assert (check.returncode, "pip install '.[video]'" in check.stderr) == (2, True), check

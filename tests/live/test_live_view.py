@@ -65,7 +65,7 @@ def test_a_busy_port_is_a_warning_and_recording_goes_on(desk):
     desk.put("left_arm_state", wire.arm_state(1))
     desk.toggle(False)
     assert desk.episode().stamps() == [1]
-    assert "warning: cannot serve Foxglove" in node.output
+    assert "warning: cannot serve Foxglove" in node.output and "the port is in use" in node.output
 
 
 def test_stalled_and_reconnecting_viewers_cost_no_message_and_no_hang(desk):

@@ -28,10 +28,12 @@ def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
         demo.type("s")
         released = time.monotonic() + 1.0
         demo.expect(rf"REC.*episode_00000{number}")
+        partial = folder / f"episode_00000{number}.mcap.partial"
+        until(lambda partial=partial: partial.exists() and b"left_arm_state" in partial.read_bytes())
         demo.type(key)
         demo.expect(rf"(saved|discarded) \S+episode_00000{number}".replace(r"\S+", r"[\s\S]{0,200}"))
         until(lambda released=released: time.monotonic() > released)
     assert demo.stop(signal.SIGINT) == 0
     rows = cli("info", folder, "--json").json["episodes"]
     assert [(row["path"][-6:], row["outcome"]) for row in rows] == [("1.mcap", "success"), ("2.mcap", "failure")]
-    assert Episode(folder / "discarded/episode_000003.mcap").topics["head_color"].count
+    assert Episode(folder / "discarded/episode_000003.mcap").topics["left_arm_state"].count

@@ -97,6 +97,20 @@ def test_a_gripper_that_starts_to_move_75_ms_after_its_command(tmp_path, hz):
     assert verdict["topics"]["left_grip_ctrl"]["response_ms"]["median"] == pytest.approx(75, abs=0.1)
 
 
+@pytest.mark.parametrize(("first_s", "response_ms"), [(0.05, None), (1.0, 50)])
+def test_a_constant_target_is_a_step_only_if_it_begins_within_the_take(tmp_path, first_s, response_ms):
+    def state(_, ts_ns):
+        travel = np.clip((ts_ns - START_NS) / S - first_s - 0.05, 0, 0.5)
+        return wire.message("HexGripState", ts_ns=ts_ns, jnt_pos=[travel])
+
+    def command(_, ts_ns):
+        return wire.message("HexGripCtrl", ts_ns=ts_ns, ctrl_mode=2, jnt_pos=[0.5])
+
+    messages = stream("left_grip_state", state, 200, 3) + stream("left_grip_ctrl", command, 10, 2, first_s)
+    response = check(tmp_path, messages)["topics"]["left_grip_ctrl"]["response_ms"]
+    assert (response and round(response["median"])) == response_ms
+
+
 def test_every_defect_of_a_long_episode_is_found(tmp_path):
     seconds, pictures = 20 * 60, [wire.picture(number, 8, 8) for number in range(5)]
 

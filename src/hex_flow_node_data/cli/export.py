@@ -19,6 +19,7 @@ from .common import (
     show,
     show_json,
 )
+from .thresholds import EventsFile, read_events
 
 
 def _flag(name: str, text: str) -> Any:
@@ -57,6 +58,7 @@ def export(
     max_hold_s: Annotated[
         float | None, typer.Option(help="lerobot, npz: refuse to hold a value longer; by default 0.25.")
     ] = None,
+    events: EventsFile = None,
     color_codec: Annotated[str | None, typer.Option(help="mcap: jpeg, png, h264 or raw.")] = None,
     state_format: Annotated[str | None, typer.Option(help="mcap: json or flatbuffer.")] = None,
     overwrite: Annotated[bool, _flag("--overwrite", "Replace an earlier export in DEST.")] = False,
@@ -69,7 +71,7 @@ def export(
     given = {name: value for name, value in locals().items() if value is not None and name != "as_json"}
     from ..exporting import run
 
-    given["where"] = conditions_of(where)
+    given |= {"where": conditions_of(where), "events": read_events(events)}
     summary = run.export(**given)
     if as_json:
         show_json(summary)

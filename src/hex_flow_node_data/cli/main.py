@@ -3,13 +3,14 @@
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
 from ..errors import DataError, explain
 from ..terminal import LineFormatter, log
 from .check import check
-from .common import complain
+from .common import complain, show
 from .demo import demo
 from .export import export
 from .import_ import import_
@@ -28,6 +29,21 @@ app = typer.Typer(
 )
 for _command in (demo, launch, info, recover, view, label, check, report, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from ..episodes.manifest import package_version
+
+        show([package_version()])
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
+) -> None:
+    pass
 
 
 def run(arguments: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""The options that `check` and `report` share."""
+"""The options of the commands that judge or correct timing."""
 
 import inspect
 import json

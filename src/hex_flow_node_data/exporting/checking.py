@@ -1,6 +1,6 @@
 """`check` and `report` as jobs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,14 @@ def _on_episode(episode: Place, work: Callable[..., Verdict], *arguments: Any) -
         return unreadable(str(episode), error)
 
 
-def _checked(verdicts: list[Verdict], limits: Thresholds, events: Mapping[str, Events]) -> list[Verdict]:
-    known = dict.fromkeys(name for verdict in verdicts for name in verdict["topics"])
+def refuse_unknown_events(events: Mapping[str, Events], topics: Iterable[str]) -> None:
+    known = dict.fromkeys(topics)
     for name in events.keys() - known.keys():
         raise DataError(f"--events names {name!r}, which no episode has; {suggest(name, known)}")
+
+
+def _checked(verdicts: list[Verdict], limits: Thresholds, events: Mapping[str, Events]) -> list[Verdict]:
+    refuse_unknown_events(events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, limits)
     return verdicts
 

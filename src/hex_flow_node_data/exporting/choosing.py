@@ -4,13 +4,13 @@ import hashlib
 import json
 from dataclasses import replace
 
-from ..episodes.selection import LabelFilter, TopicChoice
+from ..episodes.selection import LabelFilter
 from ..errors import DataError
 from ..settings.thresholds import Thresholds
 from ..terminal import log
-from .checking import check_all
+from .checking import check_all, refuse_unknown_events
 from .jobs import Runner
-from .options import Job
+from .options import Job, Options
 from .places import Place, opened
 
 _TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
@@ -29,18 +29,20 @@ def _outline(episode: Place, quiet: bool = False) -> Job:
         return Job(episode, f"{source.size}:{digest}", reader.facts, kinds)
 
 
-def choose(episodes: list[Place], runner: Runner, wanted: LabelFilter, topics: TopicChoice, only_ok: bool) -> list[Job]:
+def choose(episodes: list[Place], runner: Runner, wanted: LabelFilter, options: Options, only_ok: bool) -> list[Job]:
     jobs = [_outline(episode) for episode in episodes if not only_ok or _opens(episode)]
     if jobs and not (jobs := [job for job in jobs if wanted.accepts(job.labels)]):
         raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
+    events = options.events or {}
+    refuse_unknown_events(events, (name for job in jobs for name in job.kinds))
     if only_ok:
-        verdicts = check_all([job.source for job in jobs], runner, Thresholds(), {})
+        verdicts = check_all([job.source for job in jobs], runner, Thresholds(), events)
         for job, verdict in zip(jobs, verdicts, strict=True):
             if errors := [finding for finding in verdict["findings"] if finding["severity"] == "error"]:
                 log.warning("left out %s: %s in %s", job.source.name, errors[0]["kind"], errors[0]["topic"] or "it")
         if not (jobs := [job for job, verdict in zip(jobs, verdicts, strict=True) if verdict["ok"]]):
             raise DataError("no episode passes hex-flow-data check")
-    chosen = topics.apply({name: kind for job in jobs for name, kind in job.kinds.items()})
+    chosen = options.topics.apply({name: kind for job in jobs for name, kind in job.kinds.items()})
     jobs = [replace(job, kinds={name: kind for name, kind in chosen.items() if name in job.kinds}) for job in jobs]
     if not chosen:
         raise DataError("nothing to export: no chosen topic has a message")

@@ -36,8 +36,8 @@ def _group_names(topics: Collection[str]) -> dict[str, str]:
 
 
 def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
-    topics, skipped = read_topics(reader, job)
-    conversions = reader.timeline(topics).conversions
+    topics, skipped = read_topics(reader, job, options)
+    conversions = reader.timeline(topics, options.events).conversions
     with h5py.File(folder / targets(job)[0], "w") as file:
         for topic, name in _group_names(topics).items():
             info, group = reader.topics[topic], file.create_group(name)

@@ -46,7 +46,7 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
         raise DataError(f"the copy of {job.source} does not hold all of its messages")
     if reader.labels:
         labels_path(path).write_bytes(dump(reader.labels))
-    return {"private": moments(reader, read_topics(reader, job)[0]) if options.val_fraction else {}}
+    return {"private": moments(reader, read_topics(reader, job, options)[0]) if options.val_fraction else {}}
 
 
 def _rewrite(reader: Reader, job: Job, options: Options, path: Path) -> None:

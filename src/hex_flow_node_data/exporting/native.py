@@ -21,7 +21,7 @@ def plan(jobs: list[Job], options: Options, runner: Runner) -> tuple[list[Job], 
     return jobs, {}
 
 
-def read_topics(reader: Reader, job: Job) -> tuple[dict[str, Arrays], dict[str, str]]:
+def read_topics(reader: Reader, job: Job, options: Options) -> tuple[dict[str, Arrays], dict[str, str]]:
     """Each topic's arrays, with its stamps on the common clock added; and why the others are left out."""
     topics, skipped = {}, {}
     for name in job.kinds:
@@ -30,7 +30,7 @@ def read_topics(reader: Reader, job: Job) -> tuple[dict[str, Arrays], dict[str, 
             reader.stamps(name, topics[name])
         except ShapeChangedError as error:
             skipped[name] = error.change
-    for name, times_ns in reader.timeline(topics).times_ns.items():
+    for name, times_ns in reader.timeline(topics, options.events).times_ns.items():
         topics[name]["aligned_ns"] = times_ns
     return topics, skipped
 

@@ -9,6 +9,7 @@ from ..episodes.selection import TopicChoice
 from ..errors import DataError
 from ..importing.convert import COLOR_CODECS
 from ..settings.thresholds import option_of
+from ..timing.clocks import Events
 from ..timing.pairing import RULES
 from .places import Place
 
@@ -24,6 +25,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("fps", "action", "action_field", "depth", "depth_max_m"), ("lerobot",)),
     **dict.fromkeys(("tolerance_ms", "rule", "max_hold_s"), ("lerobot", "npz")),
     **dict.fromkeys(("color_codec", "state_format"), ("mcap",)),
+    "events": ("lerobot", "hdf5", "npz"),
 }
 
 
@@ -40,6 +42,7 @@ class Options:
     tolerance_ms: float | None = None
     rule: str = "nearest"
     max_hold_s: float | None = None
+    events: dict[str, Events] | None = None
     color_codec: str | None = None
     state_format: str | None = None
 
@@ -62,6 +65,8 @@ class Options:
             raise DataError("--action-field picks a field of the commands, so it excludes --action next-state")
         if not self.depth_max_m:
             raise DataError("--depth-max-m must be above 0")
+        if self.depth_max_m != Options.depth_max_m and not (self.depth or "video" in self.topics.listed):
+            raise DataError("--depth-max-m needs --depth")
 
 
 @dataclass(frozen=True)

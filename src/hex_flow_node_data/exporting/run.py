@@ -17,6 +17,7 @@ from ..errors import DataError, require, suggest
 from ..importing.convert import import_bag
 from ..importing.finding import is_bag
 from ..terminal import log
+from ..timing.clocks import Events, checked_events
 from .choosing import choose, split
 from .destination import Destination, Receipt, dump
 from .jobs import Runner
@@ -70,6 +71,7 @@ def export(
     tolerance_ms: float | None = None,
     rule: str = Options.rule,
     max_hold_s: float | None = None,
+    events: Mapping[str, Events] | None = None,
     color_codec: str | None = None,
     state_format: str | None = None,
     overwrite: bool = False,
@@ -94,6 +96,7 @@ def export(
         tolerance_ms=tolerance_ms,
         rule=rule,
         max_hold_s=max_hold_s,
+        events={name: checked_events(moments) for name, moments in (events or {}).items()} or None,
         color_codec=color_codec,
         state_format=state_format,
     )
@@ -111,7 +114,7 @@ def export(
         _episodes(source, options, task) as (episodes, imported),
         Runner(jobs, None if imported else scheduler) as runner,
     ):
-        chosen = split(choose(episodes, runner, wanted, options.topics, only_ok), val_fraction, val_by)
+        chosen = split(choose(episodes, runner, wanted, options, only_ok), val_fraction, val_by)
         planned, facts = writer.plan(chosen, options, runner)
         rows = [
             {"source": str(source if imported else job.source), "split": job.split, "targets": writer.targets(job)}

@@ -59,6 +59,8 @@ def write_video(
                     options = {"g": str(keyframe_interval), "bf": "0", "preset": PRESET, "crf": str(CRF)}
                     if depth:
                         options["x265-params"] = "lossless=1:open-gop=0:log-level=none:pools=none:frame-threads=1"
+                    else:  # otherwise, with AVX-512, x264's result depends on uninitialised memory
+                        options["x264-params"] = "cpu-independent=1"
                     stream = container.add_stream("libx265" if depth else "libx264", rate, options=options)
                     codec = stream.codec_context
                     codec.height, codec.width = pixels.shape[:2]

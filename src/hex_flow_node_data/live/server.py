@@ -85,7 +85,8 @@ class Server:
         try:
             self._server = foxglove.start_server(name=name, host=host, port=port, context=self._context, **options)
         except RuntimeError as error:
-            raise DataError(f"cannot serve Foxglove on {host}:{port} ({error})") from None
+            cause = "the port is in use; choose another" if "in use" in str(error) else error
+            raise DataError(f"cannot serve Foxglove on {host}:{port} ({cause})") from None
         self.url = f"ws://{f'[{host}]' if ':' in host else host}:{self._server.port}"
         self._time_due_s = 0.0
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..episodes.reader import Reader
-from ..errors import DataError, explain
+from ..errors import DataError, MissingExtraError, explain
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from . import causality_checks, content_checks, timing_checks
@@ -37,6 +37,8 @@ def _verdict(path: str, findings: list[Finding], topics: dict[str, Any], referen
 
 
 def unreadable(path: str, error: Exception) -> Verdict:
+    if isinstance(error, MissingExtraError):
+        raise error
     return _verdict(path, [Finding("malformed", "error", None, None, explain(error))], {})
 
 

@@ -57,6 +57,8 @@ def step_responses_ns(command_ns: Times, targets: Joints, state_ns: Times, posit
     if not len(command_ns) or len(state_ns) < 3:
         return []
     start = positions[max(int(np.searchsorted(state_ns, command_ns[0], "right")) - 1, 0)]
+    if _flowed_before(command_ns, targets, int(state_ns[0])):
+        start = targets[0]
     changes = np.nan_to_num(np.diff(targets, axis=0, prepend=start[None]))
     lags = []
     for joint in range(targets.shape[1]):
@@ -70,6 +72,12 @@ def step_responses_ns(command_ns: Times, targets: Joints, state_ns: Times, posit
     for index, lag in sorted(lags, reverse=True):
         quickest[index] = lag
     return [quickest[index] for index in sorted(quickest)]
+
+
+def _flowed_before(command_ns: Times, targets: Joints, start_ns: int) -> bool:
+    """Whether the first command only repeats one from before the take, and so is no new target."""
+    repeated = len(command_ns) > 1 and np.array_equal(targets[0], targets[1], equal_nan=True)
+    return bool(repeated and command_ns[0] - start_ns <= 2 * (command_ns[1] - command_ns[0]))
 
 
 def _onset_ns(sent_ns: int, step: float, state_ns: Times, position: NDArray[np.float64]) -> int | None:

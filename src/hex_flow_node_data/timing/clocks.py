@@ -97,7 +97,7 @@ def fit_clock(
     def base(offset_ns: int) -> int:  # the recorder's host has two clocks: since boot, and Unix time
         return min(own_offset_ns, 0, key=lambda option: abs(offset_ns - option))
 
-    if events := _checked(events):
+    if events := checked_events(events):
         moments = [(ts, time + base(int(arrival_ns[0]) - time)) for ts, time in events]
         starts = arrival_ns[bounds[1:-1]]
         lines = [
@@ -113,7 +113,7 @@ def fit_clock(
     return ClockFit("other", "events" if events else "envelope", tuple(lines), tuple(steps), offset_ns)
 
 
-def _checked(events: Events) -> Events:
+def checked_events(events: Events) -> Events:
     try:
         return [(int(ts), int(time)) for ts, time in events]
     except (TypeError, ValueError, OverflowError):

@@ -60,7 +60,7 @@ class Material:
             self.states = poses
         self.skipped = {name: reason for name, reason in self.skipped.items() if name not in self.states}
         self._refuse_if_lacking()
-        self.times = reader.timeline([*self.cameras, *self.states, *self.commands]).times_ns
+        self.times = reader.timeline([*self.cameras, *self.states, *self.commands], options.events).times_ns
         self.reference = slowest(self.cameras or list(self.states), self.times)
         names = {STATE: self.states, ACTION: self.states if options.action == "next-state" else self.commands}
         self.shape = Shape(
