@@ -1,7 +1,7 @@
 """Records the MuJoCo E3 Desktop simulator: hex-flow-data launch example/sim_record_test.launch.py
 
-Needs hex-flow-node-mujoco. Press S in this terminal to start and stop a take. HEADLESS=true runs
-without a window.
+Needs `pip install --pre hex-flow-node-mujoco`. Press S in this terminal to start and stop a take.
+HEADLESS=true runs without a window; with no display at all, also set MUJOCO_GL=osmesa (from libosmesa6).
 """
 
 import os
