@@ -36,13 +36,12 @@ def _group_names(topics: Collection[str]) -> dict[str, str]:
 
 
 def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
-    topics, skipped = read_topics(reader, job, options)
-    conversions = reader.timeline(topics, options.events).conversions
+    topics, skipped, timeline = read_topics(reader, job, options)
     with h5py.File(folder / targets(job)[0], "w") as file:
         for topic, name in _group_names(topics).items():
             info, group = reader.topics[topic], file.create_group(name)
             group.attrs.update(
-                {"topic": topic, "type": info.type, "kind": job.kinds[topic], "clock": conversions[topic]}
+                {"topic": topic, "type": info.type, "kind": job.kinds[topic], "clock": timeline.conversions[topic]}
             )
             if joints := info.metadata.get("joint_names"):
                 group.attrs["joint_names"] = json.loads(joints)

@@ -9,6 +9,7 @@ import numpy as np
 from ..episodes.columns import Arrays, ShapeChangedError
 from ..episodes.reader import Reader
 from ..terminal import log
+from ..timing.timeline import Timeline
 from .destination import dump
 from .jobs import Runner
 from .options import Job, Notes, Options
@@ -21,8 +22,8 @@ def plan(jobs: list[Job], options: Options, runner: Runner) -> tuple[list[Job], 
     return jobs, {}
 
 
-def read_topics(reader: Reader, job: Job, options: Options) -> tuple[dict[str, Arrays], dict[str, str]]:
-    """Each topic's arrays, with its stamps on the common clock added; and why the others are left out."""
+def read_topics(reader: Reader, job: Job, options: Options) -> tuple[dict[str, Arrays], dict[str, str], Timeline]:
+    """Each topic's arrays, with its stamps on the common clock added; why the others are left out; and that clock."""
     topics, skipped = {}, {}
     for name in job.kinds:
         try:
@@ -30,9 +31,10 @@ def read_topics(reader: Reader, job: Job, options: Options) -> tuple[dict[str, A
             reader.stamps(name, topics[name])
         except ShapeChangedError as error:
             skipped[name] = error.change
-    for name, times_ns in reader.timeline(topics, options.events).times_ns.items():
+    timeline = reader.timeline(topics, options.events)
+    for name, times_ns in timeline.times_ns.items():
         topics[name]["aligned_ns"] = times_ns
-    return topics, skipped
+    return topics, skipped, timeline
 
 
 def moments(reader: Reader, topics: Mapping[str, Arrays]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def targets(job: Job) -> list[str]:
 
 def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
     (folder := folder / job.stem).mkdir()
-    topics, skipped = read_topics(reader, job, options)
+    topics, skipped, _ = read_topics(reader, job, options)
     skipped |= {
         name: "its bytes cannot be decoded; only its stamps are kept" for name in topics if reader.topics[name].opaque
     }
