@@ -1,9 +1,10 @@
+import contextlib
 import signal
 import time
 
 import numpy as np
 
-from hex_flow_node_data import Dataset, Episode
+from hex_flow_node_data import DataError, Dataset, Episode
 from tests.support.processes import cli, until
 
 
@@ -19,6 +20,11 @@ def test_the_demo_records_one_episode_on_a_router_of_its_own(desk):
     assert episode.topics["right_grip_ctrl"].count > 3
 
 
+def holds_states_and_frames(path):
+    with contextlib.suppress(DataError), Episode(path) as take:  # at first, the file may lack even its header
+        return {"left_arm_state", "head_color"} <= {name for name, topic in take.topics.items() if topic.count}
+
+
 def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
     folder = bare_desk.folder
     demo = bare_desk.run("hex-flow-data", "demo", "--out", folder, "--port", 0, terminal=True)
@@ -29,11 +35,12 @@ def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
         released = time.monotonic() + 1.0
         demo.expect(rf"REC.*episode_00000{number}")
         partial = folder / f"episode_00000{number}.mcap.partial"
-        until(lambda partial=partial: partial.exists() and b"left_arm_state" in partial.read_bytes())
+        until(lambda partial=partial: partial.exists() and holds_states_and_frames(partial))
         demo.type(key)
         demo.expect(rf"(saved|discarded) \S+episode_00000{number}".replace(r"\S+", r"[\s\S]{0,200}"))
         until(lambda released=released: time.monotonic() > released)
     assert demo.stop(signal.SIGINT) == 0
     rows = cli("info", folder, "--json").json["episodes"]
     assert [(row["path"][-6:], row["outcome"]) for row in rows] == [("1.mcap", "success"), ("2.mcap", "failure")]
-    assert Episode(folder / "discarded/episode_000003.mcap").topics["left_arm_state"].count
+    discarded = Episode(folder / "discarded/episode_000003.mcap").topics
+    assert discarded["left_arm_state"].count and discarded["head_color"].count
