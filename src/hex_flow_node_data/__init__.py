@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .exporting.run import export
     from .importing.convert import import_bag
     from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
+    from .messages.encoding import encode
     from .quality.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream
@@ -23,6 +24,7 @@ _HOMES = {
     "default_data_record_node": "launch.helpers",
     "default_data_record_test_node": "launch.helpers",
     "default_data_replay_node": "launch.helpers",
+    "encode": "messages.encoding",
     "evaluate": "quality.evaluation",
     "export": "exporting.run",
     "import_bag": "importing.convert",
@@ -39,6 +41,7 @@ __all__ = [
     "default_data_record_node",
     "default_data_record_test_node",
     "default_data_replay_node",
+    "encode",
     "evaluate",
     "export",
     "import_bag",

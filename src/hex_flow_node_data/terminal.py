@@ -8,12 +8,18 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 log = logging.getLogger("hex_flow_node_data")
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:='([^`]*)')?`")
 _NUMBER = re.compile(r"-|-?[\d,.]+")
 
 
 def printable(value: object) -> str:
     """The value as one line, with control characters spelled out."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(value))
+
+
+def with_flags(text: str) -> str:
+    """The library names its arguments as `max_hold_s` or `action='next-state'`; a command line calls them --flags."""
+    return _ARGUMENT.sub(lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
@@ -40,7 +46,7 @@ def _cell(value: object) -> str:
 class LineFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        return level + printable(record.message)
+        return level + printable(with_flags(record.message))
 
 
 class Throttle:

@@ -8,8 +8,9 @@ from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest, topic_counts
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.messages.compression import Codecs, Compressor
+from hex_flow_node_data.messages.form import OPAQUE
 from hex_flow_node_data.messages.frames import from_wire
-from hex_flow_node_data.messages.stored import OPAQUE, StateEncoder, store_frame
+from hex_flow_node_data.messages.stored import StateEncoder, store_frame
 from hex_flow_node_data.messages.topics import resolve_topics
 
 from . import wire

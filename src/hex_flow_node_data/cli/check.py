@@ -24,12 +24,15 @@ def check(
     as_json: AsJson = False,
 ) -> int:
     """Measure timing and find faults. Only an error exits 1."""
+    from ..episodes.finding import find_episodes
+    from ..episodes.opening import opened
     from ..exporting.checking import check_all
-    from ..exporting.jobs import Runner
-    from ..exporting.places import Place, episodes_at, opened
+    from ..importing.finding import refuse_bag
+    from ..jobs.places import Place
+    from ..jobs.runner import Runner
 
     place = Place.of(path)
-    episodes = episodes_at(place)
+    episodes = [file.place for file in find_episodes(refuse_bag(place.local) if place.local else place.url)]
     if episodes == [place]:
         with opened(place, whole=False):
             pass  # a single file that is no episode is bad input, not a finding

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import DataError
-from ..terminal import printable
+from ..terminal import printable, with_flags
 
 EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
 Location = Annotated[str, typer.Argument(metavar="PATH", help="An episode or a folder; may be an fsspec URL.")]
@@ -31,7 +31,7 @@ Actions = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPIC
 
 
 def complain(text: str) -> None:
-    print(f"error: {printable(text)}", file=sys.stderr)
+    print(f"error: {printable(with_flags(text))}", file=sys.stderr)
 
 
 def show(lines: Iterable[str]) -> None:

@@ -11,12 +11,14 @@ from ..errors import DataError, explain
 from ..terminal import LineFormatter, log
 from .check import check
 from .common import complain, show
+from .console import console
 from .demo import demo
 from .export import export
 from .import_ import import_
 from .info import info
 from .label import label
 from .launch import launch
+from .record import record
 from .recover import recover
 from .report import report
 from .view import view
@@ -27,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, launch, info, recover, view, label, check, report, export, import_):
+for _command in (demo, record, console, launch, info, recover, view, label, check, report, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

@@ -19,13 +19,15 @@ def report(
     jobs: Jobs = None,
 ) -> int:
     """Write a page with every episode's findings, cameras and plots. It opens from disk."""
+    from ..episodes.finding import find_episodes
     from ..exporting.checking import report_all
-    from ..exporting.jobs import Runner
-    from ..exporting.places import Place, episodes_at
+    from ..importing.finding import refuse_bag
+    from ..jobs.places import Place
+    from ..jobs.runner import Runner
     from ..quality.report import finish
 
     place, out = Place.of(path), out.expanduser().absolute()
-    episodes = episodes_at(place)
+    episodes = [file.place for file in find_episodes(refuse_bag(place.local) if place.local else place.url)]
     with Runner(jobs) as runner:
         verdicts = report_all(episodes, runner, limits, read_events(events), out, frames)
     show([tally(verdicts), f"open {finish(out, place.name, verdicts, limits)}"])

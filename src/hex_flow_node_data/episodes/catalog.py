@@ -1,20 +1,39 @@
 """What any MCAP file says about itself: its topics, manifest and labels."""
 
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mcap.records import Channel
 
-from ..messages.stored import IMAGE_TYPES, Form
-from ..messages.topics import IMAGE_TABLE, LINEAGE_SUFFIX, RAW_SUFFIX, names_an_action, table_name_for
-from .index import Index
+from ..errors import MalformedError
+from ..messages.form import Form
+from ..messages.json_form import parse_json
+from ..messages.reflection import Table, parse_schema
+from ..messages.sides import BEFORE_SUFFIX, SUFFIXES
+from ..messages.spec import (
+    IMAGE_TABLE,
+    Decoding,
+    Role,
+    TopicSpec,
+    from_metadata,
+    quaternions_in,
+    role_of,
+    spec_of_table,
+)
+from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
+from ..messages.topics import builtin_names, builtin_table, table_name_for
+from . import frame_index
 from .labels import Labels, merge_labels, read_labels
 from .manifest import find_manifest
-from .records import Source
-from .scanning import Contents
+from .mcap.index import Index
+from .mcap.records import Source
+from .mcap.scanning import Contents
 
-KINDS = ("video", "sensors", "actions")
+_TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
 
 @dataclass(frozen=True)
@@ -31,6 +50,7 @@ class TopicInfo:
     opaque: bool  # its bytes cannot be decoded
     channels: tuple[int, ...] = field(repr=False)
     metadata: dict[str, str] = field(repr=False)
+    spec: TopicSpec = field(repr=False, compare=False)
 
 
 def form_of(contents: Contents, channel: Channel) -> Form:
@@ -41,41 +61,93 @@ def form_of(contents: Contents, channel: Channel) -> Form:
 
 def side_channels(contents: Contents) -> dict[int, tuple[str, str]]:
     """Channel id → its topic and its suffix, for the channels that accompany a topic."""
-    manifest = find_manifest(contents.metadata)
-    names = {channel.topic for channel in contents.channels.values()} | manifest.get("topics", {}).keys()
-    return {
-        channel.id: (parent, suffix)
-        for channel in contents.channels.values()
-        for suffix in (RAW_SUFFIX, LINEAGE_SUFFIX)
-        if manifest and channel.topic.endswith(suffix) and "origin" not in channel.metadata
-        if (parent := channel.topic.removesuffix(suffix)) in names or channel.metadata.get("of") == parent
-    }
+    if not (manifest := find_manifest(contents.metadata)):
+        return {}
+    names = {channel.topic for channel in contents.channels.values()} | manifest["topics"].keys()
+    sides = {}
+    for channel in contents.channels.values():
+        for suffix in filter(channel.topic.endswith, SUFFIXES):
+            parent = channel.topic.removesuffix(suffix)
+            # Recovery may have lost the metadata, but a topic that was logged or imported is never a side channel.
+            unmarked = parent in names and "origin" not in channel.metadata and suffix != BEFORE_SUFFIX
+            if channel.metadata.get("of") == parent or unmarked:
+                sides[channel.id] = parent, suffix
+    return sides
+
+
+def _type_name(name: str, form: Form, metadata: Mapping[str, str]) -> str:
+    if form.message_encoding == "flatbuffer":
+        return form.schema_name.rpartition(".")[2]
+    table = metadata.get("table")
+    if not table and form.message_encoding == "json" and not form.schema and table_name_for(name) != IMAGE_TABLE:
+        table = table_name_for(name)  # the files of 0.0.2.1 name no type
+    return table or ("values" if metadata.get("origin") == "log" else form.schema_name) or "bytes"
+
+
+def derive_spec(name: str, form: Form, metadata: Mapping[str, str], tables: Mapping[str, Table]) -> TopicSpec:
+    """What a channel's metadata says, and for a file that says less, what its name and its schema suggest."""
+    type_name = _type_name(name, form, metadata)
+    table = tables.get(type_name) or (builtin_table(type_name) if type_name in builtin_names() else None)
+    if form.message_encoding == "protobuf" and form.schema_name in IMAGE_TYPES:
+        spec = TopicSpec(name, role_of(name, IMAGE_TABLE), Decoding.IMAGE, table)
+    elif form.message_encoding != "json" and not form.message_encoding == form.schema_encoding == "flatbuffer":
+        spec = spec_of_table(name, None)
+    elif table:
+        spec = spec_of_table(name, table)
+    else:
+        spec = TopicSpec(name, role_of(name, type_name), Decoding.JSON)
+        with suppress(MalformedError, AttributeError, TypeError):
+            spec = replace(spec, quaternions=quaternions_in(parse_json(form.schema)))
+    if "kind" in metadata and not spec.is_image:
+        spec = spec.as_kind(metadata["kind"])
+    return from_metadata(metadata, spec)
 
 
 class Catalog:
     def __init__(self, path: Path, source: Source | None = None, labels: Labels | None = None) -> None:
         """`source` and `labels` stand in for a file that is not on this machine."""
         self.path = path
-        self.index = Index(path, source)
-        contents = self.index.contents
+        self._index = Index(path, source)
+        contents = self._index.contents
+        self.start_ns, self.end_ns = self._index.start_ns, self._index.end_ns  # the first and the last arrival
         self.manifest = find_manifest(contents.metadata)
         self.labels = read_labels(path) if labels is None else labels
         self.forms = {number: form_of(contents, channel) for number, channel in contents.channels.items()}
         self.sides = side_channels(contents)
+        self.embedded: dict[str, Table] = {}  # the FlatBuffers schemas that the file was written under
+        self.unreadable_schemas: dict[str, MalformedError] = {}
+        for schema in contents.schemas.values():
+            if schema.encoding == "flatbuffer":
+                try:
+                    self.embedded[parse_schema(schema.data).name] = parse_schema(schema.data)
+                except MalformedError as error:
+                    self.unreadable_schemas[schema.name] = error
         by_name: dict[str, list[Channel]] = {}
         for channel in contents.channels.values():
             if channel.id not in self.sides:
                 by_name.setdefault(channel.topic, []).append(channel)
         self.topics = {name: self._describe(name, by_name[name]) for name in sorted(by_name)}
 
+    def close(self) -> None:
+        self._index.source.close()
+
     @property
     def duration_s(self) -> float:
-        return (self.index.end_ns - self.index.start_ns) / 1e9
+        return (self.end_ns - self.start_ns) / 1e9
+
+    @property
+    def size_bytes(self) -> int:
+        return self._index.source.size
+
+    def fingerprint(self) -> str:
+        """Changes if the file does, and not if it is moved or copied."""
+        tail = self._index.source.read(max(self.size_bytes - _TAIL_BYTES, 0), _TAIL_BYTES)
+        return f"{self.size_bytes}:{hashlib.sha256(tail).hexdigest()}"
 
     @property
     def ended(self) -> str | None:
         """As the manifest has it, or `cut` for a file that is unfinished or damaged."""
-        contents = self.index.contents
+        contents = self._index.contents
         return self.manifest.get("ended") if contents.finished and not contents.damage else "cut"
 
     @property
@@ -90,7 +162,7 @@ class Catalog:
         return {
             "path": str(self.path),
             "duration_s": self.duration_s,
-            "size_mb": self.index.source.size / 2**20,
+            "size_mb": self.size_bytes / 2**20,
             **{name: self.facts.get(name) for name in ("task", "outcome", "quality", "note", "metadata")},
             "ended": self.ended,
             "reason": self.manifest.get("reason"),
@@ -100,29 +172,38 @@ class Catalog:
     def _describe(self, name: str, channels: list[Channel]) -> TopicInfo:
         numbers = tuple(channel.id for channel in channels)
         metadata, form = channels[0].metadata, self.forms[numbers[0]]
-        count = sum(self.index.contents.counts[number] for number in numbers)
-        first_ns, last_ns = self.index.span_ns(numbers) if count > 1 else (0, 0)
-        image = form.message_encoding == "protobuf" and form.schema_name in IMAGE_TYPES
-        table = metadata.get("table")
-        if not table and not form.schema and (named := table_name_for(name)) != IMAGE_TABLE:
-            table = named if form.message_encoding == "json" else None  # the published recorder's files
-        if form.message_encoding == "flatbuffer":
-            table = form.schema_name.rpartition(".")[2]
-        action = names_an_action(name) or (table or "").endswith("Ctrl")
-        kind = metadata.get("kind") or ("actions" if action else "sensors")
+        spec = derive_spec(name, form, metadata, self.embedded)
+        count = sum(self._index.contents.counts[number] for number in numbers)
+        if spec.is_image and count and "role" not in metadata:
+            spec = replace(spec, role=self._camera_role(spec, numbers))
+        first_ns, last_ns = self._index.span_ns(numbers) if count > 1 else (0, 0)
         counts = self.manifest.get("topics", {}).get(name, {})
-        readable = form.message_encoding == "json" or form.message_encoding == form.schema_encoding == "flatbuffer"
         return TopicInfo(
             name=name,
-            type=table or ("values" if metadata.get("origin") == "log" else form.schema_name) or "bytes",
-            kind="video" if image else kind,
+            type=_type_name(name, form, metadata),
+            kind=spec.kind,
             count=count,
             hz=(count - 1) * 1e9 / (last_ns - first_ns) if last_ns > first_ns else None,
             dropped=counts.get("dropped", 0),
             malformed=counts.get("malformed", 0),
-            key=metadata.get("key"),
-            arrival_only=metadata.get("stamp") == "arrival" or not (image or readable),
-            opaque=not (image or readable),
+            key=spec.key,
+            arrival_only=not spec.stamped,
+            opaque=spec.decoding is Decoding.BYTES,
             channels=numbers,
             metadata=metadata,
+            spec=spec,
         )
+
+    def _camera_role(self, spec: TopicSpec, channels: tuple[int, ...]) -> Role:
+        """Told by the first frame, in a file that does not say."""
+        if self.forms[channels[0]].schema_name == COMPRESSED_VIDEO:
+            return Role.COLOR
+        try:
+            if rows := self._index.attachment(frame_index.attachment_name(spec.name)):
+                is_depth = frame_index.from_rows(rows)["is_depth"][0]
+            else:
+                first = next(self._index.messages(channels))
+                is_depth = load_frame(self.forms[first.channel].schema_name, first.data).is_depth
+        except (MalformedError, StopIteration):
+            return spec.role  # whoever reads that frame reports it
+        return Role.DEPTH if is_depth else Role.COLOR

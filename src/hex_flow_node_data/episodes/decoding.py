@@ -1,33 +1,23 @@
 """From stored messages to values, under the schemas that the file was written with."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..errors import DataError, MalformedError
+from ..errors import DataError
 from ..messages.codec import Values, codec_for
 from ..messages.evolution import grade
 from ..messages.json_form import from_json
 from ..messages.reflection import SCALARS, Table, parse_schema
-from ..messages.stored import Form
+from ..messages.stored import Stored
 from ..messages.topics import builtin_names, builtin_table
 from ..terminal import log
 from ..timing.causality import Lineage
-from .catalog import Catalog, TopicInfo
+from .catalog import Catalog
 from .manifest import FORMAT_VERSION
 
 _noticed: set[str] = set()
-
-
-class Stored(NamedTuple):
-    topic: str
-    form: Form
-    arrival_ns: int
-    sequence: int
-    data: bytes
-    raw: bytes | None  # what arrived, if `data` could not hold all of it
-    attachment: bytes | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,33 +29,22 @@ class Message:
     lineage: Lineage | None = None
 
 
-def graded_tables(catalog: Catalog) -> dict[str, Table]:
-    """The embedded schemas by table name. Raises if this build would misread the file."""
+def refuse_if_misread(catalog: Catalog) -> None:
+    """Grades the file's format version and embedded schemas against this build's."""
     path, version = catalog.path, catalog.manifest.get("format_version", FORMAT_VERSION)
     if version > FORMAT_VERSION:
         raise DataError(f"{path} has format version {version}, and this build reads up to {FORMAT_VERSION}; upgrade it")
-    tables = {}
-    for schema in catalog.index.contents.schemas.values():
-        if schema.encoding != "flatbuffer":
-            continue
-        try:
-            table = parse_schema(schema.data)
-        except MalformedError as error:
-            raise DataError(f"{path}: the schema {schema.name} is {error}") from None
-        tables[table.name] = table
-        if table.name in builtin_names():
-            result = grade(table, builtin_table(table.name))
-            if result.breaks:
-                raise DataError(f"{path} would be misread: {result.breaks[0]}; use the build that recorded it")
-            for notice in result.notices:
-                if notice not in _noticed:  # once, however many episodes share it
-                    _noticed.add(notice)
-                    log.warning("%s: %s", path.name, notice)
-    return tables
-
-
-def table_of(topic: TopicInfo, embedded: dict[str, Table]) -> Table | None:
-    return embedded.get(topic.type) or (builtin_table(topic.type) if topic.type in builtin_names() else None)
+    if catalog.unreadable_schemas:
+        name, error = next(iter(catalog.unreadable_schemas.items()))
+        raise DataError(f"{path}: the schema {name} is {error}")
+    for name in sorted(catalog.embedded.keys() & builtin_names()):
+        result = grade(catalog.embedded[name], builtin_table(name))
+        if result.breaks:
+            raise DataError(f"{path} would be misread: {result.breaks[0]}; use the build that recorded it")
+        for notice in result.notices:
+            if notice not in _noticed:  # once, however many episodes share it
+                _noticed.add(notice)
+                log.warning("%s: %s", path.name, notice)
 
 
 def values_of(stored: Stored, table: Table | None) -> Values:

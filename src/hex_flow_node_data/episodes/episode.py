@@ -41,7 +41,7 @@ class Episode:
         return f"Episode({str(self.path)!r})"
 
     def close(self) -> None:
-        self._reader.index.source.close()
+        self._reader.close()
 
     @property
     def topics(self) -> dict[str, TopicInfo]:

@@ -12,7 +12,7 @@ from ..errors import MalformedError
 from ..messages import h264
 from ..messages.frames import Frame, Pixels, to_pixels
 from ..messages.stored import load_frame
-from .records import message_at
+from .mcap.records import message_at
 
 if TYPE_CHECKING:
     from .reader import Reader
@@ -36,8 +36,8 @@ class Images(Sequence[Pixels]):
     def __init__(self, reader: "Reader", topic: str, order: str) -> None:
         self._reader, self._topic, self._order = reader, topic, order
         channels = reader.topic(topic).channels
-        self._blocks = reader.index.blocks_of(channels)
-        entries = [reader.index.entries(block, channels).astype(np.int64) for block in self._blocks]
+        self._blocks = reader._index.blocks_of(channels)
+        entries = [reader._index.entries(block, channels).astype(np.int64) for block in self._blocks]
         owners = np.repeat(np.arange(len(entries)), [len(rows) for rows in entries])
         rows = np.concatenate(entries) if entries else np.empty((0, 2), np.int64)
         by_time = np.argsort(rows[:, 0], kind="stable")
@@ -81,7 +81,7 @@ class Images(Sequence[Pixels]):
     def _stored(self, index: int) -> Frame:
         position, block = self._position, int(self._owners[index])
         if position.block != block:
-            position.records, position.block = self._reader.index.read(self._blocks[block]), block
+            position.records, position.block = self._reader._index.read(self._blocks[block]), block
         _, channel, _, _, data = message_at(position.records, int(self._offsets[index]))
         return load_frame(self._reader.forms[channel].schema_name, data)
 

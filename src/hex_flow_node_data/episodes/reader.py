@@ -11,18 +11,19 @@ import numpy as np
 from ..errors import DataError, MalformedError, UnknownTopicError
 from ..messages.codec import Values
 from ..messages.frames import Frame
-from ..messages.stored import COMPRESSED_VIDEO, load_frame, stamp_of
-from ..messages.topics import LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.spec import Role
+from ..messages.stored import COMPRESSED_VIDEO, Stored, load_frame, stamp_of
 from ..terminal import log
 from ..timing.causality import Lineage, parse_lineage
 from ..timing.clocks import STEP_MS, Events
 from ..timing.timeline import Stamps, Timeline, common_timeline
 from .catalog import Catalog, TopicInfo
 from .columns import Arrays, Columns, parse_plain_json
-from .decoding import Stored, dtypes_of, graded_tables, table_of, values_of
+from .decoding import dtypes_of, refuse_if_misread, values_of
 from .images import Stills
 from .labels import Labels
-from .records import Source
+from .mcap.records import Source
 
 _BATCH = 64  # small enough that its objects die young, before the garbage collector has to walk them
 _FOREVER_NS = 2**64
@@ -33,15 +34,15 @@ class Reader(Catalog):
         self, path: Path, source: Source | None = None, labels: Labels | None = None, *, quiet: bool = False
     ) -> None:
         super().__init__(path, source, labels)
-        self.embedded = graded_tables(self)
-        self.tables = {name: table_of(topic, self.embedded) for name, topic in self.topics.items()}
+        refuse_if_misread(self)
+        self.tables = {name: topic.spec.table for name, topic in self.topics.items()}
         self._stills: dict[str, Stills] = {}
         self._stamps: dict[str, Stamps] = {}
         if self.ended == "cut" and not quiet:
             log.warning("%s is unfinished or damaged; reading what is whole", path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reader, (self.index.source.absolute,)
+        return Reader, (self._index.source.absolute,)
 
     def topic(self, name: str) -> TopicInfo:
         if name not in self.topics:
@@ -56,18 +57,22 @@ class Reader(Catalog):
         return {name: topic for name, topic in self.topics.items() if topic.count}
 
     def time_ns(self, seconds: float) -> int:
-        return self.index.start_ns + round(min(max(seconds, -1e9), 1e10) * 1e9)
+        return self.start_ns + round(min(max(seconds, -1e9), 1e10) * 1e9)
 
     def located(self, error: Exception, topic: str, arrival_ns: int) -> MalformedError:
-        return MalformedError(f"{self.path.name}: {topic} at {(arrival_ns - self.index.start_ns) / 1e9:.3f} s: {error}")
+        return MalformedError(f"{self.path.name}: {topic} at {(arrival_ns - self.start_ns) / 1e9:.3f} s: {error}")
 
     def stored(self, topics: Iterable[str], start_ns: int = 0, end_ns: int = _FOREVER_NS) -> Iterator[Stored]:
         """In arrival order, within [start_ns, end_ns), each with what its side channels hold."""
         names = {channel: name for name in topics for channel in self.topic(name).channels}
-        sides = {channel: side for channel, side in self.sides.items() if side[0] in names.values()}
+        sides = {
+            channel: side
+            for channel, side in self.sides.items()
+            if side[0] in names.values() and side[1] != BEFORE_SUFFIX
+        }
         beside: dict[tuple[str, str, int], bytes] = {}
         beside_ns = -1
-        for time_ns, channel, sequence, _, data in self.index.messages({*names, *sides}, start_ns, end_ns, sides):
+        for time_ns, channel, sequence, _, data in self._index.messages({*names, *sides}, start_ns, end_ns, sides):
             if beside and time_ns != beside_ns:
                 beside.clear()
             if channel in sides:
@@ -103,11 +108,7 @@ class Reader(Catalog):
             raise self.located(error, stored.topic, stored.arrival_ns) from None
 
     def is_depth(self, topic: str) -> bool:
-        info = self.topic(topic)
-        if info.kind != "video" or self.forms[info.channels[0]].schema_name == COMPRESSED_VIDEO:
-            return False
-        first = next(self.stored([topic]), None)
-        return self.frame(first).is_depth if first else "depth" in topic
+        return self.topic(topic).spec.role is Role.DEPTH
 
     def arrays(self, topic: str, *, fields: bool = True) -> Arrays:
         """Images and opaque topics have stamps only."""
@@ -123,13 +124,13 @@ class Reader(Catalog):
 
     def columns(self, topic: str, *, fields: bool = True) -> Columns:
         info = self.topic(topic)
-        columns = Columns(topic, dtypes_of(self.tables[topic]), self.index.start_ns)
+        columns = Columns(topic, dtypes_of(self.tables[topic]), self.start_ns)
         for rows, ts_ns, arrival_ns in self._batches(info):
             columns.add(rows if fields else [{}] * len(rows), ts_ns, arrival_ns)
         return columns
 
     def _batches(self, info: TopicInfo) -> Iterator[tuple[list[Values], Any, Any]]:
-        blocks = self.index.blocks_of(info.channels)
+        blocks = self._index.blocks_of(info.channels)
         simple = (
             len(info.channels) == 1
             and (info.name, RAW_SUFFIX) not in self.sides.values()
@@ -142,7 +143,7 @@ class Reader(Catalog):
             return
         form = self.forms[info.channels[0]]
         for block in blocks:
-            arrivals, payloads = self.index.payloads(block, info.channels)
+            arrivals, payloads = self._index.payloads(block, info.channels)
             for start in range(0, len(payloads), _BATCH):
                 times, part = arrivals[start : start + _BATCH], payloads[start : start + _BATCH]
                 if form.message_encoding == "json" and (parsed := parse_plain_json(part)):
@@ -182,4 +183,4 @@ class Reader(Catalog):
         for name, found in stamps.items():
             if not len(found.ts_ns):
                 raise DataError(f"{self.path.name}: {name} has no message")
-        return common_timeline(stamps, self.index.start_ns, self.manifest.get("clock_offset_ns", 0), events, step_ms)
+        return common_timeline(stamps, self.start_ns, self.manifest.get("clock_offset_ns", 0), events, step_ms)

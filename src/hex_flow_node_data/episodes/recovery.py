@@ -2,23 +2,23 @@
 
 import shutil
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
 
-from mcap.opcode import Opcode
-from mcap.records import Attachment, Channel
+from mcap.records import Channel
 
-from ..errors import DataError
-from ..messages.stored import OPAQUE, Form
-from ..messages.topics import RAW_SUFFIX
+from ..errors import DataError, MalformedError
+from ..messages.form import OPAQUE, Form
+from ..messages.sides import RAW_SUFFIX
+from . import frame_index
 from .catalog import form_of, side_channels
 from .folder import DAMAGED, PARTIAL, hold, locked, move, sync_folder
-from .index import Index, summary_bytes
 from .labels import labels_path
 from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, topic_counts
-from .records import MAGIC, Source, messages_of, parse, read_block
-from .scanning import Contents, scan
+from .mcap.index import Index, summary_bytes
+from .mcap.records import MAGIC, Source, messages_of, read_attachment, read_block
+from .mcap.scanning import Contents, scan
 from .writer import EpisodeWriter, all_or_nothing, create, raise_write_error
 
 
@@ -116,9 +116,10 @@ def _copy(source: Source, found: Contents, writer: EpisodeWriter, losses: list[s
     for record in found.metadata:
         if record.name != RECORD_NAME:
             writer.mcap.add_metadata(record.name, record.metadata)
-    for offset, length in found.attachments:
-        item = cast(Attachment, parse(Opcode.ATTACHMENT, source.read(offset, length)))
-        writer.mcap.add_attachment(item.create_time, item.log_time, item.name, item.media_type, item.data)
+    for index in found.attachments:
+        with suppress(MalformedError):
+            if (item := read_attachment(source, index)).media_type != frame_index.MEDIA_TYPE:
+                writer.mcap.add_attachment(item.create_time, item.log_time, item.name, item.media_type, item.data)
     for number in found.counts.keys() - found.channels.keys():
         found.note(Channel(number, f"unknown_{number}", OPAQUE.message_encoding, {}, 0))
     renumbered = {n: writer.channel(c.topic, form_of(found, c), c.metadata) for n, c in found.channels.items()}

@@ -4,19 +4,32 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from mcap.data_stream import RecordBuilder
 from mcap.records import Channel, Schema
 from mcap.writer import CompressionType, Writer
 
+from ..messages.form import Form
 from ..messages.reflection import Table
-from ..messages.stored import Form, table_form
+from ..messages.sides import BEFORE_SUFFIX, BYTES_FORM, LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.spec import Role, TopicSpec
+from ..messages.stored import Stored, load_frame, table_form
+from . import frame_index
 from .folder import PARTIAL, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
 
 _CHUNK_BYTES = 2 * 2**20
+
+Size = tuple[int, int]  # width, height
+
+
+class _OpenChannel(NamedTuple):
+    spec: TopicSpec
+    form: Form
+    number: int
 
 
 class Output:
@@ -87,6 +100,9 @@ class EpisodeWriter:
         self._schemas: dict[Form, int] = {}
         self._channels: dict[tuple[object, ...], int] = {}
         self._frames: dict[int, list[tuple[int, int, bytes]]] = {}
+        self._described: dict[int, tuple[str, Form]] = {}
+        self._latest: dict[str, _OpenChannel] = {}
+        self._frame_rows: dict[str, bytearray] = {}
         self._frame_bytes = 0
         for table in tables:
             self.schema(table_form(table, "flatbuffer"))
@@ -103,6 +119,7 @@ class EpisodeWriter:
             schema = self.schema(form)
             self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, dict(metadata))
             self._repeat(Channel(self._channels[identity], topic, form.message_encoding, dict(metadata), schema))
+            self._described[self._channels[identity]] = topic, form
         return self._channels[identity]
 
     def _repeat(self, definition: Schema | Channel) -> None:
@@ -113,11 +130,46 @@ class EpisodeWriter:
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
         self.mcap.add_message(channel, arrival_ns, data, arrival_ns, sequence & 0xFFFFFFFF)
 
-    def add_frame(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
+    def add_frame(self, channel: int, arrival_ns: int, sequence: int, data: bytes, size: Size = (0, 0)) -> None:
+        topic, form = self._described[channel]
+        row = frame_index.describe(form.schema_name, arrival_ns, sequence & 0xFFFFFFFF, data, size)
+        self._frame_rows.setdefault(topic, bytearray()).extend(row)
         self._frames.setdefault(channel, []).append((arrival_ns, sequence, data))
         self._frame_bytes += len(data)
         if self._frame_bytes > 4 * _CHUNK_BYTES:
             self.flush()
+
+    def write(self, spec: TopicSpec, message: Stored, size: Size = (0, 0)) -> None:
+        """One message with its side channels. `size` is that of an H.264 frame."""
+        if message.raw is not None:
+            self.write_beside(spec.name, RAW_SUFFIX, message.arrival_ns, message.sequence, message.raw)
+        if message.attachment:
+            self.write_beside(spec.name, LINEAGE_SUFFIX, message.arrival_ns, message.sequence, message.attachment)
+        channel = self._channel_of(spec, message)
+        if spec.is_image:
+            self.add_frame(channel, message.arrival_ns, message.sequence, message.data, size)
+        else:
+            self.add(channel, message.arrival_ns, message.sequence, message.data)
+
+    def write_beside(self, topic: str, suffix: str, arrival_ns: int, sequence: int, data: bytes) -> None:
+        """Alone, with RAW_SUFFIX, this keeps a malformed payload."""
+        self.add(self.channel(topic + suffix, BYTES_FORM, {"of": topic}), arrival_ns, sequence, data)
+
+    def write_before(self, spec: TopicSpec, form: Form, data: bytes, first_ns: int) -> None:
+        """A topic's last message from before the take. It is filed at `first_ns`, the take's first arrival."""
+        metadata = spec.to_metadata() | {"of": spec.name}
+        self.add(self.channel(spec.name + BEFORE_SUFFIX, form, metadata), first_ns, 0, data)
+
+    def _channel_of(self, spec: TopicSpec, message: Stored) -> int:
+        latest = self._latest.get(spec.name)
+        if latest is None or latest.spec is not spec or latest.form is not message.form:
+            stored = spec
+            if spec.is_image:  # the frame knows better than the topic's name
+                is_depth = load_frame(message.form.schema_name, message.data).is_depth
+                stored = replace(spec, role=Role.DEPTH if is_depth else Role.COLOR)
+            channel = self.channel(spec.name, message.form, stored.to_metadata())
+            latest = self._latest[spec.name] = _OpenChannel(spec, message.form, channel)
+        return latest.number
 
     def flush(self) -> None:
         self.mcap.flush()  # type: ignore[no-untyped-call]
@@ -130,6 +182,8 @@ class EpisodeWriter:
 
     def finish(self, manifest: Mapping[str, Any]) -> None:
         self.flush()
+        for topic, rows in self._frame_rows.items():
+            self.mcap.add_attachment(0, 0, frame_index.attachment_name(topic), frame_index.MEDIA_TYPE, bytes(rows))
         self.mcap.add_metadata(RECORD_NAME, to_record(manifest))
         self.mcap.finish()  # type: ignore[no-untyped-call]
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..episodes.opening import opened
 from ..errors import DataError, suggest
+from ..jobs.places import Place
+from ..jobs.runner import Runner
 from ..quality import report
 from ..quality.check import Verdict, check_episode, compare, unreadable
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from .jobs import Runner
-from .places import Place, opened
 
 
 def _on_episode(episode: Place, work: Callable[..., Verdict], *arguments: Any) -> Verdict:

@@ -4,14 +4,15 @@ import hashlib
 import json
 from dataclasses import replace
 
+from ..episodes.opening import opened
 from ..episodes.selection import LabelFilter
 from ..errors import DataError
+from ..jobs.places import Place
+from ..jobs.runner import Runner
 from ..settings.thresholds import Thresholds
 from ..terminal import log
 from .checking import check_all, refuse_unknown_events
-from .jobs import Runner
 from .options import Job, Options
-from .places import Place, opened
 
 _TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
@@ -20,7 +21,7 @@ def _outline(episode: Place, quiet: bool = False) -> Job:
     with opened(episode, whole=False) as reader:
         if reader.ended == "cut" and not quiet:
             log.warning("%s is unfinished or damaged; exporting what is whole", episode)
-        source = reader.index.source
+        source = reader._index.source
         digest = hashlib.sha256(source.read(max(source.size - _TAIL_BYTES, 0), _TAIL_BYTES)).hexdigest()
         for name in sorted(reader.manifest.get("topics", {}).keys() - reader.filled.keys()) if not quiet else ():
             if reader.manifest["topics"][name].get("received"):

@@ -15,7 +15,7 @@ import orjson
 from ..episodes.folder import ensure_writable, hold
 from ..episodes.labels import labels_path
 from ..errors import DataError
-from .places import Place, sha256
+from ..jobs.places import Place, sha256
 
 MARKER = "export.json"
 WORK = "INCOMPLETE"

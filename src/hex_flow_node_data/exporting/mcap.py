@@ -4,18 +4,18 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from ..episodes.decoding import Stored
-from ..episodes.index import summary_bytes
 from ..episodes.labels import labels_path
 from ..episodes.manifest import new_manifest, topic_counts
+from ..episodes.mcap.index import summary_bytes
 from ..episodes.reader import Reader
 from ..episodes.writer import EpisodeWriter, all_or_nothing, create, raise_write_error
 from ..errors import DataError
 from ..messages.codec import codec_for
 from ..messages.compression import Codecs, Compressor
+from ..messages.form import OPAQUE, Form
 from ..messages.frames import as_raw
-from ..messages.stored import OPAQUE, Form, StateEncoder, store_frame, table_form
-from ..messages.topics import LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.sides import LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.stored import StateEncoder, Stored, store_frame, table_form
 from .destination import dump
 from .native import finish, moments, plan, read_topics
 from .options import Job, Notes, Options
@@ -34,13 +34,13 @@ def write(reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
     else:
         shutil.copyfile(reader.path, path)
     copy = Reader(path, quiet=True)
-    if copy.index.contents.finished and summary_bytes(copy.index.source) is None:
+    if copy._index.contents.finished and summary_bytes(copy._index.source) is None:
         raise DataError(f"the summary of {job.source} is damaged; run hex-flow-data recover on it")
-    for block in copy.index.blocks:
+    for block in copy._index.blocks:
         try:
-            copy.index.read(block)  # verifies its checksum
+            copy._index.read(block)  # verifies its checksum
         except DataError:
-            reader.index.read(block)  # if the source is at fault, this names it
+            reader._index.read(block)  # if the source is at fault, this names it
             raise
     if {name: topic.count for name, topic in copy.filled.items()} != {n: reader.topics[n].count for n in job.kinds}:
         raise DataError(f"the copy of {job.source} does not hold all of its messages")
@@ -88,7 +88,7 @@ def _rewrite(reader: Reader, job: Job, options: Options, path: Path) -> None:
             for number, (name, suffix) in reader.sides.items()
             if suffix == RAW_SUFFIX and name in job.kinds
         }
-        for time_ns, channel, sequence, _, data in reader.index.messages(raws, 0, 2**64):
+        for time_ns, channel, sequence, _, data in reader._index.messages(raws, 0, 2**64):
             if (name := raws[channel], sequence) not in copied:  # a malformed payload
                 writer.add(writer.channel(name + RAW_SUFFIX, OPAQUE, {"of": name}), time_ns, sequence, data)
         writer.finish(manifest)

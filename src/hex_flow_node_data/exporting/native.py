@@ -8,12 +8,12 @@ import numpy as np
 
 from ..episodes.columns import Arrays, ShapeChangedError
 from ..episodes.reader import Reader
+from ..jobs.places import Place
+from ..jobs.runner import Runner
 from ..terminal import log
 from ..timing.timeline import Timeline
 from .destination import dump
-from .jobs import Runner
 from .options import Job, Notes, Options
-from .places import Place
 
 STAMPS = ("ts_ns", "arrival_ns", "aligned_ns")
 

@@ -8,10 +8,10 @@ from typing import Any
 from ..episodes.selection import TopicChoice
 from ..errors import DataError
 from ..importing.convert import COLOR_CODECS
+from ..jobs.places import Place
 from ..settings.thresholds import option_of
 from ..timing.clocks import Events
 from ..timing.pairing import RULES
-from .places import Place
 
 _ALLOWED = {
     "rule": RULES,

@@ -10,19 +10,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from ..episodes.finding import find_episodes
 from ..episodes.manifest import package_version
+from ..episodes.opening import opened
 from ..episodes.reader import Reader
 from ..episodes.selection import LabelFilter, Names, TopicChoice, words_of
 from ..errors import DataError, require, suggest
 from ..importing.convert import import_bag
-from ..importing.finding import is_bag
+from ..importing.finding import is_bag, refuse_bag
+from ..jobs.places import Place
+from ..jobs.runner import Runner
 from ..terminal import log
 from ..timing.clocks import Events, checked_events
 from .choosing import choose, split
 from .destination import Destination, Receipt, dump
-from .jobs import Runner
 from .options import Job, Notes, Options
-from .places import Place, episodes_at, opened
 
 # Format → what it needs of the `export` extra
 FORMATS = {"lerobot": ("av", "pyarrow"), "hdf5": ("h5py",), "npz": ("av",), "mcap": ()}
@@ -148,7 +150,7 @@ def export(
 @contextmanager
 def _episodes(source: Place, options: Options, task: str | None) -> Iterator[tuple[list[Place], bool]]:
     if not (source.local and is_bag(source.local)):
-        yield episodes_at(source), False
+        yield [file.place for file in find_episodes(refuse_bag(source.local) if source.local else source.url)], False
         return
     listed = options.topics.listed
     kinds: dict[str, Any] = {kind: listed.get(kind) for kind in ("video", "sensors", "actions")}

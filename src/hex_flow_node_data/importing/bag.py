@@ -10,7 +10,7 @@ from typing import Any
 
 from ..episodes.selection import TopicChoice
 from ..errors import DataError
-from ..messages.topics import names_an_action
+from ..messages.spec import names_a_command
 from ..terminal import log
 from .finding import BagFiles
 from .storage import BagTopic, Record, open_storage
@@ -37,7 +37,7 @@ def classify(topic: BagTopic) -> tuple[str, str]:
     if _ACTION_TYPE.fullmatch(full_type(topic.type)):
         return "actions", "type"
     # The feedback and status of an action server are under `_action`, and command nothing.
-    if names_an_action(topic.name) and "/_action/" not in topic.name and not is_service(topic):
+    if names_a_command(topic.name) and "/_action/" not in topic.name and not is_service(topic):
         return "actions", "name"
     return "sensors", "default"
 

@@ -14,9 +14,11 @@ from ..episodes.selection import Names, TopicChoice, words_of
 from ..episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
 from ..errors import DataError, MalformedError
 from ..messages.compression import Codecs, Compressor
-from ..messages.json_form import fill_absent, floats_in, inferred_schema, to_json, with_timestamp
-from ..messages.stored import OPAQUE, Form, json_form, store_frame, table_form
-from ..messages.topics import RAW_SUFFIX
+from ..messages.form import OPAQUE, Form
+from ..messages.json_form import fill_absent, floats_in, to_json, with_timestamp
+from ..messages.json_schema import inferred_schema
+from ..messages.sides import RAW_SUFFIX
+from ..messages.stored import json_form, store_frame, table_form
 from ..terminal import log
 from .bag import Bag
 from .decoding import stamp_ns

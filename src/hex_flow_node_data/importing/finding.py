@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 
 from ..episodes.folder import natural_order
-from ..episodes.index import Index
-from ..episodes.manifest import find_manifest
+from ..episodes.plain_mcap import PlainMcap
 from ..errors import DataError
 from ..terminal import log
 
@@ -36,11 +35,11 @@ def _is_bag_file(path: Path) -> bool:
     if path.name.endswith((".db3", ".db3.zstd", ".mcap.zstd", ".bag")):
         return True
     try:
-        contents = Index(path).contents
+        file = PlainMcap(path)
     except DataError:
         return False
-    cdr = any(channel.message_encoding == "cdr" for channel in contents.channels.values())
-    return (cdr or contents.profile == "ros2") and not find_manifest(contents.metadata)
+    cdr = any(channel.form.message_encoding == "cdr" for channel in file.channels.values())
+    return (cdr or file.profile == "ros2") and not file.is_episode
 
 
 def is_bag(path: Path) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 from ..episodes.selection import TopicChoice, find_topic
 from ..errors import DataError, MalformedError, require
 from ..messages.reflection import Table
-from ..messages.topics import IMAGE_TABLE, builtin_table, check_topic_name, table_name_for
+from ..messages.spec import IMAGE_TABLE
+from ..messages.topics import builtin_table, check_topic_name, table_name_for
 from .bag import IMAGE_TYPES, Bag, is_service
 from .decoding import Decoder
 from .images import frame_of, is_supported

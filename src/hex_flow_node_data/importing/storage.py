@@ -14,9 +14,7 @@ from typing import Protocol
 
 import zstandard
 
-from ..episodes.index import Index
-from ..episodes.manifest import find_manifest
-from ..episodes.records import MAGIC
+from ..episodes.plain_mcap import MAGIC, PlainMcap
 from ..errors import DataError
 from .finding import ROS1_ADVICE
 
@@ -88,27 +86,25 @@ class _Sqlite:
 
 class _Mcap:
     def __init__(self, path: Path, title: Path) -> None:
-        self._index = Index(path)
-        contents = self._index.contents
-        if find_manifest(contents.metadata):
+        self._file = file = PlainMcap(path)
+        if file.is_episode:
             raise DataError(f"{title} is an episode already, not a ROS 2 bag")
-        self.is_cut = bool(contents.damage) or not contents.finished
+        self.is_cut = file.is_cut
         self.topics = []
-        for number, channel in contents.channels.items():
-            if channel.message_encoding == "ros1":
+        for number, channel in file.channels.items():
+            form = channel.form
+            if form.message_encoding == "ros1":
                 raise DataError(f"{title} {ROS1_ADVICE}")
-            schema, count = contents.schemas.get(channel.schema_id), contents.counts[number]
-            first_ns, last_ns = self._index.span_ns([number]) if count else (0, 0)
-            kind, text = (schema.name, schema.data.decode(errors="replace")) if schema else ("", "")
-            self.topics.append(BagTopic(channel.topic, kind, channel.message_encoding, count, first_ns, last_ns, text))
+            facts = (channel.count, *file.span_ns(number), form.schema.decode(errors="replace"))
+            self.topics.append(BagTopic(channel.topic, form.schema_name, form.message_encoding, *facts))
 
     def records(self, names: Collection[str]) -> Iterator[Record]:
-        wanted = {number: c.topic for number, c in self._index.contents.channels.items() if c.topic in names}
-        for time_ns, channel, _, _, data in self._index.messages(wanted, 0, 2**64):
-            yield wanted[channel], time_ns, data
+        wanted = {number: channel.topic for number, channel in self._file.channels.items() if channel.topic in names}
+        for message in self._file.messages(wanted):
+            yield wanted[message.channel], message.log_time, message.data
 
     def close(self) -> None:
-        self._index.source.close()
+        self._file.close()
 
 
 def open_storage(title: Path, scratch: Path) -> Storage:

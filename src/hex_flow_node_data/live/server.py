@@ -14,7 +14,7 @@ import foxglove
 from foxglove import websocket
 
 from ..errors import DataError
-from ..messages.stored import Form
+from ..messages.form import Form
 
 # Messages queued for a viewer that has stalled. Before foxglove-sdk 0.25 this is fixed at 1,024.
 _BACKLOG = 512

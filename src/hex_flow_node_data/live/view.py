@@ -9,9 +9,10 @@ from typing import Any
 
 from ..errors import MalformedError
 from ..messages.frames import from_wire
-from ..messages.json_form import inferred_schema, to_json
+from ..messages.json_form import to_json
+from ..messages.json_schema import inferred_schema
+from ..messages.spec import TopicSpec
 from ..messages.stored import StateEncoder, json_form
-from ..messages.topics import Topic
 from .camera import CameraOutlet
 from .server import Outlet, Server
 
@@ -20,7 +21,7 @@ _MAX_STATE_BYTES = 2**16
 
 
 class LiveView:
-    def __init__(self, server: Server, topics: Iterable[Topic], now_ns: Callable[[], int]) -> None:
+    def __init__(self, server: Server, topics: Iterable[TopicSpec], now_ns: Callable[[], int]) -> None:
         self.watched: frozenset[str] = frozenset()
         self._server = server
         self._now_ns = now_ns

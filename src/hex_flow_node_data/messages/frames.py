@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ..errors import DataError, MalformedError
 from . import png
-from .topics import IMAGE_TABLE, builtin_codec
+from .spec import IMAGE_TABLE
+from .topics import builtin_codec
 
 MAX_SIDE = 16_384
 # Uncompressed format → (dtype, trailing shape, bytes a pixel)

@@ -1,4 +1,4 @@
-"""Messages as JSON documents, and their JSON Schemas."""
+"""Messages as JSON documents."""
 
 import json
 import math
@@ -10,11 +10,9 @@ import orjson
 
 from ..errors import DataError, MalformedError
 from .codec import Values
-from .reflection import SCALARS, Field, Object, Table
+from .reflection import SCALARS, Table
 
-_TIMESTAMP = {"type": "object", "properties": {"sec": {"type": "integer"}, "nsec": {"type": "integer"}}}
 _MAX_COMMAND_BYTES = 2**20
-_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
 def with_timestamp(values: Values) -> Values:
@@ -93,52 +91,6 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     raise TypeError(f"{type(value).__name__} is not a number, text, array or dict")
-
-
-def table_schema(table: Table) -> bytes:
-    """Floats are declared as plain numbers although they may be null: Foxglove plots nothing else."""
-    properties = _properties(table.objects[table.full_name], table.objects, 0)
-    if "ts_ns" in properties and "timestamp" not in properties:
-        del properties["ts_ns"]
-        properties = {"timestamp": _TIMESTAMP, **properties}
-    if table.is_state:
-        properties["absent"] = {"type": "array", "items": {"type": "string"}}
-    return orjson.dumps({"title": table.name, "type": "object", "properties": properties})
-
-
-def _properties(table: Object, objects: dict[str, Object], depth: int) -> dict[str, Any]:
-    fields = [item for item in table.fields if not item.deprecated and item.type != "union"]
-    return {item.name: _property(item, objects, depth) for item in fields}
-
-
-def _property(item: Field, objects: dict[str, Object], depth: int) -> dict[str, Any]:
-    schema: dict[str, Any]
-    if item.type in objects:
-        inner = _properties(objects[item.type], objects, depth + 1) if depth < 4 else {}
-        schema = {"type": "object", "properties": inner}
-    elif item.type.startswith("float"):
-        schema = {"type": "number"}
-    else:
-        schema = {"type": {"bool": "boolean", "string": "string"}.get(item.type, "integer")}
-    if item.enum:
-        schema["description"] = ", ".join(f"{value}: {name}" for name, value in item.enum.items())
-    return {"type": "array", "items": schema} if item.vector else schema
-
-
-def inferred_schema(example: Values) -> bytes:
-    """A JSON Schema for messages that have no table."""
-    schema = _infer({name: value for name, value in example.items() if name != "ts_ns"})
-    schema["properties"] = {"timestamp": _TIMESTAMP, **schema["properties"]}
-    return orjson.dumps(schema)
-
-
-def _infer(value: Any) -> dict[str, Any]:
-    if isinstance(value, dict):
-        return {"type": "object", "properties": {name: _infer(item) for name, item in value.items()}}
-    if isinstance(value, list | tuple):
-        return {"type": "array", "items": _infer(value[0] if value else 0.0)}
-    # A whole number in the first message says little about the next.
-    return {"type": "number" if type(value) is int else _TYPES.get(type(value), "number")}
 
 
 def parse_command(payload: bytes, arguments: Mapping[str, Collection[str]]) -> tuple[str, dict[str, Any]]:

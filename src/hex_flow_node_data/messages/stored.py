@@ -1,9 +1,8 @@
 """Messages in the forms that episodes and the live view hold: JSON, FlatBuffers and Foxglove's protobuf."""
 
 import math
-from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from foxglove_schemas_protobuf.CompressedVideo_pb2 import CompressedVideo
@@ -13,8 +12,10 @@ from google.protobuf.message import DecodeError
 
 from ..errors import MalformedError
 from .codec import codec_for
+from .form import Form
 from .frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
-from .json_form import fill_absent, floats_in, table_schema, to_json
+from .json_form import fill_absent, floats_in, to_json
+from .json_schema import table_schema
 from .reflection import Table
 
 COMPRESSED_IMAGE = "foxglove.CompressedImage"
@@ -27,17 +28,16 @@ IMAGE_TYPES: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Form:
-    """How a channel's messages are encoded, in MCAP's words."""
+class Stored(NamedTuple):
+    """A message as an episode holds it."""
 
-    message_encoding: str
-    schema_name: str = ""
-    schema_encoding: str = ""
-    schema: bytes = b""
-
-
-OPAQUE = Form("application/octet-stream")
+    topic: str
+    form: Form
+    arrival_ns: int
+    sequence: int
+    data: bytes
+    raw: bytes | None = None  # what arrived, if `data` could not hold all of it
+    attachment: bytes | None = None
 
 
 def json_form(name: str, schema: bytes) -> Form:

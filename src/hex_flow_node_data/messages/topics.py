@@ -1,18 +1,15 @@
-"""What a topic holds, told by its name."""
+"""Which table a Zenoh topic has, told by its name or by the settings."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from ..errors import DataError, MalformedError, explain, suggest
 from .codec import Codec, codec_for
 from .reflection import Table, parse_schema
-
-IMAGE_TABLE = "HexImgSimple"
-RAW_SUFFIX = "/raw"
-LINEAGE_SUFFIX = "/lineage"
+from .sides import SUFFIXES
+from .spec import IMAGE_TABLE, TopicSpec, spec_of_table
 
 _SCHEMAS = Path(__file__).with_name("schemas")
 # The first pattern that matches the whole name wins.
@@ -29,18 +26,6 @@ _TABLE_BY_NAME = {
     r".*grip_joy": "HexTeleopHello",
     r".*joy": "HexTeleopJoy",
 }
-_ACTION_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Topic:
-    name: str
-    key: str
-    table: Table | None  # None: opaque bytes
-
-    @property
-    def is_image(self) -> bool:
-        return self.table is not None and self.table.name == IMAGE_TABLE
 
 
 @cache
@@ -62,13 +47,9 @@ def table_name_for(topic: str) -> str | None:
     return next((table for pattern, table in _TABLE_BY_NAME.items() if re.fullmatch(pattern, topic)), None)
 
 
-def names_an_action(topic: str) -> bool:
-    return bool(_ACTION_WORD.search(topic))
-
-
 def resolve_topics(
     remap: Mapping[str, str], types: Mapping[str, str] | None = None, schema_path: Path | None = None
-) -> list[Topic]:
+) -> list[TopicSpec]:
     """The topics of a remap, each with its table. `types` and `schema_path` are the settings."""
     types = types or {}
     own = _load_tables(schema_path) if schema_path else {}
@@ -85,14 +66,14 @@ def resolve_topics(
         else:
             known = ", ".join(sorted(builtin_names() | own.keys()))
             raise DataError(f"TOPIC_TYPES gives {name!r} the unknown table {wanted!r}; known: {known}")
-        topics.append(Topic(name, key, table))
+        topics.append(spec_of_table(name, table, key))
     return topics
 
 
 def check_topic_name(name: str, others: Mapping[str, object]) -> None:
     if not name.strip() or not name.isprintable():
         raise DataError(f"{name!r} cannot be the name of a topic")
-    for suffix in (RAW_SUFFIX, LINEAGE_SUFFIX):
+    for suffix in SUFFIXES:
         if name + suffix in others or (name.endswith(suffix) and name.removesuffix(suffix) in others):
             parent = name.removesuffix(suffix)
             raise DataError(f"{parent + suffix!r} is reserved for a side channel of {parent!r}; rename it")

@@ -12,7 +12,8 @@ from ..errors import DataError
 from ..launch.signals import Stop
 from ..live.server import Server
 from ..live.view import LiveView
-from ..messages.topics import Topic, resolve_topics
+from ..messages.spec import TopicSpec
+from ..messages.topics import resolve_topics
 from ..recording.commands import Command
 from ..recording.intake import Stream
 from ..recording.machine import Event
@@ -79,8 +80,8 @@ def _record(settings: RecordSettings, stop: Stop) -> int:
     return 0 if safe else 1
 
 
-def _announce(settings: RecordSettings, topics: list[Topic]) -> None:
-    def stored_as(topic: Topic) -> str:
+def _announce(settings: RecordSettings, topics: list[TopicSpec]) -> None:
+    def stored_as(topic: TopicSpec) -> str:
         if topic.is_image:
             return settings.depth_codec if topic.name.endswith("depth") else settings.color_codec
         return settings.state_format if topic.table else "bytes"
@@ -93,7 +94,7 @@ def _announce(settings: RecordSettings, topics: list[Topic]) -> None:
         log.info("recorded as opaque bytes, since the name tells no type (see TOPIC_TYPES): %s", ", ".join(opaque))
 
 
-def _serve(settings: RecordSettings, topics: list[Topic], recorder: Recorder) -> LiveView | None:
+def _serve(settings: RecordSettings, topics: list[TopicSpec], recorder: Recorder) -> LiveView | None:
     try:
         server = Server(settings.hex_flow_node_name or _NAME, settings.foxglove_host, settings.foxglove_port)
     except DataError as error:

@@ -121,7 +121,7 @@ def _play_all(player: Player, plan: Plan, settings: ReplaySettings) -> None:
             if len(plan.episodes) > 1 or not rounds:
                 log.info("playing %s (%.1f s)", path, reader.duration_s)
             # END_S itself is left out, as in Episode.messages.
-            end_ns = min(reader.index.end_ns, reader.time_ns(settings.end_s or 1e10) - 1)
+            end_ns = min(reader.end_ns, reader.time_ns(settings.end_s or 1e10) - 1)
             if not player.play(reader, topics, reader.time_ns(settings.start_s or 0), end_ns):
                 return
         rounds += 1

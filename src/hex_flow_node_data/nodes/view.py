@@ -4,14 +4,14 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from ..episodes.decoding import Stored
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
 from ..live.camera import CameraOutlet
 from ..live.server import Outlet, Playback, Server
-from ..messages.json_form import inferred_schema, to_json
-from ..messages.stored import json_form, table_form
+from ..messages.json_form import to_json
+from ..messages.json_schema import inferred_schema
+from ..messages.stored import Stored, json_form, table_form
 from ..replaying.player import Player
 from ..terminal import Throttle, log
 
@@ -30,7 +30,7 @@ def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop) -> None:
 class _Viewing:
     def __init__(self, reader: Reader, topics: list[str], host: str, port: int) -> None:
         self._reader, self._topics = reader, topics
-        self._span_ns = (reader.index.start_ns, reader.index.end_ns)
+        self._span_ns = (reader.start_ns, reader.end_ns)
         self._player = Player(lambda _, stored: stored, self._emit, rate_hz=100)
         self._ended = False
         self._still_ns: int | None = None

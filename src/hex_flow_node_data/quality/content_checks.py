@@ -6,7 +6,9 @@ import numpy as np
 
 from ..errors import MalformedError
 from ..messages.frames import to_pixels
-from ..messages.topics import IMAGE_TABLE, RAW_SUFFIX, table_name_for
+from ..messages.sides import RAW_SUFFIX
+from ..messages.spec import IMAGE_TABLE
+from ..messages.topics import table_name_for
 from .findings import Finding, runs
 from .survey import Survey, Track
 
@@ -16,7 +18,7 @@ _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")
 
 def check_file(survey: Survey) -> Iterator[Finding]:
     reader = survey.reader
-    end_s, reason = survey.arrival_s(reader.index.end_ns), reader.manifest.get("reason") or "no reason was recorded"
+    end_s, reason = survey.arrival_s(reader.end_ns), reader.manifest.get("reason") or "no reason was recorded"
     if not survey.tracks:
         yield Finding("short_stream", "error", None, 0.0, "the episode holds no message")
     if reader.ended == "cut":
@@ -46,8 +48,8 @@ def _first_loss_s(survey: Survey, name: str, kind: str) -> float:
     reader = survey.reader
     raw = {channel for channel, side in reader.sides.items() if side == (name, RAW_SUFFIX)}
     channels = {*raw, *(reader.topics[name].channels if name in reader.topics else ())}
-    last_ns, last, pending_ns = reader.index.start_ns, 0, None
-    for time_ns, channel, sequence, _, _ in reader.index.messages(channels, 0, 2**64, raw):
+    last_ns, last, pending_ns = reader.start_ns, 0, None
+    for time_ns, channel, sequence, _, _ in reader._index.messages(channels, 0, 2**64, raw):
         if kind == "dropped" and sequence > last + 1:
             break
         if kind == "malformed" and pending_ns is not None and sequence != last:

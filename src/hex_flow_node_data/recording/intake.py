@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..messages.form import OPAQUE, Form
 from ..messages.frames import Frame
 from ..messages.reflection import Table
-from ..messages.stored import OPAQUE, Form, StateEncoder
-from ..messages.topics import Topic
+from ..messages.spec import TopicSpec
+from ..messages.stored import StateEncoder
 
 # Python's own bytes for one waiting message.
 OVERHEAD_BYTES = 256
@@ -35,14 +36,12 @@ class Stream:
     count: int = 0
 
     @classmethod
-    def of(cls, topic: Topic, state_format: str) -> "Stream":
+    def of(cls, topic: TopicSpec, state_format: str) -> "Stream":
+        metadata = topic.to_metadata()
         if topic.table is None:
-            return cls(topic.name, {"key": topic.key}, form=OPAQUE)
-        metadata = {"key": topic.key, "table": topic.table.name}
+            return cls(topic.name, metadata, form=OPAQUE)
         if topic.is_image:
             return cls(topic.name, metadata, topic.table)
-        if all(item.name != "ts_ns" for item in topic.table.fields):
-            metadata["stamp"] = "arrival"
         encoder = StateEncoder(topic.table, state_format)
         return cls(topic.name, metadata, topic.table, encoder.form, encoder)
 

@@ -13,10 +13,12 @@ import numpy as np
 from ..errors import DataError
 from ..messages.codec import Values
 from ..messages.frames import from_pixels
-from ..messages.json_form import floats_in, inferred_schema, parse_json, plain, to_json, with_timestamp
+from ..messages.json_form import floats_in, parse_json, plain, to_json, with_timestamp
+from ..messages.json_schema import inferred_schema
 from ..messages.reflection import Table
+from ..messages.spec import IMAGE_TABLE
 from ..messages.stored import json_form, table_form
-from ..messages.topics import IMAGE_TABLE, builtin_codec, check_topic_name, table_name_for
+from ..messages.topics import builtin_codec, check_topic_name, table_name_for
 from .intake import Stream
 from .recorder import Recorder
 

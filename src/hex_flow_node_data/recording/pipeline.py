@@ -9,9 +9,10 @@ from ..episodes.writer import EpisodeWriter
 from ..errors import MalformedError, explain
 from ..messages.codec import codec_for
 from ..messages.compression import Codecs, Compressor
+from ..messages.form import OPAQUE, Form
 from ..messages.frames import Frame, from_wire
-from ..messages.stored import OPAQUE, Form, store_frame
-from ..messages.topics import LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.sides import LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.stored import store_frame
 from ..terminal import Throttle
 from .intake import OVERHEAD_BYTES, Arrival, Budget, Stream
 

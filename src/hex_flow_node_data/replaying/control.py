@@ -44,7 +44,7 @@ class Control:
         return {
             "state": "paused" if player.playhead.paused else "playing" if reader else "waiting",
             "path": reader and str(reader.path),
-            "position_s": round((player.position_ns - reader.index.start_ns) / 1e9, 3) if reader else 0.0,
+            "position_s": round((player.position_ns - reader.start_ns) / 1e9, 3) if reader else 0.0,
             "duration_s": reader.duration_s if reader else 0.0,
             "speed": player.playhead.speed,
         }

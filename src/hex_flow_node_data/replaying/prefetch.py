@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from ..episodes.decoding import Stored
 from ..episodes.reader import Reader
+from ..messages.stored import Stored
 
 _FRAMES_AHEAD = 8
 _STATES_AHEAD = 2000

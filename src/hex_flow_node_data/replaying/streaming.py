@@ -17,7 +17,8 @@ from ..episodes.reader import Reader
 from ..errors import DataError, MalformedError
 from ..messages.codec import codec_for
 from ..messages.frames import from_wire, to_pixels
-from ..messages.topics import Topic, resolve_topics
+from ..messages.spec import TopicSpec
+from ..messages.topics import resolve_topics
 from ..settings.declare import load
 from ..settings.nodes import RecordSettings
 from ..terminal import Throttle, log
@@ -69,14 +70,14 @@ def _recorded(paths: list[Path], wanted: list[str] | None) -> Generator[Message,
 
 
 def _live(
-    bus: Bus, topics: list[Topic], settings: RecordSettings, timeout_s: float | None
+    bus: Bus, topics: list[TopicSpec], settings: RecordSettings, timeout_s: float | None
 ) -> Generator[Any, None, None]:
     clock, warnings = open_clock(settings.hex_ptp_clock), Throttle()
     offset_ns = clock.unix_offset_ns()
-    waiting: queue.SimpleQueue[tuple[Topic, int, bytes, bytes | None]] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[tuple[TopicSpec, int, bytes, bytes | None]] = queue.SimpleQueue()
     received = taken = 0  # bytes; each has one writer
 
-    def receive(topic: Topic, sample: Sample) -> None:
+    def receive(topic: TopicSpec, sample: Sample) -> None:
         nonlocal received
         arrival_ns, attachment = clock.now_ns() + offset_ns, sample.attachment
         if received - taken > _WAITING_BYTES:
@@ -88,7 +89,7 @@ def _live(
         )
 
     for topic in topics:
-        bus.subscribe(topic.key, partial(receive, topic))
+        bus.subscribe(topic.key or topic.name, partial(receive, topic))
     try:
         bus.start()
         bus.wait_for_router(_ROUTER_S)
@@ -109,7 +110,7 @@ def _live(
         bus.close()
 
 
-def _decode(topic: Topic, payload: bytes, arrival_ns: int) -> tuple[int, Any]:
+def _decode(topic: TopicSpec, payload: bytes, arrival_ns: int) -> tuple[int, Any]:
     if topic.table is None:
         return arrival_ns, payload
     if topic.is_image:

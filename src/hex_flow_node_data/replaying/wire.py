@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..episodes.decoding import Stored
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..messages.codec import Codec, codec_for
 from ..messages.frames import as_jpeg, as_png, as_raw, to_wire
 from ..messages.json_form import floats_in
-from ..messages.topics import IMAGE_TABLE, builtin_codec
+from ..messages.spec import IMAGE_TABLE
+from ..messages.stored import Stored
+from ..messages.topics import builtin_codec
 from ..settings.nodes import ReplaySettings
 from ..terminal import Throttle
 from ..timing.causality import lineage, parse_lineage

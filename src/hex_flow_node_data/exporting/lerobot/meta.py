@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from ...jobs.places import Place
 from ..destination import dump
 from ..options import Job, Notes, Options
-from ..places import Place
 from ..video import CRF, KEYFRAME_INTERVAL, PRESET, pixel_format
 from .episode import CHUNK_SIZE, DATA_PATH, VIDEO_PATH, place_of, targets, video_key
 from .planning import Layout, task_of

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...episodes.opening import opened
 from ...episodes.selection import find_topic
 from ...errors import DataError, MalformedError
+from ...jobs.runner import Runner
 from ...terminal import log
-from ..jobs import Runner
 from ..options import Job, Notes, Options
-from ..places import opened
 from .material import Material, Shape
 from .rows import rows_of
 

@@ -70,7 +70,7 @@ def action_vector(reader: Reader, topic: str, arrays: Arrays, asked: tuple[str, 
         latest = np.maximum.accumulate(np.arange(len(vector.values))[:, None] * ~np.isnan(vector.values))
         vector.values[:] = np.take_along_axis(vector.values, latest, axis=0)
     if (bad := ~np.isfinite(vector.values).all(axis=1)).any():
-        at_s = (arrays["arrival_ns"][bad.argmax()] - reader.index.start_ns) / 1e9
+        at_s = (arrays["arrival_ns"][bad.argmax()] - reader.start_ns) / 1e9
         raise DataError(f"{topic} at {at_s:.3f} s: {', '.join(fields)} is absent or not finite; discard the episode")
     return vector
 
@@ -84,7 +84,7 @@ def _mode(reader: Reader, topic: str, arrays: Arrays) -> str | None:
     at = int((modes != modes[0]).argmax())
     first, other = (names.get(mode, str(mode)) for mode in modes[[0, at]].tolist())
     if at:
-        at_s = (arrays["arrival_ns"][at] - reader.index.start_ns) / 1e9
+        at_s = (arrays["arrival_ns"][at] - reader.start_ns) / 1e9
         raise DataError(
             f"{topic} changes its control mode from {first} to {other} at {at_s:.3f} s; discard the episode"
         )

@@ -3,20 +3,13 @@
 import hashlib
 import os
 import posixpath
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from ..episodes.folder import PARTIAL, episode_paths, is_episode_name, natural_order, unfinished_paths
-from ..episodes.labels import labels_path, parse_labels
-from ..episodes.reader import Reader
-from ..episodes.records import Source
 from ..errors import DataError, explain, require
-from ..importing.finding import refuse_bag
-from ..terminal import log
 
 
 def sha256(stream: IO[bytes]) -> str:
@@ -39,19 +32,26 @@ class Place:
         return self.url
 
     def __truediv__(self, name: str) -> "Place":
-        return Place(f"{self.url}/{name}")
+        return Place(f"{self.url.rstrip('/')}/{name}")
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.url)
 
     @property
+    def parent(self) -> "Place":
+        return Place(posixpath.dirname(self.url))
+
+    @property
     def local(self) -> Path | None:
         return None if "://" in self.url else Path(self.url)
 
+    def resolved(self) -> str:
+        """The same text for all paths that lead to one file."""
+        return os.path.realpath(self.url) if self.local else self.url
+
     def is_within(self, folder: "Place") -> bool:
-        inner, outer = (os.path.realpath(place.url) if place.local else place.url for place in (self, folder))
-        return f"{inner}/".startswith(f"{outer.rstrip('/')}/")
+        return f"{self.resolved()}/".startswith(f"{folder.resolved().rstrip('/')}/")
 
     @contextmanager
     def system(self) -> Iterator[tuple[Any, str]]:
@@ -68,6 +68,28 @@ class Place:
             raise
         except Exception as error:  # each storage library has errors of its own
             raise DataError(f"{self}: {explain(error)}") from None
+
+    def exists(self) -> bool:
+        if self.local:
+            return os.path.exists(self.url)
+        with self.system() as (system, path):
+            return bool(system.exists(path))
+
+    def is_folder(self) -> bool:
+        if self.local:
+            return self.local.is_dir()
+        with self.system() as (system, path):
+            return bool(system.isdir(path))
+
+    def listing(self) -> tuple[list[str], list[str]]:
+        """The names of a folder's files, and of its subfolders."""
+        if self.local:
+            entries = {entry.name: entry.is_dir() for entry in os.scandir(self.url)}
+        else:
+            with self.system() as (system, path):
+                found = {entry["name"].rstrip("/"): entry["type"] for entry in system.ls(path, detail=True)}
+            entries = {posixpath.basename(name): kind == "directory" for name, kind in found.items() if name != path}
+        return [name for name in entries if not entries[name]], [name for name in entries if entries[name]]
 
     def read(self) -> bytes | None:
         try:
@@ -113,62 +135,3 @@ class Place:
                     system.rm_file(path)
                     raise DataError(f"{self} does not read back as it was written; run this again")
         return entry
-
-
-class _RemoteSource(Source):
-    """Reads ranges, so that an episode's index costs a few small requests."""
-
-    def __init__(self, place: Place) -> None:
-        self._place = place
-        self.path = self.absolute = Path(place.url)
-        with place.system() as (system, path):
-            self.size = system.size(path)
-
-    def read(self, offset: int, length: int) -> bytes:
-        if not 0 <= offset < self.size or length <= 0:
-            return b""
-        with self._place.system() as (system, path):
-            return bytes(system.cat_file(path, start=offset, end=min(offset + length, self.size)))
-
-    def close(self) -> None:
-        """Nothing is held open."""
-
-
-def episodes_at(place: Place) -> list[Place]:
-    if place.local:
-        episodes = [Place(str(path)) for path in episode_paths(refuse_bag(place.local))]
-        unfinished = [path.name for path in unfinished_paths(place.local)]
-    elif "" in (sizes := place.sizes()):
-        return [place]
-    else:
-        names = sorted((name for name in sizes if "/" not in name), key=natural_order)
-        if not (episodes := [place / name for name in names if is_episode_name(name)]):
-            raise DataError(f"{place} holds no episode (*.mcap)")
-        unfinished = [name for name in names if name.endswith(PARTIAL)]
-    for name in unfinished:
-        log.warning("left out %s: it is being recorded, or needs hex-flow-data recover", name)
-    return episodes
-
-
-def labels_place(episode: Place) -> Place:
-    return Place(posixpath.dirname(episode.url)) / labels_path(Path(episode.name)).name
-
-
-@contextmanager
-def opened(episode: Place, *, whole: bool = True) -> Iterator[Reader]:
-    """A remote episode is downloaded if `whole`, and otherwise read in place."""
-    with tempfile.TemporaryDirectory() if whole and not episode.local else nullcontext("") as scratch:
-        if episode.local:
-            reader = Reader(episode.local, quiet=True)
-        else:
-            labels = parse_labels(labels_place(episode).read() or b"", str(labels_place(episode)))
-            if scratch:
-                with episode.system() as (system, path):
-                    system.get_file(path, str(Path(scratch, episode.name)))
-            reader = Reader(
-                Path(scratch, episode.name), None if scratch else _RemoteSource(episode), labels, quiet=True
-            )
-        try:
-            yield reader
-        finally:
-            reader.index.source.close()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lz4.frame
 import zstandard
@@ -20,7 +20,7 @@ from isal.isal_zlib import crc32
 from mcap.opcode import Opcode
 from mcap.records import Attachment, Channel, Header, Metadata, Schema
 
-from ..errors import MalformedError
+from ...errors import MalformedError
 
 MAGIC = b"\x89MCAP0\r\n"
 FRAME = struct.Struct("<BQ")  # opcode, length
@@ -29,8 +29,13 @@ MAX_CHUNK_BYTES = 2**31
 _MAX_PADDING = 256  # later versions may append fields; more than this is a damaged length
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)
 
-# log time, channel id, sequence, publish time, data
-RawMessage = tuple[int, int, int, int, bytes]
+
+class RawMessage(NamedTuple):
+    log_time: int
+    channel: int
+    sequence: int
+    publish_time: int
+    data: bytes
 
 
 class Source:
@@ -124,6 +129,13 @@ class MetadataIndex:
 
 
 @dataclass(frozen=True)
+class AttachmentIndex:
+    offset: int  # of the record
+    length: int
+    name: str
+
+
+@dataclass(frozen=True)
 class Chunk:
     size: int
     crc: int
@@ -183,6 +195,13 @@ def _attachment(c: Cursor) -> Attachment:
     return Attachment(log_time=log_time, create_time=create_time, name=c.text(), media_type=c.text(), data=c.sized("Q"))
 
 
+def _attachment_index(c: Cursor) -> AttachmentIndex:
+    offset, length, _, _, _ = c.numbers("QQQQQ")
+    index = AttachmentIndex(offset, length, c.text())
+    c.sized()
+    return index
+
+
 def _statistics(c: Cursor) -> Statistics:
     messages, _, _, _, metadata, chunks, _, _ = c.numbers("QHIIIIQQ")
     return Statistics(messages, metadata, chunks, c.channel_map())
@@ -204,7 +223,7 @@ _PARSERS: dict[int, Callable[[Cursor], object]] = {
     Opcode.MESSAGE_INDEX: lambda c: (c.take(2), c.sized()),
     Opcode.CHUNK_INDEX: _chunk_index,
     Opcode.ATTACHMENT: _attachment,
-    Opcode.ATTACHMENT_INDEX: lambda c: (c.take(40), c.sized(), c.sized()),
+    Opcode.ATTACHMENT_INDEX: _attachment_index,
     Opcode.STATISTICS: _statistics,
     Opcode.METADATA: lambda c: Metadata(name=c.text(), metadata=c.text_map()),
     Opcode.METADATA_INDEX: _metadata_index,
@@ -244,11 +263,22 @@ def message_at(data: bytes, start: int) -> RawMessage:
     opcode, length, channel, sequence, log_time, publish_time = MESSAGE.unpack_from(data, start)
     if opcode != _MESSAGE_OPCODE:
         raise MalformedError("an index points at no message")
-    return log_time, channel, sequence, publish_time, data[start + MESSAGE.size : start + FRAME.size + length]
+    return RawMessage(
+        log_time, channel, sequence, publish_time, data[start + MESSAGE.size : start + FRAME.size + length]
+    )
 
 
 def messages_of(data: bytes) -> list[RawMessage]:
     return [message_at(data, start) for opcode, start, _ in frames_of(data) if opcode == _MESSAGE_OPCODE]
+
+
+def read_attachment(source: Source, index: AttachmentIndex) -> Attachment:
+    body = source.read(index.offset + FRAME.size, index.length - FRAME.size)
+    cursor = Cursor(body)
+    attachment, end = _attachment(cursor), cursor.position
+    if cursor.numbers("I")[0] not in (0, crc32(body[:end])):
+        raise MalformedError("an attachment fails its checksum")
+    return attachment
 
 
 def read_block(source: Source, block: Block) -> bytes:

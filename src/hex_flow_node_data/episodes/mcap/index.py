@@ -3,6 +3,7 @@
 import heapq
 import struct
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from isal.isal_zlib import crc32
 from mcap.opcode import Opcode
 from numpy.typing import NDArray
 
-from ..errors import DataError, MalformedError, explain
+from ...errors import DataError, MalformedError, explain
 from .records import (
     FRAME,
     MAGIC,
@@ -24,10 +25,12 @@ from .records import (
     message_at,
     messages_of,
     parse,
+    read_attachment,
     read_block,
 )
 from .scanning import Contents, scan
 
+FOREVER_NS = 2**64
 _FOOTER = struct.Struct("<BQQQI8s")
 _HEAD = np.dtype([("opcode", "u1"), ("length", "<i8"), ("channel_and_sequence", "V6"), ("log_time", "<i8")])
 
@@ -53,6 +56,12 @@ class Index:
             return read_block(self.source, block)
         except MalformedError as error:
             raise self._damaged(block, error) from None
+
+    def attachment(self, name: str) -> bytes | None:
+        """None if there is none, or if it is damaged."""
+        with suppress(MalformedError, StopIteration):
+            return read_attachment(self.source, next(a for a in self.contents.attachments if a.name == name)).data
+        return None
 
     def _damaged(self, block: Block, error: MalformedError) -> MalformedError:
         return MalformedError(
@@ -93,7 +102,7 @@ class Index:
         data = self.read(block)
         if all(block.channels.values()) and any(channel not in channels for channel in block.channels):
             return [message_at(data, start) for start in self.entries(block, channels)[:, 1].tolist()]
-        return sorted((m for m in messages_of(data) if m[1] in channels), key=lambda message: message[0])
+        return sorted((m for m in messages_of(data) if m.channel in channels), key=lambda message: message.log_time)
 
     def payloads(self, block: Block, channels: Collection[int]) -> tuple[NDArray[np.int64], list[bytes]]:
         """The log times and the data of `block_messages`, at a fraction of the cost."""
@@ -110,7 +119,7 @@ class Index:
         return entries[:, 0], [data[a:b] for a, b in zip((starts + MESSAGE.size).tolist(), ends.tolist(), strict=True)]
 
     def messages(
-        self, channels: Collection[int], start_ns: int, end_ns: int, first: Collection[int] = ()
+        self, channels: Collection[int], start_ns: int = 0, end_ns: int = FOREVER_NS, first: Collection[int] = ()
     ) -> Iterator[RawMessage]:
         """Those in [start_ns, end_ns) by log time; on a tie, channels in `first` lead.
 
@@ -122,15 +131,15 @@ class Index:
         while heap or opened < len(blocks):
             if opened < len(blocks) and (not heap or blocks[opened].start_ns <= heap[0][0]):
                 number, opened = opened, opened + 1
-                inside = [m for m in self.block_messages(blocks[number], channels) if start_ns <= m[0] < end_ns]
+                inside = [m for m in self.block_messages(blocks[number], channels) if start_ns <= m.log_time < end_ns]
                 if first:
-                    inside.sort(key=lambda message: (message[0], message[1] not in first))
+                    inside.sort(key=lambda message: (message.log_time, message.channel not in first))
                 rest = iter(inside)
             else:
                 _, _, number, message, rest = heapq.heappop(heap)
                 yield message
             if following := next(rest, None):
-                heapq.heappush(heap, (following[0], following[1] not in first, number, following, rest))
+                heapq.heappush(heap, (following.log_time, following.channel not in first, number, following, rest))
 
 
 def summary_bytes(source: Source) -> bytes | None:

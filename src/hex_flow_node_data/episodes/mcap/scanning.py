@@ -9,8 +9,20 @@ from dataclasses import dataclass, field
 from mcap.opcode import Opcode
 from mcap.records import Attachment, Channel, Header, Metadata, Schema
 
-from ..errors import MalformedError
-from .records import FRAME, MAGIC, MAX_CHUNK_BYTES, MESSAGE, Block, Chunk, Source, Statistics, frames_of, parse
+from ...errors import MalformedError
+from .records import (
+    FRAME,
+    MAGIC,
+    MAX_CHUNK_BYTES,
+    MESSAGE,
+    AttachmentIndex,
+    Block,
+    Chunk,
+    Source,
+    Statistics,
+    frames_of,
+    parse,
+)
 
 _RUN_BYTES = 2**20
 _WINDOW_BYTES = 2**20
@@ -39,7 +51,7 @@ class Contents:
     metadata: list[Metadata] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     counts: Counter[int] = field(default_factory=Counter)
-    attachments: list[tuple[int, int]] = field(default_factory=list)  # offset and length of each body
+    attachments: list[AttachmentIndex] = field(default_factory=list)
     statistics: Statistics | None = None
     damage: list[Damage] = field(default_factory=list)
     finished: bool = False
@@ -51,6 +63,8 @@ class Contents:
             self.channels.setdefault(record.id, record)
         elif isinstance(record, Metadata):
             self.metadata.append(record)
+        elif isinstance(record, AttachmentIndex) and record not in self.attachments:
+            self.attachments.append(record)
         elif isinstance(record, Statistics):
             self.statistics = record
         elif isinstance(record, Header):
@@ -125,7 +139,7 @@ class _Scan:
         if isinstance(record, Chunk):
             self._chunk(offset, end, record.records())
         elif isinstance(record, Attachment):
-            self._found.attachments.append((offset + FRAME.size, length))
+            self._found.attachments.append(AttachmentIndex(offset, end - offset, record.name))
         elif opcode == Opcode.FOOTER:
             self._found.finished = self._source.read(end, len(MAGIC) + 1) == MAGIC
         else:

@@ -1,0 +1,93 @@
+"""The episodes that paths and URLs stand for."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from os import PathLike
+
+from ..errors import DataError
+from ..jobs.places import Place
+from ..terminal import log
+from .folder import DAMAGED, DISCARDED, PARTIAL, is_episode_name, natural_order
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
+
+# A subfolder with one of these is a ROS 2 bag or an exported set, whose .mcap files are not takes of the folder above.
+_FOREIGN_MARKS = {"metadata.yaml": "a ROS 2 bag", "export.json": "an exported set"}
+
+
+@dataclass(frozen=True)
+class EpisodeFile:
+    place: Place
+    name: str  # its file name, after as many folders as tell it from the others: "monday/episode_000001.mcap"
+
+
+@dataclass
+class Found:
+    episodes: list[EpisodeFile] = field(default_factory=list)
+    unfinished: list[Place] = field(default_factory=list)  # being recorded, or waiting to be recovered
+    passed_over: dict[Place, str] = field(default_factory=dict)  # subfolder → what it is
+
+
+def places_of(paths: Paths) -> list[Place]:
+    places = [Place.of(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+    if not places:
+        raise DataError("give at least one episode or folder")
+    return places
+
+
+def search(paths: Paths) -> Found:
+    """In the order given, each file once. A folder with no episode of its own stands for its subfolders."""
+    found, seen = Found(), set[str]()
+    files: dict[str, Place] = {}
+    for place in places_of(paths):
+        if not place.exists():
+            raise DataError(f"{place} does not exist")
+        for file in _below(place, found, seen) if place.is_folder() else [place]:
+            files.setdefault(file.resolved(), file)
+    root = _common_folder(list(files.values()))
+    found.episodes = [EpisodeFile(file, file.url.removeprefix(root).replace("://", "/")) for file in files.values()]
+    return found
+
+
+def find_episodes(paths: Paths) -> list[EpisodeFile]:
+    """As `search`, but it warns of what is left out, and raises if nothing is left."""
+    places = places_of(paths)
+    found = search(place.url for place in places)
+    if not found.episodes:
+        advice = "; hex-flow-data recover restores its unfinished ones" if found.unfinished else ""
+        verb = "holds" if len(places) == 1 else "hold"
+        raise DataError(f"{', '.join(map(str, places))} {verb} no episode (*.mcap){advice}")
+    for place in found.unfinished:
+        log.warning("left out %s: it is being recorded, or needs hex-flow-data recover", place.name)
+    for place, what in found.passed_over.items():
+        log.warning("left out %s: it is %s", place, what)
+    return found.episodes
+
+
+def _below(folder: Place, found: Found, seen: set[str]) -> Iterator[Place]:
+    if folder.resolved() in seen:  # given twice, or reached again through a link
+        return
+    seen.add(folder.resolved())
+    files, subfolders = folder.listing()
+    found.unfinished += [
+        folder / name
+        for name in sorted(files)
+        if is_episode_name(name.removesuffix(PARTIAL)) and name.endswith(PARTIAL)
+    ]
+    if names := sorted(filter(is_episode_name, files), key=natural_order):
+        yield from (folder / name for name in names)
+        return
+    for name in sorted(subfolders, key=natural_order):
+        if name.startswith(".") or name in (DISCARDED, DAMAGED):
+            continue
+        if marks := [what for mark, what in _FOREIGN_MARKS.items() if (folder / name / mark).exists()]:
+            found.passed_over[folder / name] = marks[0]
+        else:
+            yield from _below(folder / name, found, seen)
+
+
+def _common_folder(files: list[Place]) -> str:
+    """With its closing slash."""
+    levels = zip(*(file.parent.url.split("/") for file in files), strict=False)
+    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))

@@ -1,0 +1,63 @@
+"""What each frame of a camera is, without its picture.
+
+The writer stores this as an MCAP attachment, so that aligning an episode reads none of its camera's chunks. For a
+file that lacks it, the reader builds the same from the frames' headers.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import MalformedError
+from ..messages import h264
+from ..messages.stored import load_frame, stamp_of
+
+MEDIA_TYPE = "application/x-hex-flow-frames"
+ROW = np.dtype(
+    [
+        ("arrival_ns", "<i8"),
+        ("ts_ns", "<i8"),
+        ("sequence", "<u4"),
+        ("width", "<u2"),  # 0: not known without decoding
+        ("height", "<u2"),
+        ("is_depth", "?"),
+        ("stands_alone", "?"),  # false for H.264 between keyframes
+    ]
+)
+
+FrameIndex = NDArray[Any]  # of ROW, in arrival order
+
+
+def attachment_name(topic: str) -> str:
+    return f"{topic}/frames"
+
+
+def describe(schema_name: str, arrival_ns: int, sequence: int, data: bytes, size: tuple[int, int] = (0, 0)) -> bytes:
+    """One ROW. `size` is the width and height of an H.264 frame, whose packet does not say."""
+    try:
+        frame = load_frame(schema_name, data)
+    except MalformedError:
+        facts: tuple[int, ...] = (stamp_of(schema_name, data), sequence, 0, 0, False, True)
+    else:
+        stands_alone = frame.format != "h264" or h264.is_keyframe(frame.data)
+        width, height = (frame.width, frame.height) if frame.width else size
+        facts = (frame.ts_ns, sequence, width, height, frame.is_depth, stands_alone)
+    return np.array((arrival_ns, *facts), ROW).tobytes()
+
+
+def from_rows(rows: bytes) -> FrameIndex:
+    frames = np.frombuffer(rows, ROW)
+    return frames[np.argsort(frames["arrival_ns"], kind="stable")]
+
+
+def decodable(frames: FrameIndex, *, holes_break_video: bool) -> NDArray[np.bool_]:
+    """Which frames have a keyframe before them, and every frame since.
+
+    A frame that the recorder dropped never reached its encoder, so that hole in the sequence numbers breaks nothing.
+    A hole that is left by a lost chunk does.
+    """
+    numbers = np.arange(len(frames))
+    follows_hole = (np.diff(frames["sequence"].astype(np.int64), prepend=0) > 1) & holes_break_video
+    last_keyframe = np.maximum.accumulate(np.where(frames["stands_alone"], numbers, -1))
+    return np.asarray(last_keyframe >= np.maximum.accumulate(np.where(follows_hole, numbers, 0)))

@@ -1,0 +1,16 @@
+"""How a channel is encoded."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a channel's messages are encoded, in MCAP's words."""
+
+    message_encoding: str
+    schema_name: str = ""
+    schema_encoding: str = ""
+    schema: bytes = b""
+
+
+OPAQUE = Form("application/octet-stream")
