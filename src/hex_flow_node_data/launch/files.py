@@ -11,8 +11,8 @@ from typing import Any
 from ..bus.config import check_key
 from ..bus.router import Multicast
 from ..errors import DataError, suggest
+from ..settings.document import read_document, typed
 from ..settings.kinds import BOOLEAN
-from .document import read_document, typed
 
 _NODE_KEYS = ("name", "run", "build", "required", "hidden", "remap", "env")
 

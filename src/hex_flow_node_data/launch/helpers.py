@@ -61,6 +61,8 @@ def default_data_record_node(
     hex_ptp_clock: PathText | None = None,
     zenoh_connect: str | Sequence[str] | None = None,
     zenoh_config: PathText | None = None,
+    ros2_topics: Sequence[str] | None = None,
+    foxglove_origins: Sequence[str] | None = None,
 ) -> NodeConfig:
     """The recorder. By default it takes every state, pose, command and camera of `sensor_source`."""
     remap = _under(sensor_source, (*_STATES, *_COMMANDS, *_CAMERAS)) | {"record": "data_record_test/record"}

@@ -44,6 +44,8 @@ class RecordSettings(NodeSettings):
     pre_roll_s: float = setting(k.NOT_NEGATIVE, "0", "Seconds kept from before the start.")
     max_episode_s: float | None = setting(k.POSITIVE, None, "A take ends by itself after this long.")
     required_topics: tuple[str, ...] = setting(k.NAMES, "[]", "A start is refused while one is silent.")
+    ros2_topics: tuple[str, ...] = setting(k.NAMES, "[]", "ROS 2 topics to record too, such as `/joint_states`.")
+    foxglove_origins: tuple[str, ...] = setting(k.NAMES, "[]", "More web origins that may open the live view.")
 
 
 @dataclass(frozen=True)
