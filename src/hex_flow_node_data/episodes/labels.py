@@ -1,111 +1,211 @@
-"""Labels beside a finished episode, and discarding. The MCAP file itself is never changed."""
+"""Labels beside an episode, discarding, and undoing both. The MCAP file itself is never changed.
 
-import json
+Each edit reads, merges and writes under its folder's lock, so that two people who label at once lose nothing.
+"""
+
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import DataError
-from .folder import DISCARDED, free_name, locked, stem_of, sync_folder
-from .manifest import OUTCOMES
-
-Labels = dict[str, Any]
-
-_EXPECTED: dict[str, tuple[Any, str]] = {
-    "outcome": (str, " or ".join(OUTCOMES)),
-    "task": (str, "text"),
-    "note": (str, "text"),
-    "metadata": (dict, "an object"),
-    "quality": (int | float | str, "a number or a word"),
-}
+from .folder import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
+from .label_file import LabelFile, Step, Unfinished, parse_file
+from .label_file import new_change as new_change
+from .label_values import Labels as Labels
+from .label_values import Segment as Segment
+from .label_values import check_labels as check_labels
+from .label_values import check_span as check_span
+from .label_values import merge_labels as merge_labels
 
 
-def check_labels(labels: dict[str, Any]) -> dict[str, Any]:
-    """Those that are not None."""
-    given = {name: value for name, value in labels.items() if value is not None}
-    for name, value in given.items():
-        kind, expected = _EXPECTED[name]
-        if not isinstance(value, kind) or (name == "outcome" and value not in OUTCOMES):
-            raise DataError(f"{name} must be {expected}, not {value!r:.60}")
-    return given
+class Undone(NamedTuple):
+    path: Path  # where the episode is now
+    steps: list[Step]  # the last first
 
 
 def labels_path(episode: Path) -> Path:
+    """The name of the file beside the episode."""
     return episode.with_name(f"{stem_of(episode)}.labels.json")
 
 
+def labels_paths(episode: Path) -> list[Path]:
+    """The files that hold an episode's labels. The last wins, and takes the edits.
+
+    A link shares the labels of the episode that it leads to. A file beside the link is used as well if there is one
+    already, or if the other folder is read-only.
+    """
+    own = labels_path(episode)
+    if not episode.is_symlink() or not is_episode_name((target := Path(os.path.realpath(episode))).name):
+        return [own]
+    shared = labels_path(target)
+    return [shared, own] if own.exists() or not os.access(target.parent, os.W_OK) else [shared]
+
+
 def read_labels(episode: Path) -> Labels:
-    path = labels_path(episode)
+    """Without the history."""
+    return _merged(labels_paths(episode))
+
+
+def parse_labels(data: bytes, path: str) -> Labels:
+    return merge_labels({}, parse_file(data, path).labels)
+
+
+def write_labels(
+    episode: Path,
+    changes: Mapping[str, Any],
+    *,
+    add: Iterable[Mapping[str, Any]] = (),
+    remove: Iterable[Mapping[str, Any]] = (),
+    change: str | None = None,
+) -> Labels:
+    """Merges `changes`, in which None clears a label, and adds and removes segments. Returns all its labels.
+
+    Edits with the same `change`, from `new_change`, are undone together.
+    """
+    with _editing(episode) as (path, file):
+        below = _merged(labels_paths(episode)[:-1])
+        file = file.edited(changes, add, remove, change or new_change(), below)
+        store(path, file.to_bytes())
+    return merge_labels(below, file.labels)
+
+
+def save_take(take: Path, labels: Mapping[str, Any], *, discarded: bool = False) -> None:
+    """Puts all that is known of a running take on the disk, in place of what was there, for recovery to find.
+
+    A segment whose `end_s` is None lasts until the end. With nothing to save, no file is left.
+    """
+    segments = labels.get("segments") or []
+    still_open = [dict(segment) for segment in segments if segment["end_s"] is None]
+    closed = [segment for segment in segments if segment["end_s"] is not None and segment["end_s"] > segment["start_s"]]
+    unfinished = Unfinished(discarded, still_open) if discarded or still_open else None
+    store(labels_path(take), LabelFile(merge_labels(labels, {"segments": closed}), [], unfinished).to_bytes())
+
+
+def is_discarded(episode: Path) -> bool:
+    return episode.parent.resolve().name == DISCARDED
+
+
+def discard(episode: Path, change: str | None = None) -> Path:
+    """A take whose file is complete may still have its `.partial` name, which it loses in the same step."""
+    if is_discarded(episode):
+        raise DataError(f"{episode} is already discarded")
+    return _note_move(_move_aside(episode), Step(change or new_change(), moved="discarded"))
+
+
+def restore(episode: Path, change: str | None = None) -> Path:
+    """`episode` is the file in `discarded/`."""
+    if not is_discarded(episode):
+        raise DataError(f"{episode} is not discarded")
+    return _note_move(_move_back(episode), Step(change or new_change(), moved="restored"))
+
+
+def last_change(episode: Path) -> str | None:
+    return read_file(labels_paths(episode)[-1]).last_change
+
+
+def undo(episode: Path, change: str | None = None) -> Undone:
+    """Takes back the episode's last change. With `change`, only if that is still the last one."""
+    _, steps = read_file(labels_paths(episode)[-1]).undone(change)
+    if not steps:
+        raise DataError(f"{episode} has {'been changed again since' if change else 'no change to undo'}")
+    for step in steps:  # first the moves, which can be refused
+        if step.moved == "discarded" and is_discarded(episode):
+            episode = _move_back(episode)
+        elif step.moved == "restored" and not is_discarded(episode):
+            episode = _move_aside(episode)
+    with _editing(episode) as (path, file):
+        file, steps = file.undone(steps[0].change)
+        if not steps:
+            raise DataError(f"{episode} has been changed again since")
+        store(path, file.to_bytes())
+    return Undone(episode, steps)
+
+
+def read_file(path: Path) -> LabelFile:
     try:
-        return parse_labels(path.read_bytes(), str(path))
+        return parse_file(path.read_bytes(), str(path))
     except FileNotFoundError:
-        return {}
+        return LabelFile()
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def parse_labels(data: bytes, path: str) -> Labels:
-    try:
-        labels = json.loads(data.strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
-    except ValueError as error:
-        raise DataError(f"{path} is not JSON ({error}); mend or remove it") from None
-    texts = ("task", "outcome", "note")
-    if not (
-        isinstance(labels, dict)
-        and isinstance(labels.get("metadata", {}), dict)
-        and all(isinstance(labels.get(name), str | None) for name in texts)
-    ):
-        raise DataError(f"{path} must be a JSON object with text under task, outcome and note; mend or remove it")
-    return labels
-
-
-def merge_labels(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Labels:
-    merged = {**base, **changes}
-    if "metadata" in changes:
-        merged["metadata"] = {**base.get("metadata", {}), **changes["metadata"]}
-    return merged
-
-
-def write_labels(episode: Path, changes: Mapping[str, Any]) -> Labels:
-    path = labels_path(episode)
-    scratch = path.with_name(f".{path.name}.new")
-    with locked(episode.parent):
-        if not episode.is_file():
-            raise DataError(f"{episode} does not exist")
-        labels = merge_labels(read_labels(episode), changes)
-        with scratch.open("w", encoding="utf-8", errors="replace") as file:
-            json.dump(labels, file, indent=2, ensure_ascii=False)
-            file.write("\n")
+def store(path: Path, data: bytes) -> None:
+    """Replaces a labels file in one step, which survives a power loss. Without data it is removed."""
+    if data:
+        scratch = path.with_name(f".{path.name}.new")
+        with scratch.open("wb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
+    else:
+        path.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def _merged(paths: Iterable[Path]) -> Labels:
+    labels: Labels = {}
+    for path in paths:
+        labels = merge_labels(labels, read_file(path).labels)
     return labels
 
 
-def discard(episode: Path) -> Path:
-    if episode.resolve().parent.name == DISCARDED:
-        raise DataError(f"{episode} is already discarded")
+def _lock_for(file: Path) -> AbstractContextManager[None]:
+    """One lock serves a folder and its `discarded/`, since files move between them."""
+    return locked(file.parent.resolve().parent if is_discarded(file) else file.parent)
+
+
+@contextmanager
+def _editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
+    path = labels_paths(episode)[-1]
+    with _lock_for(path):
+        if not episode.is_file():
+            raise DataError(f"{episode} does not exist")
+        yield path, read_file(path)
+
+
+def _note_move(episode: Path, step: Step) -> Path:
+    # The move is done. A broken labels file or a full disk costs only its undo.
+    with suppress(DataError, OSError), _editing(episode) as (path, file):
+        store(path, replace(file, unfinished=None).after(step).to_bytes())
+    return episode
+
+
+def _move_aside(episode: Path) -> Path:
     (episode.parent / DISCARDED).mkdir(exist_ok=True)
-    with locked(episode.parent):
-        return _move(episode, free_name(episode.parent / DISCARDED / episode.name))
+    with _lock_for(episode):
+        return _move(episode, free_name(episode.parent / DISCARDED / episode.name.removesuffix(PARTIAL)))
 
 
-def restore(episode: Path) -> Path:
-    """`episode` is the file in `discarded/`."""
-    target = episode.resolve().parent.parent / episode.name
-    with locked(target.parent):
+def _move_back(episode: Path) -> Path:
+    target = episode.parent.resolve().parent / episode.name
+    with _lock_for(episode):
         if os.path.lexists(target):
             raise DataError(f"{target} already exists; rename one of the two")
         return _move(episode, target)
 
 
 def _move(episode: Path, target: Path) -> Path:
-    episode.rename(target)
-    if labels_path(episode).exists():
-        if labels_path(target).exists():  # of an episode that is gone; keep it all the same
-            labels_path(target).rename(free_name(labels_path(target)))
-        labels_path(episode).rename(labels_path(target))
+    """The labels are in both places while the episode moves, so that a kill cannot part them."""
+    if not os.path.lexists(episode):
+        raise DataError(f"{episode} does not exist")
+    old, new = labels_path(episode), labels_path(target)
+    if new.exists():  # of an episode that is gone; keep it all the same
+        new.rename(free_name(new))
+    if old.exists():
+        try:
+            os.link(old, new)  # needs no free space
+        except OSError:  # FAT has no links
+            store(new, old.read_bytes())
+    if episode.is_symlink() and not episode.readlink().is_absolute():
+        target.symlink_to(os.path.relpath(os.path.realpath(episode), target.parent.resolve()))
+        episode.unlink()
+    else:
+        episode.rename(target)
+    old.unlink(missing_ok=True)
     sync_folder(target.parent)
     return target

@@ -9,6 +9,8 @@ from typing import Any
 
 from mcap.records import Metadata
 
+from .safe_values import load_json, safe_text, safe_value
+
 FORMAT_VERSION = 1
 RECORD_NAME = "episode"
 OUTCOMES = ("success", "failure")
@@ -57,7 +59,7 @@ def to_record(manifest: Mapping[str, Any]) -> dict[str, str]:
         if value is not None
     }
     # An environment variable may hold bytes that are not UTF-8.
-    return {name: text.encode(errors="replace").decode() for name, text in texts.items()}
+    return {name: safe_text(text) for name, text in texts.items()}
 
 
 def find_manifest(records: Iterable[Metadata]) -> Manifest:
@@ -71,7 +73,7 @@ def find_manifest(records: Iterable[Metadata]) -> Manifest:
             manifest[name] = text or None
             continue
         with suppress(ValueError, RecursionError):  # metadata has no checksum; keep the entries that parse
-            if isinstance(value := json.loads(text), _TYPED[name]):
+            if isinstance(value := safe_value(load_json(text)), _TYPED[name]):
                 manifest[name] = value
     manifest["topics"] = {
         name: counts

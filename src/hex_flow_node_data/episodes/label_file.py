@@ -1,0 +1,169 @@
+"""The contents of a labels file: the labels, and the history that undoes their changes. No I/O."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from ..errors import DataError, suggest
+from ..terminal import log
+from .label_values import (
+    NAMES,
+    NONE,
+    Labels,
+    check_labels,
+    check_segments,
+    check_trim,
+    merge_labels,
+    merge_segments,
+    word_of,
+)
+from .manifest import OUTCOMES
+from .safe_values import load_json, safe_value
+
+MAX_HISTORY = 100  # changes to one episode that can be undone
+
+
+def new_change() -> str:
+    """The id of one command's edits, which are undone together. A later id sorts after an earlier one."""
+    return f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}"
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one change did to one episode."""
+
+    change: str
+    before: Labels = field(default_factory=dict)  # the values that it replaced
+    added: list[str] = field(default_factory=list)  # the labels that had no value
+    moved: str | None = None  # discarded or restored
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """What a recorder has yet to do at the end of its take, and recovery does in its place."""
+
+    discard: bool = False
+    open_segments: list[dict[str, Any]] = field(default_factory=list)  # they last until the end
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    labels: Labels = field(default_factory=dict)
+    history: list[Step] = field(default_factory=list)
+    unfinished: Unfinished | None = None
+
+    def edited(
+        self, changes: Mapping[str, Any], add: Iterable[Any], remove: Iterable[Any], change: str, below: Labels
+    ) -> "LabelFile":
+        """None clears a label. `below` are the labels that show where this file has none."""
+        changes = dict.fromkeys(changes) | check_labels(changes)
+        if (add := list(add)) + (remove := list(remove)):
+            current = (below | self.labels | changes).get("segments") or []
+            changes["segments"] = merge_segments(current, add, remove)
+        before = {name: self.labels[name] for name in changes if name in self.labels}
+        step = Step(change, before, [name for name in changes if name not in before])
+        cleared = {name: value for name, value in changes.items() if name in below and name != "metadata"}
+        return replace(self, labels=merge_labels(self.labels, changes) | cleared).after(step)
+
+    def after(self, step: Step) -> "LabelFile":
+        return replace(self, history=[*self.history, step][-MAX_HISTORY:])
+
+    def undone(self, change: str | None = None) -> tuple["LabelFile", list[Step]]:
+        """Without its last change, and the steps that this took back. None are, if `change` is not the last."""
+        labels, history, steps = dict(self.labels), list(self.history), []
+        change = change or self.last_change
+        while history and history[-1].change == change:
+            steps.append(step := history.pop())
+            labels = {name: value for name, value in labels.items() if name not in step.added} | step.before
+        return replace(self, labels=labels, history=history), steps
+
+    @property
+    def last_change(self) -> str | None:
+        return self.history[-1].change if self.history else None
+
+    def to_bytes(self) -> bytes:
+        """Empty if there is nothing to store."""
+        entries = dict(self.labels)
+        if self.history:
+            entries["history"] = [{name: v for name, v in asdict(step).items() if v} for step in self.history]
+        if self.unfinished:
+            entries["unfinished"] = asdict(self.unfinished)
+        text = json.dumps(entries, indent=2, ensure_ascii=False, default=str) + "\n" if entries else ""
+        return text.encode(errors="replace")
+
+
+def parse_file(data: bytes, path: str) -> LabelFile:
+    """Reads a file as people type it: "Outcome": "Success " is the outcome success."""
+    try:
+        entries = load_json(data.strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
+        if not isinstance(entries, dict):
+            raise DataError("it must be a JSON object with text under task, outcome and note")
+        history, unfinished = _take_history(entries), _take_unfinished(entries)
+        return LabelFile(_labels_of(entries, path), history, unfinished)
+    except DataError as error:
+        raise DataError(f"{path}: {error}; mend or remove it") from None
+    except RecursionError:
+        raise DataError(f"{path} is nested too deeply to be read; mend or remove it") from None
+    except ValueError as error:
+        raise DataError(f"{path} is not JSON ({error}); mend or remove it") from None
+
+
+def _take_history(entries: dict[str, Any]) -> list[Step]:
+    """An entry of that name that is not ours stays among the labels."""
+    try:
+        steps = [Step(**step) for step in entries.get("history", [])]
+    except TypeError:
+        return []
+    if not all(isinstance(s.change, str) and isinstance(s.before, dict) and isinstance(s.added, list) for s in steps):
+        return []
+    entries.pop("history", None)
+    return [replace(step, before={name: safe_value(value) for name, value in step.before.items()}) for step in steps]
+
+
+def _take_unfinished(entries: dict[str, Any]) -> Unfinished | None:
+    try:
+        unfinished = Unfinished(**entries["unfinished"])
+    except (KeyError, TypeError):
+        return None
+    del entries["unfinished"]
+    return unfinished
+
+
+def _labels_of(entries: Mapping[str, Any], path: str) -> Labels:
+    labels = {}
+    for name, value in entries.items():
+        if word_of(name) in NAMES:
+            name = word_of(name)
+        elif get_close_matches(word_of(name), NAMES, cutoff=0.8):
+            _warn_once(f"{path}: {name!r:.60} is no label; {suggest(name, NAMES)}")
+        labels[safe_value(name)] = safe_value(value)
+    if labels.get("metadata", {}) is None:
+        del labels["metadata"]
+    texts = (labels.get(name) for name in ("task", "outcome", "note"))
+    if not (isinstance(labels.get("metadata", {}), dict) and all(isinstance(text, str | None) for text in texts)):
+        raise DataError("it must be a JSON object with text under task, outcome and note")
+    if labels.get("outcome") is not None:
+        labels["outcome"] = _outcome_of(labels["outcome"], path)
+    for name, check in (("trim", check_trim), ("segments", check_segments)):
+        if labels.get(name):
+            labels[name] = check(labels[name])
+    return labels
+
+
+def _outcome_of(text: str, path: str) -> str | None:
+    if (word := word_of(text)) in ("", NONE):
+        return None
+    if word in OUTCOMES:
+        return word
+    _warn_once(f"{path}: the outcome {text!r:.60} is neither {' nor '.join(OUTCOMES)}, so those filters leave it out")
+    return text
+
+
+@cache
+def _warn_once(text: str) -> None:
+    log.warning("%s", text)
