@@ -1,8 +1,6 @@
 """Zenoh's keys, endpoints and configuration, checked before anything connects."""
 
-import ctypes
 import json
-import mmap
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,11 +8,11 @@ from pathlib import Path
 import zenoh
 
 from ..errors import DataError
+from . import tuning
 
 DEFAULT_ENDPOINT = "tcp/127.0.0.1:7447"
 
-_POOLS_BYTES = 256 * 2**20  # sixteen publishers' worth
-_MLOCK_ONFAULT = 1
+_SCOUTING_MS = 1000
 _ENDPOINT = re.compile(
     r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:(?P<port>\d{1,5})([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+"
 )
@@ -47,22 +45,12 @@ def check_endpoints(title: str, endpoints: Sequence[str]) -> None:
             raise DataError(f"{title}={endpoint!r} is not valid: expected an endpoint such as {DEFAULT_ENDPOINT}")
 
 
-def _shared_memory() -> dict[str, object]:
-    """Zenoh passes large messages in shared memory, and silently drops those that it cannot map.
-
-    So we take them that way only if this process may lock that much memory, and never send them so:
-    a buffer expires if its sender exits or its receiver is slow.
-    """
-    lock = getattr(ctypes.CDLL(None), "mlock2", None)
-    with mmap.mmap(-1, _POOLS_BYTES) as probe:
-        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(probe)))
-        allowed = lock is not None and lock(start, ctypes.c_size_t(_POOLS_BYTES), _MLOCK_ONFAULT) == 0
-    return {"transport/shared_memory": {"enabled": allowed, "transport_optimization": {"enabled": False}}}
-
-
-def configured(entries: Mapping[str, object], base: zenoh.Config | None = None) -> zenoh.Config:
+def configured(entries: tuning.Entries, base: zenoh.Config | None = None) -> zenoh.Config:
+    """`entries` on top of a user's configuration, or else of our settings for any session."""
     config = base or zenoh.Config()
-    for key, value in {**({} if base else _shared_memory()), **entries}.items():
+    if base is None:
+        entries = tuning.shared_memory() | tuning.SENDING | tuning.receiving() | entries
+    for key, value in entries.items():
         try:
             config.insert_json5(key, json.dumps(value))
         except zenoh.ZError as error:
@@ -78,14 +66,23 @@ def client_configs(connect: Sequence[str] | None, file: Path | None) -> list[zen
             config = zenoh.Config.from_file(file)
         except zenoh.ZError as error:
             raise DataError(f"ZENOH_CONFIG={file} is not a readable Zenoh configuration: {_cause(error)}") from None
-        entries: dict[str, object] = {"connect/endpoints": connect} if connect else {}
+        entries: tuning.Entries = {"connect/endpoints": connect} if connect else {}
         if json.loads(config.get_json("mode")) is None:
             entries["mode"] = "client"
         return [configured(entries, config)]
     direct = configured(
         {"mode": "client", "connect/endpoints": connect or [DEFAULT_ENDPOINT], "scouting/multicast/enabled": False}
     )
-    return [direct] if connect else [direct, configured({"mode": "client", "scouting/timeout": 1000})]
+    return [direct] if connect else [direct, configured({"mode": "client", "scouting/timeout": _SCOUTING_MS})]
+
+
+def is_client(config: zenoh.Config) -> bool:
+    return bool(json.loads(config.get_json("mode")) == "client")
+
+
+def allows_second_link(config: zenoh.Config) -> bool:
+    """A user's file may give an id or ports to listen on, which two sessions cannot share."""
+    return is_client(config) and json.loads(config.get_json("id")) is None
 
 
 def check_remap(remap: Mapping[str, str]) -> None:

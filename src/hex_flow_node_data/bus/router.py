@@ -10,6 +10,7 @@ import zenoh
 
 from ..errors import DataError
 from .config import check_endpoints, client_configs, configured
+from .tuning import ROUTING, Entries
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Multicast:
 class Router:
     def __init__(self, listen: Sequence[str], multicast: Multicast | None) -> None:
         check_endpoints("--listen", listen)
-        entries: dict[str, object] = {
+        entries: Entries = {
+            **ROUTING,
             "mode": "router",
             "listen/endpoints": list(listen),
             "scouting/multicast/enabled": multicast is not None,

@@ -6,6 +6,10 @@ import signal
 import threading
 from collections.abc import Callable
 
+from ..terminal import log
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 class Stop:
     """Built on a pipe: a threading.Event can deadlock when it is set from a signal handler."""
@@ -15,14 +19,25 @@ class Stop:
         os.set_blocking(self._write, False)
 
     @classmethod
-    def on_signals(cls) -> "Stop":
+    def on_signals(cls, *, suspendable: bool = False) -> "Stop":
+        """For a program's main thread. Unless it is `suspendable`, Ctrl-Z is refused with a warning."""
         stop = cls()
-        signal.set_wakeup_fd(stop._write, warn_on_full_buffer=False)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Python runs handlers only when the main thread is free, but writes a signal's number here at once.
+        numbers, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        for number in _STOP_SIGNALS if suspendable else (*_STOP_SIGNALS, signal.SIGTSTP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
                 signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)  # a write past the limit on file size then fails as others do
+        threading.Thread(target=stop._follow_signals, args=(numbers,), name="signals", daemon=True).start()
         return stop
+
+    def _follow_signals(self, numbers: int) -> None:
+        while (number := ord(os.read(numbers, 1))) not in _STOP_SIGNALS:
+            if number == signal.SIGTSTP:
+                log.warning("Ctrl-Z is ignored, because a frozen recorder or router loses messages; Ctrl-C stops")
+        self.request()
 
     def request(self) -> None:
         os.write(self._write, b"!")

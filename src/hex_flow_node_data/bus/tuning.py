@@ -1,0 +1,78 @@
+"""The Zenoh settings that keep a desk of cameras from losing messages, and a stalled subscriber from harming others."""
+
+import ctypes
+import mmap
+import socket
+from typing import Any
+
+Entries = dict[str, Any]  # a path in Zenoh's configuration → its value
+
+LARGE_BYTES = 4096  # above any state or command, and below any picture
+TUNED_MARK = "hex_flow_data_tuned"  # in a router's metadata, so that nodes can tell
+
+_POOLS_BYTES = 256 * 2**20  # the shared memory of sixteen publishers
+_MLOCK_ONFAULT = 1
+_SOCKET_BYTES = 4 * 2**20  # one frame of three cameras, with depth
+_PRIORITIES = (
+    "control",
+    "real_time",
+    "interactive_high",
+    "interactive_low",
+    "data_high",
+    "data",
+    "data_low",
+    "background",
+)
+
+# Zenoh queues two batches of 64 kB for a link, and drops after 1 ms; one raw frame is fifteen batches.
+# 16 is the most that it allows. A wait of 50 ms would let a stalled subscriber delay commands by 250 ms.
+SENDING: Entries = {
+    "transport/link/tx/queue/size": dict.fromkeys(_PRIORITIES, 16),
+    "transport/link/tx/queue/congestion_control/drop/wait_before_drop": 10_000,  # µs
+}
+
+# A router that waits for one subscriber serves nobody else meanwhile, so it must not wait on behalf of a camera.
+# Small messages keep their BLOCK. So do large ones that are sent as `express`, which is how replay asks for it.
+_NEVER_WAIT_FOR_PICTURES = {
+    "messages": ["put"],
+    "flows": ["egress"],
+    "payload_size": f"{LARGE_BYTES}..",
+    "qos": {"congestion_control": "block", "express": False},
+    "overwrite": {"congestion_control": "drop"},
+}
+
+ROUTING: Entries = {
+    **SENDING,
+    "qos/network": [_NEVER_WAIT_FOR_PICTURES],
+    "metadata": {TUNED_MARK: True},
+    "adminspace": {"enabled": True, "permissions": {"read": True, "write": False}},  # serves the metadata
+}
+
+
+def receiving() -> Entries:
+    """Room for what arrives while this process is busy."""
+    # Asking for a size turns the kernel's own sizing off, so a smaller grant would be worse than not asking.
+    with socket.socket() as probe:
+        try:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
+        except OSError:
+            return {}
+        granted = probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
+    return {"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {}
+
+
+def may_lock_memory() -> bool:
+    """Whether this process may map its publishers' shared memory, which Zenoh locks."""
+    lock = getattr(ctypes.CDLL(None), "mlock2", None)
+    with mmap.mmap(-1, _POOLS_BYTES) as probe:
+        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(probe)))
+        return lock is not None and lock(start, ctypes.c_size_t(_POOLS_BYTES), _MLOCK_ONFAULT) == 0
+
+
+def shared_memory() -> Entries:
+    """Zenoh passes large messages in shared memory, and silently drops those that it cannot map.
+
+    So we take them that way only if this process may lock that much memory, and never send them so:
+    a buffer expires if its sender exits or its receiver is slow.
+    """
+    return {"transport/shared_memory": {"enabled": may_lock_memory(), "transport_optimization": {"enabled": False}}}
