@@ -1,4 +1,5 @@
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -21,11 +22,14 @@ def view(
     from ..launch.signals import Stop
     from ..nodes.runtime import leave, start_logging
     from ..nodes.view import run_view
+    from ..settings.declare import load
+    from ..settings.nodes import RecordSettings
 
     file = episode_paths(refuse_bag(path.expanduser()) if path else _usual_folder())[-1]
+    origins = load(RecordSettings, {"FOXGLOVE_ORIGINS": os.environ.get("FOXGLOVE_ORIGINS", "")}).foxglove_origins
     start_logging(logging.INFO)
     try:
-        run_view(file, host, port, loop, Stop.on_signals())
+        run_view(file, host, port, loop, Stop.on_signals(), origins)
     except (DataError, OSError) as error:
         leave(2, explain(error))
     leave(0)
@@ -33,8 +37,6 @@ def view(
 
 def _usual_folder() -> Path:
     """Of the places where recorders write by default, the one with the newest episode."""
-    import os
-
     from ..episodes.folder import episode_paths
 
     places = [

@@ -1,1 +1,1 @@
-"""The only modules that run the Foxglove server."""
+"""The live view, served in Foxglove's WebSocket protocol."""

@@ -3,71 +3,113 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from ..errors import MalformedError
-from ..messages.frames import from_wire
+from ..errors import DataError
+from ..messages.form import Form
+from ..messages.frames import Frame, from_wire
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.spec import TopicSpec
 from ..messages.stored import StateEncoder, json_form
 from .camera import CameraOutlet
 from .server import Outlet, Server
+from .values import ValuesOutlet
 
-_WAITING_STATES = 2000
-_MAX_STATE_BYTES = 2**16
+_WAITING_STATES = 2000  # half a second of a full desk
+_MAX_STATE_BYTES = 2**16  # bounds the memory of those that wait
+_BUSY_POLL_S, _IDLE_POLL_S = 0.02, 0.1
+_STATUS_TEXTS = ("error", "path", "task", "subtask", "warning", "live_url")  # null at first, which tells no type
+
+ToFrame = Callable[[Any], Frame]
+ToJson = Callable[[Any], tuple[Form, bytes]]
+
+
+@dataclass
+class _Camera:
+    outlet: CameraOutlet
+    to_frame: ToFrame
+
+
+@dataclass
+class _Values:
+    spec: TopicSpec
+    encode: ToJson
+    outlet: ValuesOutlet | None  # None until a first message has shown its schema
 
 
 class LiveView:
     def __init__(self, server: Server, topics: Iterable[TopicSpec], now_ns: Callable[[], int]) -> None:
+        """`topics` arrive as the wire messages of their tables. Others are added with their own decoders."""
         self.watched: frozenset[str] = frozenset()
         self._server = server
         self._now_ns = now_ns
-        self._cameras: dict[str, CameraOutlet] = {}
-        self._states: dict[str, Outlet] = {}
-        self._encoders: dict[str, StateEncoder] = {}
-        for topic in topics:
-            if topic.is_image:
-                self._cameras[topic.name] = CameraOutlet(server, topic.name, depth="depth" in topic.name)
-            elif topic.table:
-                self._encoders[topic.name] = encoder = StateEncoder(topic.table, "json")
-                self._states[topic.name] = server.outlet(topic.name, encoder.form)
+        self._topics: dict[str, _Camera | _Values] = {}
         self._status: Outlet | None = None
         self._error_count = 0
-        self._waiting: deque[tuple[str, int, bytes]] = deque(maxlen=_WAITING_STATES)
-        self._newest: dict[str, bytes] = {}
+        self._waiting: deque[tuple[_Values, int, Any]] = deque(maxlen=_WAITING_STATES)
+        self._newest: dict[str, Any] = {}
+        for spec in topics:
+            if spec.is_image:
+                self.add_camera(spec, from_wire)
+            elif spec.table:
+                self._add_table(spec, StateEncoder(spec.table, "json"))
         threading.Thread(target=self._run, name="live", daemon=True).start()
 
-    def offer(self, name: str, payload: bytes) -> None:
-        """For topics in `watched`. Never blocks."""
-        if name in self._cameras:
-            self._newest[name] = payload
-        elif len(payload) <= _MAX_STATE_BYTES:
-            self._waiting.append((name, self._now_ns(), payload))
+    def add_camera(self, spec: TopicSpec, to_frame: ToFrame) -> None:
+        """At any time, from any thread. `to_frame` gets what `offer` got, and may raise MalformedError."""
+        known = self._topics.get(spec.name)
+        outlet = known.outlet if isinstance(known, _Camera) else CameraOutlet(self._server, spec)
+        self._topics[spec.name] = _Camera(outlet, to_frame)
 
-    def show_status(self, status: dict[str, Any]) -> None:
+    def add_values(self, spec: TopicSpec, encode: ToJson) -> None:
+        """As `add_camera`. The topic is in `watched` until its first message has shown its form."""
+        known = self._topics.get(spec.name)
+        self._topics[spec.name] = _Values(spec, encode, known.outlet if isinstance(known, _Values) else None)
+
+    def _add_table(self, spec: TopicSpec, encoder: StateEncoder) -> None:
+        outlet = ValuesOutlet(self._server, spec, encoder.form)
+        self._topics[spec.name] = _Values(spec, lambda payload: (encoder.form, encoder(payload)[0]), outlet)
+
+    def offer(self, name: str, payload: Any) -> None:
+        """For topics in `watched`. Never blocks."""
+        topic = self._topics[name]
+        if isinstance(topic, _Camera) or topic.outlet is None:
+            self._newest[name] = payload
+        elif not isinstance(payload, bytes) or len(payload) <= _MAX_STATE_BYTES:
+            self._waiting.append((topic, self._now_ns(), payload))
+
+    def show_status(self, status: Mapping[str, Any]) -> None:
         if self._status is None:
-            example = status | {"error": "", "path": ""}
-            name = "recorder_status" if "status" in self._states else "status"
-            self._status = self._server.outlet(name, json_form("RecorderStatus", inferred_schema(example)))
+            example = {name: "" if name in _STATUS_TEXTS else value for name, value in status.items()}
+            name = "recorder_status" if "status" in self._topics else "status"
+            form = json_form("RecorderStatus", inferred_schema(example))
+            self._status = self._server.outlet(name, form, newest_only=True)
         if self._status.watched:
-            self._status.send(to_json(status | {"ts_ns": self._now_ns()}), self._now_ns())
+            self._status.send(to_json({**status, "ts_ns": self._now_ns()}), self._now_ns())
         if status["error_count"] != self._error_count:
             self._error_count = status["error_count"]
             self._server.tell_problem(status["error"])
 
     def _run(self) -> None:
-        outlets: dict[str, Outlet | CameraOutlet] = {**self._states, **self._cameras}
         while True:
-            time.sleep(0.02 if self.watched else 0.1)
-            self.watched = frozenset(name for name, outlet in outlets.items() if outlet.watched)
+            time.sleep(_BUSY_POLL_S if self.watched and self._server.viewers else _IDLE_POLL_S)
+            topics = self._topics.copy()
+            self.watched = frozenset(name for name, topic in topics.items() if not topic.outlet or topic.outlet.watched)
             for _ in range(len(self._waiting)):
-                name, time_ns, payload = self._waiting.popleft()
-                with suppress(MalformedError):  # the recorder reports these
-                    self._states[name].send(self._encoders[name](payload)[0], time_ns)
+                self._show(*self._waiting.popleft())
             for name in list(self._newest):
-                with suppress(MalformedError):
-                    self._cameras[name].send(from_wire(self._newest.pop(name)), self._now_ns())
+                self._show(self._topics[name], self._now_ns(), self._newest.pop(name))
             self._server.tell_time(self._now_ns())
+
+    def _show(self, topic: _Camera | _Values, time_ns: int, payload: Any) -> None:
+        with suppress(DataError):  # the recorder reports malformed messages
+            if isinstance(topic, _Camera):
+                topic.outlet.send(topic.to_frame(payload), time_ns)
+            elif topic.outlet is None:
+                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload)[0])
+            elif topic.outlet.wants(time_ns):
+                topic.outlet.send(topic.encode(payload)[1], time_ns)

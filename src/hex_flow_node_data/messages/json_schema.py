@@ -8,6 +8,7 @@ from .codec import Values
 from .reflection import Field, Object, Table
 
 _TIMESTAMP = {"type": "object", "properties": {"sec": {"type": "integer"}, "nsec": {"type": "integer"}}}
+_MAX_NESTING = 4  # a table may contain itself
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
@@ -30,7 +31,7 @@ def _properties(table: Object, objects: dict[str, Object], depth: int) -> dict[s
 def _property(item: Field, objects: dict[str, Object], depth: int) -> dict[str, Any]:
     schema: dict[str, Any]
     if item.type in objects:
-        inner = _properties(objects[item.type], objects, depth + 1) if depth < 4 else {}
+        inner = _properties(objects[item.type], objects, depth + 1) if depth < _MAX_NESTING else {}
         schema = {"type": "object", "properties": inner}
     elif item.type.startswith("float"):
         schema = {"type": "number"}
@@ -48,9 +49,15 @@ def inferred_schema(example: Values) -> bytes:
     return orjson.dumps(schema)
 
 
+def _is_matrix(schema: dict[str, Any]) -> bool:
+    """Viewers hide a whole topic whose schema has an array of arrays. Left undeclared, it is still in the messages."""
+    return bool(schema["type"] == "array" and schema["items"]["type"] == "array")
+
+
 def _infer(value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
-        return {"type": "object", "properties": {name: _infer(item) for name, item in value.items()}}
+        properties = {name: _infer(item) for name, item in value.items()}
+        return {"type": "object", "properties": {name: p for name, p in properties.items() if not _is_matrix(p)}}
     if isinstance(value, list | tuple):
         return {"type": "array", "items": _infer(value[0] if value else 0.0)}
     # A whole number in the first message says little about the next.

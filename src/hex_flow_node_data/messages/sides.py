@@ -1,10 +1,12 @@
 """The side channels that accompany a topic. Each is named `<topic><suffix>`, and none is listed as a topic."""
 
-from .form import OPAQUE, Form
+from .form import Form
 
 RAW_SUFFIX = "/raw"  # payloads that are malformed, or that the topic's own channel cannot hold in full
 LINEAGE_SUFFIX = "/lineage"  # Zenoh attachments
 BEFORE_SUFFIX = "/before"  # the last message from before the take, in the topic's own form
 SUFFIXES = (RAW_SUFFIX, LINEAGE_SUFFIX, BEFORE_SUFFIX)
 
-BYTES_FORM: Form = OPAQUE  # of `/raw` and `/lineage`
+# Of `/raw` and `/lineage`. Viewers raise an alert for an encoding that they do not know. Of those that they know, only
+# a ROS 1 message without fields fits any bytes, so the bytes can stay exactly as they came.
+BYTES_FORM = Form("ros1", "hex_flow/Bytes", "ros1msg", b"# No fields: each message is the bytes that arrived.\n")

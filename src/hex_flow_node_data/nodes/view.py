@@ -1,6 +1,8 @@
 """Plays one episode to Foxglove, with no router."""
 
+import math
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,27 +10,32 @@ from ..episodes.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
 from ..live.camera import CameraOutlet
-from ..live.server import Outlet, Playback, Server
+from ..live.server import Playback, Server
+from ..live.values import ValuesOutlet
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.stored import Stored, json_form, table_form
 from ..replaying.player import Player
 from ..terminal import Throttle, log
 
+_POLL_S = 0.05
+_SUBSCRIBING_S = 0.3  # a viewer subscribes topic by topic
+_STILL_NS = 10**9  # how far back a paused picture looks for each topic's latest message
 
-def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop) -> None:
+
+def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop, origins: Sequence[str] = ()) -> None:
     reader = Reader(path)
     topics = [name for name, topic in reader.filled.items() if not topic.opaque]
     if not topics:
         raise DataError(f"{path} holds no state or image to show")
-    viewing = _Viewing(reader, topics, host, port)
+    viewing = _Viewing(reader, topics, host, port, origins)
     log.info("open %s in Foxglove to see %s (%.1f s); Ctrl-C quits", viewing.server.url, path, reader.duration_s)
     threading.Thread(target=viewing.keep_time, args=(stop,), name="time", daemon=True).start()
     viewing.run(loop, stop)
 
 
 class _Viewing:
-    def __init__(self, reader: Reader, topics: list[str], host: str, port: int) -> None:
+    def __init__(self, reader: Reader, topics: list[str], host: str, port: int, origins: Sequence[str]) -> None:
         self._reader, self._topics = reader, topics
         self._span_ns = (reader.start_ns, reader.end_ns)
         self._player = Player(lambda _, stored: stored, self._emit, rate_hz=100)
@@ -36,19 +43,19 @@ class _Viewing:
         self._still_ns: int | None = None
         self._again = threading.Event()
         self._warnings = Throttle()
-        self.server = Server(reader.path.name, host, port, self._control, self._span_ns)
+        self.server = Server(reader.path.name, host, port, self._control, self._span_ns, origins=origins)
         self._outlets = {name: self._outlet(name) for name in topics}
 
-    def _outlet(self, name: str) -> Outlet | CameraOutlet:
-        reader = self._reader
-        if reader.topics[name].kind == "video":
-            return CameraOutlet(self.server, name, depth=reader.is_depth(name))
-        first = next(reader.stored([name]))
-        if first.form.message_encoding == "json" and first.form.schema:
-            return self.server.outlet(name, first.form)
-        table = reader.tables[name]
-        form = table_form(table, "json") if table else json_form(name, inferred_schema(reader.values(first)))
-        return self.server.outlet(name, form)
+    def _outlet(self, name: str) -> ValuesOutlet | CameraOutlet:
+        spec = self._reader.topics[name].spec
+        if spec.is_image:
+            return CameraOutlet(self.server, spec)
+        if spec.table:
+            return ValuesOutlet(self.server, spec, table_form(spec.table, "json"))
+        # Not the stored schema: in an older file it may declare a matrix, which would hide the topic.
+        first = next(self._reader.stored([name]))
+        form = json_form(first.form.schema_name or name, inferred_schema(self._reader.values(first)))
+        return ValuesOutlet(self.server, spec, form)
 
     def _emit(self, time_ns: int, topic: str, stored: Stored) -> None:
         """Decodes only now, and only what is watched."""
@@ -58,7 +65,7 @@ class _Viewing:
         try:
             if isinstance(outlet, CameraOutlet):
                 outlet.send(self._reader.frame(stored), time_ns)
-            else:
+            elif outlet.wants(time_ns):
                 outlet.send(to_json(self._reader.values(stored)), time_ns)
         except DataError as error:
             self._warnings.warn(topic, str(error))
@@ -68,7 +75,7 @@ class _Viewing:
         return Playback(not playhead.paused, playhead.speed, self._player.position_ns or self._span_ns[0], self._ended)
 
     def _control(self, request: Playback) -> Playback:
-        self._player.change(speed=request.speed if request.speed > 0 else None, paused=not request.playing)
+        self._player.change(speed=request.speed if 0 < request.speed < math.inf else None, paused=not request.playing)
         if request.time_ns is not None or (self._ended and request.playing):
             self._ended = False
             self._player.seek(self._span_ns[0] if request.time_ns is None else request.time_ns)
@@ -76,14 +83,12 @@ class _Viewing:
             self._still_ns = None if request.playing else request.time_ns
         return self._state()
 
-    @property
-    def _watched(self) -> bool:
-        return any(outlet.watched for outlet in self._outlets.values())
-
     def keep_time(self, stop: Stop) -> None:
-        while not stop.wait(0.05):
+        while not stop.wait(_POLL_S):
             self.server.tell_time(self._player.position_ns or self._span_ns[0])
-            if self._player.playhead.paused and not self._watched:  # the next viewer may have no play button
+            if (
+                self._player.playhead.paused and not self.server.has_subscribers
+            ):  # the next viewer may have no play button
                 self._player.change(paused=False)
             if (time_ns := self._still_ns) is not None:
                 self._still_ns = None
@@ -93,16 +98,16 @@ class _Viewing:
     def _show_still(self, time_ns: int) -> None:
         """After a seek while paused: each topic's latest message."""
         with suppress(DataError):  # playing reports it
-            latest = {m.topic: m for m in self._reader.stored(self._topics, time_ns - 10**9, time_ns + 1)}
+            latest = {m.topic: m for m in self._reader.stored(self._topics, time_ns - _STILL_NS, time_ns + 1)}
             for topic, stored in latest.items():
                 self._emit(time_ns, topic, stored)
 
     def run(self, loop: bool, stop: Stop) -> None:
         while True:
-            while not self._watched:  # a short episode would be over before the viewer opens
-                if stop.wait(0.05):
+            while not self.server.has_subscribers:  # a short episode would be over before the viewer opens
+                if stop.wait(_POLL_S):
                     return
-            stop.wait(0.3)  # a viewer subscribes topic by topic
+            stop.wait(_SUBSCRIBING_S)
             self._again.clear()
             self._ended = False
             self.server.tell_playback(self._state())
@@ -115,6 +120,6 @@ class _Viewing:
             self._ended = True
             self.server.tell_playback(self._state())
             log.info("the episode has ended; press play or connect again to repeat it")
-            while self._watched and not self._again.is_set():
-                if stop.wait(0.05):
+            while self.server.has_subscribers and not self._again.is_set():
+                if stop.wait(_POLL_S):
                     return
