@@ -18,6 +18,8 @@ def recover(
     from ..episodes.folder import episode_paths, unfinished_paths
 
     path = path.expanduser()
+    if path.is_dir() and not out:
+        show(f"{file.name}: finished a recovery that was interrupted" for file in recovery.uncover_hidden(path))
     files = episode_paths(path, allow_empty=True) + (unfinished_paths(path) if path.is_dir() else [])
     if not files:
         raise DataError(f"{path} holds no .mcap or .mcap.partial file")

@@ -1,6 +1,7 @@
 """The contents of a labels file: the labels, and the history that undoes their changes. No I/O."""
 
 import json
+import math
 import time
 import uuid
 from collections.abc import Iterable, Mapping
@@ -82,6 +83,24 @@ class LabelFile:
             labels = {name: value for name, value in labels.items() if name not in step.added} | step.before
         return replace(self, labels=labels, history=history), steps
 
+    def settled(self, duration_s: float, lost_lead_s: float) -> "LabelFile":
+        """For an episode that has been recovered: it lasts `duration_s`, and has lost its first `lost_lead_s`."""
+
+        def moved(start_s: float, end_s: float) -> list[float] | None:
+            start_s, end_s = max(start_s - lost_lead_s, 0.0), min(end_s - lost_lead_s, duration_s)
+            return [start_s, end_s] if start_s < end_s else None
+
+        still_open = self.unfinished.open_segments if self.unfinished else []
+        segments = [*(self.labels.get("segments") or []), *(item | {"end_s": math.inf} for item in still_open)]
+        kept = [
+            segment | {"start_s": span[0], "end_s": span[1]}
+            for segment in segments
+            if (span := moved(segment["start_s"], segment["end_s"]))
+        ]
+        trim = self.labels.get("trim")
+        spans = {"segments": check_segments(kept), "trim": trim and (moved(*trim) or trim)}
+        return replace(self, labels=merge_labels(self.labels, spans), unfinished=None)
+
     @property
     def last_change(self) -> str | None:
         return self.history[-1].change if self.history else None
@@ -128,7 +147,8 @@ def _take_history(entries: dict[str, Any]) -> list[Step]:
 def _take_unfinished(entries: dict[str, Any]) -> Unfinished | None:
     try:
         unfinished = Unfinished(**entries["unfinished"])
-    except (KeyError, TypeError):
+        check_segments([segment | {"end_s": segment["start_s"] + 1} for segment in unfinished.open_segments])
+    except (KeyError, TypeError, DataError):
         return None
     del entries["unfinished"]
     return unfinished

@@ -65,7 +65,7 @@ def write_labels(
 
     Edits with the same `change`, from `new_change`, are undone together.
     """
-    with _editing(episode) as (path, file):
+    with editing(episode) as (path, file):
         below = _merged(labels_paths(episode)[:-1])
         file = file.edited(changes, add, remove, change or new_change(), below)
         store(path, file.to_bytes())
@@ -116,7 +116,7 @@ def undo(episode: Path, change: str | None = None) -> Undone:
             episode = _move_back(episode)
         elif step.moved == "restored" and not is_discarded(episode):
             episode = _move_aside(episode)
-    with _editing(episode) as (path, file):
+    with editing(episode) as (path, file):
         file, steps = file.undone(steps[0].change)
         if not steps:
             raise DataError(f"{episode} has been changed again since")
@@ -160,7 +160,8 @@ def _lock_for(file: Path) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
+def editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
+    """The file that takes the episode's edits and what it holds, under the lock."""
     path = labels_paths(episode)[-1]
     with _lock_for(path):
         if not episode.is_file():
@@ -170,7 +171,7 @@ def _editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
 
 def _note_move(episode: Path, step: Step) -> Path:
     # The move is done. A broken labels file or a full disk costs only its undo.
-    with suppress(DataError, OSError), _editing(episode) as (path, file):
+    with suppress(DataError, OSError), editing(episode) as (path, file):
         store(path, replace(file, unfinished=None).after(step).to_bytes())
     return episode
 

@@ -14,6 +14,7 @@ from .spec import IMAGE_TABLE
 from .topics import builtin_codec
 
 MAX_SIDE = 16_384
+MAX_PIXELS = 8192 * 4320  # the wider kind of 8K. A header of a few bytes must not claim gigabytes.
 # Uncompressed format → (dtype, trailing shape, bytes a pixel)
 RAW_FORMATS: dict[str, tuple[str, tuple[int, ...], int]] = {
     "bgr8": ("u1", (3,), 3),
@@ -70,6 +71,8 @@ def compressed_frame(ts_ns: int, data: bytes | memoryview) -> Frame | None:
 def _check_size(width: int, height: int) -> None:
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
         raise MalformedError(f"the image is {width}×{height}; a side must be 1 to {MAX_SIDE} pixels")
+    if width * height > MAX_PIXELS:
+        raise MalformedError(f"the image is {width}×{height}; the limit is {MAX_PIXELS:,} pixels, as in 8K")
 
 
 def from_pixels(ts_ns: int, pixels: Pixels, order: str = "rgb") -> Frame:

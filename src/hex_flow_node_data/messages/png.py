@@ -56,6 +56,8 @@ def decode(data: bytes | memoryview) -> NDArray[Any]:
     from PIL import Image  # slow to import, and a recorder seldom needs it
 
     with Image.open(io.BytesIO(data), formats=["PNG"]) as image:
+        if image.size != describe(data)[:2]:  # the limit on pixels was checked against the first header
+            raise ValueError("its headers disagree")
         return np.array(image, np.uint16) if describe(data)[2] else np.array(image.convert("RGB"))
 
 

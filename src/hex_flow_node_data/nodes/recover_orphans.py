@@ -20,13 +20,12 @@ def main() -> None:
     for path in map(Path, sys.argv[1:]):
         try:
             result = recover(path)
-        except FileNotFoundError:
-            continue  # its recorder has finished it meanwhile
         except (DataError, OSError) as error:
             log.warning("%s could not be recovered, and is unchanged: %s", path.name, explain(error))
             continue
-        for line in result.lines() if result.status != "in_use" else ():
-            log.info("%s", line)
+        if result.status not in ("in_use", "gone"):
+            for line in result.lines():
+                log.info("%s", line)
     leave(0)
 
 
