@@ -12,10 +12,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 MARK = "<!-- What follows is written by scripts/document_settings.py. -->\n"
 GROUPS = {
     "Every node": nodes.NodeSettings,
-    "`hex-flow-data-record`": nodes.RecordSettings,
-    "`hex-flow-data-record-test`": nodes.RecordTestSettings,
-    "`hex-flow-data-replay`": nodes.ReplaySettings,
-    "`hex-flow-data-keyboard`": nodes.KeyboardSettings,
+    **{f"`{command}`": group for command, group in nodes.GROUP_OF_COMMAND.items()},
 }
 
 

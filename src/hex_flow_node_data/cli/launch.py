@@ -1,6 +1,6 @@
 import os
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +16,10 @@ def launch(
         typer.Option(metavar="ENDPOINT", help="Start a router here, such as tcp/0.0.0.0:7447 for other hosts."),
     ] = None,
     multicast: Annotated[bool, typer.Option(help="Let nodes find the router by scouting.")] = True,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the nodes as JSON and start nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and print the nodes; start nothing.")] = False,
 ) -> int:
     """Run a launch file, on the running Zenoh router or on one of its own."""
+    from ..launch.checking import check_settings, without_doubtful_commands
     from ..launch.files import load
     from ..launch.launcher import Launcher, print_line
     from ..launch.routing import provide_router
@@ -26,6 +27,10 @@ def launch(
     from ..nodes.status_display import echo_without_status, following, recorder_among
 
     plan = load(file.expanduser())
+    plan = replace(plan, nodes=[without_doubtful_commands(node) for node in plan.nodes])
+    for node in plan.nodes:
+        if dry_run or node.hidden:  # any other node speaks for itself
+            check_settings(node, os.environ)
     if dry_run:
         show_json(asdict(plan))
         return 0

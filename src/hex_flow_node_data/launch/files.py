@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,9 +106,8 @@ def _launch_file(document: Any) -> LaunchFile:
         raise DataError("nodes must list at least one node, each beginning with `- name:`")
     nodes = [_node(entry, number) for number, entry in enumerate(top["nodes"], 1)]
     names = [node.name for node in nodes]
-    for name in names:
-        if names.count(name) > 1:
-            raise DataError(f"two nodes have the name {name!r}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(f"two nodes have the name {repeated[0]!r}")
     return LaunchFile(nodes, Multicast(None if local_only else address, interface), local_only)
 
 

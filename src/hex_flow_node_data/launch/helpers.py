@@ -1,13 +1,13 @@
 """Node configurations for launch scripts. An argument left at None keeps the node's own default."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
 from hex_flow_core import NodeConfig
 
-from ..settings.declare import declared, to_environment
-from ..settings.nodes import RecordSettings, RecordTestSettings, ReplaySettings
+from ..settings.declare import to_environment
+from ..settings.nodes import GROUP_OF_COMMAND
 
 _SIDES = ("left", "right")
 _STATES = (*(f"{side}_{part}_state" for part in ("arm", "grip") for side in _SIDES), "obj_pose")
@@ -17,16 +17,12 @@ _CAMERAS = tuple(f"{place}_{kind}" for place in ("head", *_SIDES) for kind in ("
 PathText = str | PathLike[str]
 
 
-def _node(command: str, group: type[Any], arguments: Mapping[str, Any], remap: dict[str, str]) -> NodeConfig:
+def _node(
+    command: str, name: str, required: bool, hidden: bool, remap: dict[str, str], **settings: object
+) -> NodeConfig:
+    env = to_environment(GROUP_OF_COMMAND[command], settings)
     # No build command: installing this project by name would fetch the package that it replaces.
-    return NodeConfig(
-        name=arguments["name"],
-        run_cmd=command,
-        required=arguments["required"],
-        hidden=arguments["hidden"],
-        remap_dict=remap if arguments["remap_dict"] is None else arguments["remap_dict"],
-        env_dict=to_environment(group, {name: arguments[name] for name in declared(group) if name in arguments}),
-    )
+    return NodeConfig(name=name, run_cmd=command, required=required, hidden=hidden, remap_dict=remap, env_dict=env)
 
 
 def _under(source: str, topics: Sequence[str]) -> dict[str, str]:
@@ -66,14 +62,44 @@ def default_data_record_node(
 ) -> NodeConfig:
     """The recorder. By default it takes every state, pose, command and camera of `sensor_source`."""
     remap = _under(sensor_source, (*_STATES, *_COMMANDS, *_CAMERAS)) | {"record": "data_record_test/record"}
-    return _node("hex-flow-data-record", RecordSettings, locals(), remap)
+    return _node(
+        "hex-flow-data-record",
+        name,
+        required,
+        hidden,
+        remap if remap_dict is None else remap_dict,
+        record_path=record_path,
+        foxglove_host=foxglove_host,
+        foxglove_port=foxglove_port,
+        start_cnt=start_cnt,
+        foxglove_enable=foxglove_enable,
+        state_format=state_format,
+        color_codec=color_codec,
+        jpeg_quality=jpeg_quality,
+        depth_codec=depth_codec,
+        topic_types=topic_types,
+        schema_path=schema_path,
+        queue_mb=queue_mb,
+        min_free_mb=min_free_mb,
+        task=task,
+        metadata=metadata,
+        pre_roll_s=pre_roll_s,
+        max_episode_s=max_episode_s,
+        required_topics=required_topics,
+        rust_log=rust_log,
+        hex_ptp_clock=hex_ptp_clock,
+        zenoh_connect=zenoh_connect,
+        zenoh_config=zenoh_config,
+        ros2_topics=ros2_topics,
+        foxglove_origins=foxglove_origins,
+    )
 
 
 def default_data_record_test_node(
     name: str = "data_record_test",
     rate_hz: float = 10.0,
-    arm_ctrl_mode: str = "pos",
-    grip_ctrl_mode: str = "pos",
+    arm_ctrl_mode: str | None = "pos",
+    grip_ctrl_mode: str | None = "pos",
     required: bool = False,
     hidden: bool = False,
     remap_dict: dict[str, str] | None = None,
@@ -87,9 +113,30 @@ def default_data_record_test_node(
     zenoh_connect: str | Sequence[str] | None = None,
     zenoh_config: PathText | None = None,
 ) -> NodeConfig:
-    """Turns S into the record toggle and, unless the modes are "none", commands both arms to a fixed pose."""
+    """Turns S into the record toggle and, unless the modes are "none", commands both arms to a fixed pose.
+
+    None for either mode turns all commands off.
+    """
+    if arm_ctrl_mode is None or grip_ctrl_mode is None:
+        arm_ctrl_mode = grip_ctrl_mode = "none"
     remap = _under(sensor_source, _COMMANDS) | {"record": f"{name}/record", "keys": f"{keys_source}/teleop_keyboard"}
-    return _node("hex-flow-data-record-test", RecordTestSettings, locals(), remap)
+    return _node(
+        "hex-flow-data-record-test",
+        name,
+        required,
+        hidden,
+        remap if remap_dict is None else remap_dict,
+        rate_hz=rate_hz,
+        arm_ctrl_mode=arm_ctrl_mode,
+        grip_ctrl_mode=grip_ctrl_mode,
+        key_success=key_success,
+        key_failure=key_failure,
+        key_discard=key_discard,
+        rust_log=rust_log,
+        hex_ptp_clock=hex_ptp_clock,
+        zenoh_connect=zenoh_connect,
+        zenoh_config=zenoh_config,
+    )
 
 
 def default_data_replay_node(
@@ -120,4 +167,28 @@ def default_data_replay_node(
 ) -> NodeConfig:
     """Replay. By default it publishes the listed topics as `<name>/<topic>`."""
     topics = [*state_topics, *(color_topics if enable_color else ()), *(depth_topics if enable_depth else ())]
-    return _node("hex-flow-data-replay", ReplaySettings, locals(), _under(name, topics))
+    remap = _under(name, topics)
+    return _node(
+        "hex-flow-data-replay",
+        name,
+        required,
+        hidden,
+        remap if remap_dict is None else remap_dict,
+        mcap_path=mcap_path,
+        enable_color=enable_color,
+        enable_depth=enable_depth,
+        color_encoding=color_encoding,
+        depth_encoding=depth_encoding,
+        rate_hz=rate_hz,
+        speed=speed,
+        loop=loop,
+        start_s=start_s,
+        end_s=end_s,
+        restamp=restamp,
+        wait_for_subscribers_s=wait_for_subscribers_s,
+        allow_jumps=allow_jumps,
+        rust_log=rust_log,
+        hex_ptp_clock=hex_ptp_clock,
+        zenoh_connect=zenoh_connect,
+        zenoh_config=zenoh_config,
+    )

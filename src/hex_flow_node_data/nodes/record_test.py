@@ -5,10 +5,10 @@ import queue
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..bus.session import Bus
-from ..errors import DataError, MalformedError
+from ..errors import MalformedError
 from ..launch.signals import Stop
 from ..messages.json_form import parse_json
 from ..messages.topics import builtin_codec
@@ -17,14 +17,25 @@ from ..terminal import Throttle, log
 from ..timing.now import Clock, open_clock
 from .runtime import open_bus, run_node, ticks, wait_for_router
 
-_ARM = {
-    "jnt_pos": [0.0, -1.5, 3.0, 0.07, 0.0, 0.0],
-    "mit_kp": [400.0, 400.0, 500.0, 200.0, 100.0, 100.0],
-    "mit_kd": [5.0, 5.0, 5.0, 5.0, 2.0, 2.0],
-}
-_GRIP = {"jnt_pos": [0.5], "mit_kp": [10.0], "mit_kd": [0.5]}
-_PARTS = {"arm": ("HexArmCtrl", _ARM, 0.03), "grip": ("HexGripCtrl", _GRIP, 0.01)}
-_MIT, _POS = 0, 2
+
+class _Part(NamedTuple):
+    table: str
+    target: dict[str, list[float]]
+    error_limit: float
+
+
+# The pose and the gains that the published test node sends.
+_ARM = _Part(
+    "HexArmCtrl",
+    {
+        "jnt_pos": [0.0, -1.5, 3.0, 0.07, 0.0, 0.0],
+        "mit_kp": [400.0, 400.0, 500.0, 200.0, 100.0, 100.0],
+        "mit_kd": [5.0, 5.0, 5.0, 5.0, 2.0, 2.0],
+    },
+    0.03,
+)
+_GRIP = _Part("HexGripCtrl", {"jnt_pos": [0.5], "mit_kp": [10.0], "mit_kd": [0.5]}, 0.01)
+_MIT, _POS = 0, 2  # of ctrl_mode
 
 # A status that was on its way at a press is out of date, so the press outranks it for this long.
 _CONFIRM_S = 0.6
@@ -35,12 +46,11 @@ def main() -> None:
     run_node(RecordTestSettings, _run)
 
 
-def _constant_command(part: str, mode: str) -> dict[str, Any]:
-    _, target, error_limit = _PARTS[part]
+def _constant_command(part: _Part, mode: str) -> dict[str, Any]:
     if mode == "pos":
-        return {**target, "ctrl_mode": _POS, "lim_err": error_limit}
-    zeros = [0.0] * len(target["jnt_pos"])
-    return {**target, "ctrl_mode": _MIT, "jnt_vel": zeros, "mit_tau": zeros}
+        return {**part.target, "ctrl_mode": _POS, "lim_err": part.error_limit}
+    zeros = [0.0] * len(part.target["jnt_pos"])
+    return {**part.target, "ctrl_mode": _MIT, "jnt_vel": zeros, "mit_tau": zeros}
 
 
 def _run(settings: RecordTestSettings, stop: Stop) -> int:
@@ -48,12 +58,8 @@ def _run(settings: RecordTestSettings, stop: Stop) -> int:
     bus = open_bus(settings, "data_record_test")
     remote = _Remote(settings, bus, clock)
     commands = [
-        (
-            bus.publisher(settings.key(f"{side}_{part}_ctrl")),
-            builtin_codec(_PARTS[part][0]),
-            _constant_command(part, mode),
-        )
-        for part, mode in (("arm", settings.arm_ctrl_mode), ("grip", settings.grip_ctrl_mode))
+        (bus.publisher(settings.key(f"{side}_{name}_ctrl")), builtin_codec(part.table), _constant_command(part, mode))
+        for name, part, mode in (("arm", _ARM, settings.arm_ctrl_mode), ("grip", _GRIP, settings.grip_ctrl_mode))
         for side in ("left", "right")
         if mode != "none"
     ]
@@ -68,19 +74,13 @@ def _run(settings: RecordTestSettings, stop: Stop) -> int:
     return 0
 
 
-def _key_meanings(settings: RecordTestSettings) -> dict[str, str]:
-    keys = {"success": settings.key_success, "failure": settings.key_failure, "discard": settings.key_discard}
-    meanings = {"s": "start/stop"}
-    for meaning, letter in keys.items():
-        if letter in meanings:
-            raise DataError(f"KEY_{meaning.upper()}={letter!r} is already the key for {meanings[letter]}; pick another")
-        if letter:
-            meanings[letter] = meaning
-    return meanings
-
-
 def key_help(settings: RecordTestSettings) -> str:
-    return "  ".join(f"[{letter.upper()}] {meaning}" for letter, meaning in _key_meanings(settings).items())
+    return "  ".join(f"[{letter.upper()}] {meaning}" for letter, meaning in settings.key_meanings().items())
+
+
+class _RecorderState(NamedTuple):
+    recording: bool
+    error_count: object
 
 
 class _Remote:
@@ -88,7 +88,7 @@ class _Remote:
 
     def __init__(self, settings: RecordTestSettings, bus: Bus, clock: Clock) -> None:
         self._key = settings.key("record")
-        self._meanings = _key_meanings(settings)
+        self._meanings = settings.key_meanings()
         self._clock = clock
         self._toggle = bus.publisher(self._key, reliable=True)
         self._commands = bus.publisher(f"{self._key}/cmd", reliable=True)
@@ -102,7 +102,7 @@ class _Remote:
         self._pressed_s = -_CONFIRM_S
         self._heard_s = 0.0
         self._absent = False
-        self._recorders: dict[str, tuple[bool, object]] = {}  # name → whether it records, its error count
+        self._recorders: dict[str, _RecorderState] = {}
 
     def run(self) -> None:
         self._heard_s = time.monotonic()
@@ -149,8 +149,8 @@ class _Remote:
     def _on_status(self, status: dict[str, Any]) -> None:
         name, recording = str(status.get("node")), status["state"] == "recording"
         errors = status.get("error_count")
-        failed = bool(status.get("error")) and name in self._recorders and errors != self._recorders[name][1]
-        self._recorders[name] = (recording, errors)
+        failed = bool(status.get("error")) and name in self._recorders and errors != self._recorders[name].error_count
+        self._recorders[name] = _RecorderState(recording, errors)
         if failed:
             log.warning("%s: %s", name, status["error"])
             self._refused |= self._recording and not recording and "cannot start" in str(status["error"])
@@ -159,7 +159,7 @@ class _Remote:
         self._heard_s, self._absent = time.monotonic(), False
         if failed or self._heard_s - self._pressed_s > _CONFIRM_S:
             # With several recorders, S stops them all if any one records.
-            self._recording = any(records for records, _ in self._recorders.values())
+            self._recording = any(state.recording for state in self._recorders.values())
 
 
 if __name__ == "__main__":

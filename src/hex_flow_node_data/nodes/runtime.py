@@ -15,8 +15,9 @@ from ..bus.config import check_remap
 from ..bus.session import Bus
 from ..errors import DataError, explain
 from ..launch.signals import Stop
-from ..settings.declare import declared, load
-from ..settings.nodes import NodeSettings
+from ..settings.declare import declared
+from ..settings.nodes import NodeSettings, RecordSettings
+from ..settings.spelling import read_settings
 from ..terminal import LineFormatter, log, printable, table
 
 S = TypeVar("S", bound=NodeSettings)
@@ -76,22 +77,18 @@ def run_node(group: type[S], work: Callable[[S, Stop], int]) -> NoReturn:
         if not asked:
             leave(2, f"unexpected argument {sys.argv[1]!r}: settings are environment variables; see --help")
         rows = [(name.upper(), item.default, item.meaning) for name, item in declared(group).items()]
-        print(
-            sys.modules[work.__module__].__doc__,
-            "",
-            *table(("variable", "default", "meaning"), rows),
-            sep="\n",
-            flush=True,
-        )
+        print(group.__doc__, "", *table(("variable", "default", "meaning"), rows), sep="\n", flush=True)
         leave(0)
-    stop = Stop.on_signals()
+    stop = Stop.on_signals(suspendable=group is not RecordSettings)  # Ctrl-Z may halt what commands a robot
     # Zenoh's thread waits this long for a busy one, which shows in arrival times. The default is 5 ms.
     sys.setswitchinterval(0.0005)
     try:
-        settings = load(group)
-        check_remap(settings.hex_flow_remap)
-        start_logging(settings.rust_log)
-        code = work(settings, stop)
+        reading = read_settings(group, os.environ)
+        check_remap(reading.settings.hex_flow_remap)
+        start_logging(reading.settings.rust_log)
+        for warning in reading.warnings:
+            log.warning("%s", warning)
+        code = work(reading.settings, stop)
     except (DataError, OSError) as error:
         leave(2, explain(error))
     except Exception:

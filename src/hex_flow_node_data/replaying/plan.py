@@ -37,8 +37,6 @@ def is_command(topic: TopicInfo) -> bool:
 
 def make_plan(settings: ReplaySettings) -> Plan:
     """Opens every episode, so that one that would be misread stops the replay before it starts."""
-    if settings.end_s is not None and settings.end_s <= (settings.start_s or 0):
-        raise DataError(f"END_S={settings.end_s:g} must be above START_S={settings.start_s:g}")
     try:
         paths = episode_paths(settings.mcap_path)
     except DataError as error:

@@ -50,8 +50,8 @@ def load(group: type[S], environ: Mapping[str, str] = os.environ) -> S:
 def to_environment(group: type[Any], arguments: Mapping[str, object]) -> dict[str, str]:
     """Python arguments as checked environment variables. None leaves a variable unset."""
     known = declared(group)
-    for name in arguments.keys() - known.keys():
-        raise DataError(f"{name!r} is not a setting; {suggest(name, known)}")
+    if unknown := sorted(arguments.keys() - known.keys()):
+        raise DataError(f"{unknown[0]!r} is not a setting; {suggest(unknown[0], known)}")
     environment = {name.upper(): _as_text(value) for name, value in arguments.items() if value is not None}
     load(group, environment)
     return environment

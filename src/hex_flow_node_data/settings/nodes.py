@@ -1,17 +1,21 @@
-"""The settings of every node."""
+"""The settings of every node. A group's docstring heads its node's --help."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..errors import DataError
 from . import kinds as k
 from .declare import setting
 
 _CTRL_MODE = k.choice("pos", "mit", "none")
+NO_COMMANDS = {"ARM_CTRL_MODE": "none", "GRIP_CTRL_MODE": "none"}
 
 
 @dataclass(frozen=True)
 class NodeSettings:
+    """A node of hex-flow-data."""
+
     hex_flow_node_name: str | None = setting(k.TEXT, None, "The node's name; set by the launcher.")
     hex_flow_remap: dict[str, str] = setting(k.TEXT_MAP, "{}", "Topic → Zenoh key; set by the launcher.")
     rust_log: int = setting(k.LOG_LEVEL, "info", "Log level.")
@@ -26,6 +30,8 @@ class NodeSettings:
 
 @dataclass(frozen=True)
 class RecordSettings(NodeSettings):
+    """hex-flow-data-record: records the topics of its remap into numbered episodes, and shows them live."""
+
     record_path: Path = setting(k.PATH, "../hex_record_data", "The folder of episodes.")
     foxglove_host: str = setting(k.TEXT, "127.0.0.1", "Where the live view listens.")
     foxglove_port: int = setting(k.integer(0, 65535), "8765", "Its port; 0 picks a free one.")
@@ -50,6 +56,8 @@ class RecordSettings(NodeSettings):
 
 @dataclass(frozen=True)
 class RecordTestSettings(NodeSettings):
+    """hex-flow-data-record-test: turns keys into record commands, and holds both arms in a fixed pose."""
+
     rate_hz: float = setting(k.POSITIVE, "10", "How often the constant commands are sent.")
     arm_ctrl_mode: str = setting(_CTRL_MODE, "pos", "The arms' control mode; `none` sends no command.")
     grip_ctrl_mode: str = setting(_CTRL_MODE, "pos", "The grippers' control mode; `none` sends no command.")
@@ -57,9 +65,26 @@ class RecordTestSettings(NodeSettings):
     key_failure: str | None = setting(k.LETTER, None, "Ends the take as a failure, or labels the last one.")
     key_discard: str | None = setting(k.LETTER, None, "Discards the running take, or the last one.")
 
+    def __post_init__(self) -> None:
+        self.key_meanings()
+
+    def key_meanings(self) -> dict[str, str]:
+        """Letter → what it does."""
+        keys = {"success": self.key_success, "failure": self.key_failure, "discard": self.key_discard}
+        meanings = {"s": "start/stop"}
+        for meaning, letter in keys.items():
+            if letter in meanings:
+                taken = meanings[letter]
+                raise DataError(f"KEY_{meaning.upper()}={letter!r} is already the key for {taken}; pick another")
+            if letter:
+                meanings[letter] = meaning
+        return meanings
+
 
 @dataclass(frozen=True)
 class ReplaySettings(NodeSettings):
+    """hex-flow-data-replay: publishes recorded episodes as the robot did."""
+
     mcap_path: Path = setting(k.PATH, "~/hex_record_data", "An episode, or a folder played in order.")
     enable_color: bool = setting(k.BOOLEAN, "false", "Publish colour.")
     enable_depth: bool = setting(k.BOOLEAN, "false", "Publish depth.")
@@ -74,7 +99,21 @@ class ReplaySettings(NodeSettings):
     wait_for_subscribers_s: float = setting(k.NOT_NEGATIVE, "0", "Wait this long for every topic to have one.")
     allow_jumps: bool = setting(k.BOOLEAN, "false", "Allow what makes a commanded target jump.")
 
+    def __post_init__(self) -> None:
+        if self.end_s is not None and self.end_s <= (self.start_s or 0):
+            raise DataError(f"END_S={self.end_s:g} must be above START_S={self.start_s:g}")
+
 
 @dataclass(frozen=True)
 class KeyboardSettings(NodeSettings):
+    """hex-flow-data-keyboard: publishes the letters typed in its terminal on `teleop_keyboard`."""
+
     rate_hz: float = setting(k.POSITIVE, "100", "How often the state of the keys is published.")
+
+
+GROUP_OF_COMMAND: dict[str, type[NodeSettings]] = {
+    "hex-flow-data-record": RecordSettings,
+    "hex-flow-data-record-test": RecordTestSettings,
+    "hex-flow-data-replay": ReplaySettings,
+    "hex-flow-data-keyboard": KeyboardSettings,
+}
