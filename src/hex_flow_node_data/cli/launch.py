@@ -24,7 +24,7 @@ def launch(
     from ..launch.launcher import Launcher, print_line
     from ..launch.routing import provide_router
     from ..launch.signals import Stop
-    from ..nodes.status_display import echo_without_status, following, recorder_among
+    from ..nodes.status_display import following, recorder_among, without_status_of
 
     plan = load(file.expanduser())
     plan = replace(plan, nodes=[without_doubtful_commands(node) for node in plan.nodes])
@@ -35,7 +35,7 @@ def launch(
         show_json(asdict(plan))
         return 0
     recorder = recorder_among(plan.nodes)
-    launcher = Launcher(plan.nodes, os.environ, echo_without_status if recorder else print_line)
+    launcher = Launcher(plan.nodes, os.environ, without_status_of(recorder) if recorder else print_line)
     stop = Stop.on_signals()
     with ExitStack() as stack:
         routing = stack.enter_context(provide_router(plan, listen or [], multicast=multicast))

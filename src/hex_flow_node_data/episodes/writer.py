@@ -1,9 +1,10 @@
 """Writes episode files."""
 
+import errno
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -75,11 +76,31 @@ class Output:
         except OSError as error:
             self.error = self.error or error
 
+    def stat(self) -> os.stat_result:
+        return os.fstat(self._descriptor)
+
     @property
     def is_deleted(self) -> bool:
-        return not os.fstat(self._descriptor).st_nlink
+        return not self.stat().st_nlink
+
+    def locate(self) -> Path:
+        """Where the file is now. Its folder may have been renamed, and another file may have its old path."""
+        if self._is_at(self.path):
+            return self.path
+        with suppress(OSError):  # only Linux tells
+            if self._is_at(moved := Path(os.readlink(f"/proc/self/fd/{self._descriptor}"))):
+                self.path = moved
+                return moved
+        raise OSError(errno.ENOENT, "it was moved or deleted", str(self.path))
+
+    def _is_at(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(self.stat(), path.stat())
+        except OSError:
+            return False
 
     def drop_suffix(self) -> Path:
+        self.locate()
         self.path = move(self.path, self.path.with_name(self.path.name.removesuffix(PARTIAL)))
         return self.path
 

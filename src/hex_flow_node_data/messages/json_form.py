@@ -12,7 +12,9 @@ from ..errors import DataError, MalformedError
 from .codec import Values
 from .reflection import SCALARS, Table
 
+MAX_DEPTH = 64  # of lists and objects; a JSON Schema is twice as deep, and orjson gives up at 255
 _MAX_COMMAND_BYTES = 2**20
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 
 def with_timestamp(values: Values) -> Values:
@@ -44,8 +46,30 @@ def parse_json(data: bytes) -> Any:
     except orjson.JSONDecodeError:
         try:
             return json.loads(data)  # accepts the bare NaN of older files
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise MalformedError(f"it {_TOO_DEEP}") from None
+        except ValueError:
             raise MalformedError("not JSON") from None
+
+
+def is_too_deep(value: Any, depth: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list | tuple):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return not depth or any(is_too_deep(item, depth - 1) for item in items)
+
+
+def check_depth(value: Any, title: str) -> None:
+    if is_too_deep(value):
+        raise DataError(f"{title} {_TOO_DEEP}")
+
+
+def stamp_in(document: Values) -> int | None:
+    """Its `timestamp` in nanoseconds, if it has one of the kind that `to_json` writes."""
+    stamp = document.get("timestamp")
+    if type(stamp) is dict and type(stamp.get("sec")) is int and type(stamp.get("nsec", 0)) is int:
+        return int(stamp["sec"] * 1_000_000_000 + stamp.get("nsec", 0))
+    return None
 
 
 def from_json(data: bytes) -> Values:
@@ -53,11 +77,10 @@ def from_json(data: bytes) -> Values:
     values = parse_json(data)
     if not isinstance(values, dict):
         return {"data": values}
-    stamp = values.get("timestamp")
-    if type(stamp) is dict and "sec" in stamp:
-        values["ts_ns"] = stamp["sec"] * 1_000_000_000 + stamp.get("nsec", 0)
+    if (ts_ns := stamp_in(values)) is not None:
+        values.setdefault("ts_ns", ts_ns)
         del values["timestamp"]
-    if "absent" in values:
+    if type(absent := values.get("absent")) is list and all(type(name) is str for name in absent):
         for name in values.pop("absent"):
             values.pop(name, None)
     return _nan_for_null(values) if b"null" in data else values
@@ -80,14 +103,21 @@ def floats_in(value: Any) -> list[float]:
     return [x for item in value for x in floats_in(item)] if isinstance(value, list | tuple) else []
 
 
-def plain(value: Any) -> Any:
+def has_infinity(values: Values, data: bytes) -> bool:
+    """`data` is their JSON, in which infinity has become null."""
+    return b"null" in data and any(map(math.isinf, floats_in(values)))
+
+
+def plain(value: Any, depth: int = MAX_DEPTH) -> Any:
     """A copy made of Python's own numbers, lists and dicts."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if not depth and isinstance(value, Mapping | list | tuple):
+        raise DataError(f"it {_TOO_DEEP}")
     if isinstance(value, Mapping):
-        return {str(name): plain(item) for name, item in value.items()}
+        return {str(name): plain(item, depth - 1) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [item if type(item) is float else plain(item) for item in value]
+        return [item if type(item) is float else plain(item, depth - 1) for item in value]
     if value is None or isinstance(value, bool | int | float | str):
         return value
     raise TypeError(f"{type(value).__name__} is not a number, text, array or dict")
@@ -100,10 +130,13 @@ def parse_command(payload: bytes, arguments: Mapping[str, Collection[str]]) -> t
     except orjson.JSONDecodeError:
         command = None
     if not isinstance(command, dict):
-        raise DataError(f'a command is a JSON object of at most 1 MB, such as {{"op": "{next(iter(arguments))}"}}')
+        example = f'{{"op": "{next(iter(arguments))}"}}'
+        raise DataError(f"a command is a JSON object of at most 1 MB and {MAX_DEPTH} levels, such as {example}")
+    for name, value in command.items():
+        check_depth(value, f"{name:.60}")
     op = command.pop("op", None)
     if not isinstance(op, str) or op not in arguments:
         raise DataError(f"op must be one of {', '.join(arguments)}, not {op!r:.60}")
-    for name in command.keys() - arguments[op]:
-        raise DataError(f"{op} takes {', '.join(arguments[op]) or 'no argument'}, not {name!r:.60}")
+    if unknown := command.keys() - arguments[op]:
+        raise DataError(f"{op} takes {', '.join(arguments[op]) or 'no argument'}, not {min(unknown)!r:.60}")
     return op, command

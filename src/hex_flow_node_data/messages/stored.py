@@ -1,6 +1,5 @@
 """Messages in the forms that episodes and the live view hold: JSON, FlatBuffers and Foxglove's protobuf."""
 
-import math
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from ..errors import MalformedError
 from .codec import codec_for
 from .form import Form
 from .frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
-from .json_form import fill_absent, floats_in, to_json
+from .json_form import fill_absent, has_infinity, to_json
 from .json_schema import table_schema
 from .reflection import Table
 
@@ -38,6 +37,15 @@ class Stored(NamedTuple):
     data: bytes
     raw: bytes | None = None  # what arrived, if `data` could not hold all of it
     attachment: bytes | None = None
+
+
+class Encoded(NamedTuple):
+    """A message in its stored form, before it has a place in an episode."""
+
+    form: Form
+    data: bytes
+    ts_ns: int | None = None  # its own stamp
+    raw: bytes | None = None  # for `<topic>/raw`, if `data` could not hold all of it
 
 
 def json_form(name: str, schema: bytes) -> Form:
@@ -72,16 +80,19 @@ class StateEncoder:
 
     def __call__(self, payload: bytes) -> tuple[bytes, bool]:
         """The stored bytes, and whether they hold all of the payload. Raises MalformedError."""
-        if not self._as_json:
-            self._codec.verify(payload)
-            return payload, True
+        message = self.encode(payload)
+        return message.data, message.raw is None
+
+    def encode(self, payload: bytes) -> Encoded:
+        """Raises MalformedError."""
         values, whole = self._codec.read(payload)
+        ts_ns = values.get("ts_ns")
+        if not self._as_json:
+            return Encoded(self.form, payload, ts_ns)
         if len(values) < self._full_count:
             fill_absent(self._table, values)
         data = to_json(values)
-        if b"null" in data and any(map(math.isinf, floats_in(values))):
-            whole = False
-        return data, whole
+        return Encoded(self.form, data, ts_ns, None if whole and not has_infinity(values, data) else payload)
 
 
 def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:

@@ -9,7 +9,9 @@ from ..errors import DataError, MalformedError, explain, suggest
 from .codec import Codec, codec_for
 from .reflection import Table, parse_schema
 from .sides import SUFFIXES
-from .spec import IMAGE_TABLE, TopicSpec, spec_of_table
+from .spec import IMAGE_TABLE, Decoding, TopicSpec, role_of, spec_of_table
+
+JSON_TYPE = "json"  # in TOPIC_TYPES, in place of a table
 
 _SCHEMAS = Path(__file__).with_name("schemas")
 # The first pattern that matches the whole name wins.
@@ -53,21 +55,24 @@ def resolve_topics(
     """The topics of a remap, each with its table. `types` and `schema_path` are the settings."""
     types = types or {}
     own = _load_tables(schema_path) if schema_path else {}
-    for name in types.keys() - remap.keys():
-        raise DataError(f"TOPIC_TYPES names {name!r}, which is not in the remap; {suggest(name, remap)}")
-    topics = []
-    for name, key in remap.items():
+    if unknown := types.keys() - remap.keys():
+        raise DataError(
+            f"TOPIC_TYPES names {min(unknown)!r}, which is not in the remap; {suggest(min(unknown), remap)}"
+        )
+    for name in remap:
         check_topic_name(name, remap)
-        wanted = types.get(name) or table_name_for(name)
-        if wanted in own:
-            table: Table | None = own[wanted]
-        elif wanted is None or wanted in builtin_names():
-            table = builtin_table(wanted) if wanted else None
-        else:
-            known = ", ".join(sorted(builtin_names() | own.keys()))
-            raise DataError(f"TOPIC_TYPES gives {name!r} the unknown table {wanted!r}; known: {known}")
-        topics.append(spec_of_table(name, table, key))
-    return topics
+    return [_spec_of(name, key, types.get(name) or table_name_for(name), own) for name, key in remap.items()]
+
+
+def _spec_of(name: str, key: str, wanted: str | None, own: Mapping[str, Table]) -> TopicSpec:
+    if wanted is None:
+        return spec_of_table(name, None, key)
+    if wanted in own or wanted in builtin_names():
+        return spec_of_table(name, own.get(wanted) or builtin_table(wanted), key)
+    if wanted.strip().lower() == JSON_TYPE:
+        return TopicSpec(name, role_of(name, ""), Decoding.JSON, key=key)
+    known = ", ".join([*sorted(builtin_names() | own.keys()), JSON_TYPE])
+    raise DataError(f"TOPIC_TYPES gives {name!r} the unknown table {wanted!r}; known: {known}")
 
 
 def check_topic_name(name: str, others: Mapping[str, object]) -> None:

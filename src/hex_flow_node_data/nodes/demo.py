@@ -17,12 +17,12 @@ from ..episodes.folder import ensure_writable
 from ..launch.files import Node
 from ..launch.launcher import Launcher, print_line
 from ..launch.signals import Stop
-from ..recording.monitor import Status
+from ..recording.status import Status
 from ..settings.declare import load
 from ..settings.nodes import RecordTestSettings
 from .keyboard import HOLD_S
 from .record_test import key_help
-from .status_display import StatusDisplay, echo_without_status, is_silent
+from .status_display import StatusDisplay, is_silent, without_status_of
 from .tty import is_foreground
 
 _KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d"}
@@ -73,7 +73,8 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     typist, terminal = (None, None) if attended else pty.openpty()
     keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
     print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
-    launcher = Launcher(_nodes(folder, port), environment | {"ZENOH_CONNECT": endpoint}, echo_without_status, terminal)
+    *_, recorder = nodes = _nodes(folder, port)
+    launcher = Launcher(nodes, environment | {"ZENOH_CONNECT": endpoint}, without_status_of(recorder), terminal)
     stop = Stop.on_signals()
     with ExitStack() as stack:
         stack.enter_context(closing(Router([endpoint], None)))

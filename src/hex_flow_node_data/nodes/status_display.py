@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,8 @@ from ..bus.session import Bus, Sample
 from ..episodes.folder import episode_name
 from ..launch.files import Node
 from ..launch.launcher import print_line
-from ..recording.monitor import Status
 from ..recording.recorder import SILENT_NS
+from ..recording.status import Status, TopicStatus
 from ..settings.declare import load
 from ..settings.nodes import NodeSettings
 from ..terminal import log, printable, table
@@ -26,14 +26,14 @@ STATUS_PREFIX = "status: "
 _LINE_S = 5.0
 
 
-def is_silent(topic: dict[str, float | None]) -> bool:
+def is_silent(topic: TopicStatus) -> bool:
     return topic["age_s"] is None or topic["age_s"] > SILENT_NS / 1e9
 
 
 def headline(status: Status) -> str:
     parts = ["idle"]
     if status["state"] == "recording":
-        parts = [f"recording {episode_name(status['episode'])}", f"{status['elapsed_s']:.0f} s"]
+        parts = [f"recording {episode_name(status['episode'] or 0)}", f"{status['elapsed_s']:.0f} s"]
     if status["free_mb"] is not None:
         parts.append(f"{status['free_mb'] / 1024:.1f} GB free")
     if status["minutes_left"] is not None:
@@ -41,10 +41,15 @@ def headline(status: Status) -> str:
     return ", ".join(parts)
 
 
-def echo_without_status(line: str) -> None:
-    """For a launcher that shows the table itself."""
-    if STATUS_PREFIX not in line:
-        print_line(line)
+def without_status_of(recorder: Node) -> Callable[[str], None]:
+    """A launcher's echo, for when it shows that recorder's table itself."""
+    status_line = re.compile(rf"\[{re.escape(printable(recorder.name))}\] +{STATUS_PREFIX}(idle|recording) ?")
+
+    def echo(line: str) -> None:
+        if not status_line.match(line):
+            print_line(line)
+
+    return echo
 
 
 def recorder_among(nodes: Sequence[Node]) -> Node | None:

@@ -1,32 +1,74 @@
-"""What a recorder can be told: the `record` toggle and JSON commands."""
+"""What a recorder can be told. Zenoh, the terminal and `record()` all make their commands with these functions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..episodes.labels import check_labels
+from ..episodes.folder import episode_name
+from ..episodes.labels import Labels, check_labels
 from ..errors import DataError, MalformedError
 from ..messages.json_form import parse_command
 from ..messages.topics import builtin_codec
 from .machine import Event
 
 _LABELS = ("outcome", "task", "metadata", "quality", "note")
-_ARGUMENTS = {"start": ("task", "metadata"), "stop": _LABELS, "label": _LABELS, "discard": ("note",)}
 
 
 @dataclass(frozen=True)
 class Command:
     event: Event
-    labels: dict[str, Any] = field(default_factory=dict)
+    labels: Labels = field(default_factory=dict)
+    episode: str | None = None  # the file name to label or discard; None: the running take, else the last one
+    text: str | None = None  # of a subtask
     ended: str = "stopped"
     reason: str | None = None
 
 
-def from_json(payload: bytes) -> Command:
-    op, arguments = parse_command(payload, _ARGUMENTS)
-    labels = check_labels(arguments)
-    if op == "label" and not labels:
+def start(**labels: Any) -> Command:
+    return Command(Event.START, check_labels(labels))
+
+
+def stop(**labels: Any) -> Command:
+    return Command(Event.STOP, check_labels(labels))
+
+
+def label(episode: int | str | None = None, **labels: Any) -> Command:
+    if not (given := check_labels(labels)):
         raise DataError(f"label needs one of {', '.join(_LABELS)}")
-    return Command(Event[op.upper()], labels)
+    return Command(Event.LABEL, given, _file_name(episode))
+
+
+def discard(episode: int | str | None = None, note: str | None = None) -> Command:
+    return Command(Event.DISCARD, check_labels({"note": note}), _file_name(episode))
+
+
+def mark(text: str | None = None) -> Command:
+    """Begins a subtask, which lasts until the next mark or the take's end."""
+    if not isinstance(text, str | None):
+        raise DataError(f"text must be text, not {text!r:.60}")
+    return Command(Event.MARK, text=text and text.strip())
+
+
+def intervene(on: bool = True) -> Command:
+    if not isinstance(on, bool):
+        raise DataError(f"on must be true or false, not {on!r:.60}")
+    return Command(Event.INTERVENTION_ON if on else Event.INTERVENTION_OFF)
+
+
+_OPS: dict[str, tuple[Callable[..., Command], tuple[str, ...]]] = {
+    "start": (start, ("task", "metadata")),
+    "stop": (stop, _LABELS),
+    "label": (label, (*_LABELS, "episode")),
+    "discard": (discard, ("note", "episode")),
+    "mark": (mark, ("text",)),
+    "intervene": (intervene, ("on",)),
+}
+
+
+def from_json(payload: bytes) -> Command:
+    op, arguments = parse_command(payload, {op: names for op, (_, names) in _OPS.items()})
+    make, _ = _OPS[op]
+    return make(**arguments)
 
 
 def from_toggle(payload: bytes) -> Command:
@@ -38,3 +80,16 @@ def from_toggle(payload: bytes) -> Command:
             raise MalformedError("not a HexBool: it has more fields")
         wanted = values["data"]
     return Command(Event.TOGGLE_ON if wanted else Event.TOGGLE_OFF)
+
+
+def _file_name(episode: object) -> str | None:
+    """A name, never a path: a command reaches only the recorder's own folder."""
+    if episode is None:
+        return None
+    if isinstance(episode, str) and episode.isdecimal() and len(episode) < 20:
+        episode = int(episode)
+    if type(episode) is int and episode >= 0:
+        return episode_name(episode)
+    if isinstance(episode, str) and episode.isprintable() and episode and "/" not in episode:
+        return episode.removesuffix(".mcap") + ".mcap"
+    raise DataError(f"episode must be a number or a file name in the recorder's folder, not {episode!r:.60}")

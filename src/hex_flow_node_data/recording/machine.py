@@ -18,6 +18,9 @@ class Event(Enum):
     STOP = auto()
     LABEL = auto()
     DISCARD = auto()
+    MARK = auto()
+    INTERVENTION_ON = auto()
+    INTERVENTION_OFF = auto()
     FAULT = auto()  # the disk is full, a write failed, or the time is up
     SHUTDOWN = auto()
 
@@ -32,12 +35,14 @@ class Action(Enum):
     DISCARD_LAST = auto()
 
 
+_SEGMENT_EVENTS = (Event.MARK, Event.INTERVENTION_ON, Event.INTERVENTION_OFF)
+
 # A text is a refusal. A toggle that asks for the present state is no mistake, since some senders repeat.
 _STEPS: dict[State, dict[Event, tuple[State, Action] | str]] = {
     State.IDLE: {
         Event.TOGGLE_ON: (State.RECORDING, Action.OPEN),
         Event.START: (State.RECORDING, Action.OPEN),
-        Event.STOP: "no take is running",
+        **dict.fromkeys((Event.STOP, *_SEGMENT_EVENTS), "no take is running"),
         Event.LABEL: (State.IDLE, Action.LABEL_LAST),
         Event.DISCARD: (State.IDLE, Action.DISCARD_LAST),
         Event.SHUTDOWN: (State.SHUT_DOWN, Action.NOTHING),
@@ -46,13 +51,13 @@ _STEPS: dict[State, dict[Event, tuple[State, Action] | str]] = {
         Event.TOGGLE_OFF: (State.IDLE, Action.CLOSE),
         Event.START: "a take is already running",
         Event.STOP: (State.IDLE, Action.CLOSE),
-        Event.LABEL: (State.RECORDING, Action.LABEL_RUNNING),
+        **dict.fromkeys((Event.LABEL, *_SEGMENT_EVENTS), (State.RECORDING, Action.LABEL_RUNNING)),
         Event.DISCARD: (State.IDLE, Action.CLOSE_AND_DISCARD),
         Event.FAULT: (State.IDLE, Action.CLOSE),
         Event.SHUTDOWN: (State.SHUT_DOWN, Action.CLOSE),
     },
     State.SHUT_DOWN: dict.fromkeys(
-        (Event.START, Event.STOP, Event.LABEL, Event.DISCARD), "the recorder is shutting down"
+        (Event.START, Event.STOP, Event.LABEL, Event.DISCARD, *_SEGMENT_EVENTS), "the recorder is shutting down"
     ),
 }
 

@@ -3,60 +3,36 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
-from dataclasses import dataclass, field
+from contextlib import suppress
+from typing import Any, SupportsBytes
 
 from ..episodes.writer import EpisodeWriter
 from ..errors import MalformedError, explain
 from ..messages.codec import codec_for
 from ..messages.compression import Codecs, Compressor
-from ..messages.form import OPAQUE, Form
-from ..messages.frames import Frame, from_wire
-from ..messages.sides import LINEAGE_SUFFIX, RAW_SUFFIX
-from ..messages.stored import store_frame
+from ..messages.frames import Frame
+from ..messages.sides import RAW_SUFFIX
+from ..messages.spec import Origin, Role
+from ..messages.stored import Encoded, Stored, store_frame
 from ..terminal import Throttle
-from .intake import OVERHEAD_BYTES, Arrival, Budget, Stream
+from .intake import OVERHEAD_BYTES, Budget
+from .lane import EncodedFrame, Lane, PendingFrame
+from .streams import Arrival, Stream, Uncopied
 
+# After this many states, the take's thread looks at its deadlines and at the cameras.
 _STATE_BATCH = 1000
-
-
-@dataclass(frozen=True)
-class _Encoded:
-    charged: int
-    form: Form | None = None  # None: nothing for the topic's own channel
-    data: bytes = b""
-    size: tuple[int, int] = (0, 0)
-    problem: str = ""
-
-
-@dataclass(eq=False)
-class Lane:
-    """One topic in one take. Intake counts `received` and `shed`; the take's thread counts the rest."""
-
-    stream: Stream
-    compress: Compressor | None
-    frames: deque[tuple[int, int, bytes | None, "Future[_Encoded]"]] = field(default_factory=deque)
-    newest: "Future[_Encoded] | None" = None
-    channel: int = 0
-    size: tuple[int, int] | None = None
-    payload_bytes: int = 0
-    joints: int = 0
-    received: int = 0
-    shed: int = 0
-    written: int = 0
-    malformed: int = 0
-    abandoned: int = 0
-
-    @property
-    def dropped(self) -> int:
-        return self.shed + self.abandoned
+# A state that goes on across the take's start with no longer pause is flowing: its earlier value adds nothing.
+_FLOWING_NS = 150_000_000
 
 
 class Pipeline:
     """`put` is called by intake and never blocks. Everything else runs on the take's thread."""
 
     def __init__(self, budget: Budget, pool: Executor, codecs: Codecs, offset_ns: int, warnings: Throttle) -> None:
+        """`offset_ns` turns the recorder's clock into Unix time."""
         self.lanes: dict[str, Lane] = {}
         self.hurrying: Callable[[], bool] = lambda: False
+        self.latched_count = 0
         self._abandoning = False
         self._budget = budget
         self._pool = pool
@@ -66,21 +42,32 @@ class Pipeline:
         self._states: deque[tuple[Lane, int, Arrival]] = deque()
 
     def add_lane(self, stream: Stream) -> None:
-        lane = Lane(stream, Compressor(self._codecs) if stream.form is None else None)
+        lane = Lane(stream, Compressor(self._codecs) if stream.to_frame else None, stream.last)
         self.lanes = {**self.lanes, stream.name: lane}  # a new dict, since other threads walk this one
 
-    def put(self, item: Arrival) -> None:
-        stream, arrival_ns, payload, attachment, size = item
+    def put(self, arrival: Arrival) -> None:
+        stream, time_ns, payload, attachment, size = arrival
         lane = self.lanes[stream.name]
+        if not lane.received:
+            lane.first_ns = time_ns
         lane.received += 1
-        if not self._budget.reserve(size, image=lane.compress is not None):
+        if not self._budget.reserve(size, lane.compress is not None):
             lane.shed += 1
         elif lane.compress is None or payload is None:
-            self._states.append((lane, lane.received, item))
+            self._states.append((lane, lane.received, arrival))
         else:
-            before = lane.newest if self._codecs.color == "h264" else None
-            lane.newest = self._pool.submit(self._encode, lane, arrival_ns, payload, size, before)
-            lane.frames.append((arrival_ns, lane.received, attachment, lane.newest))
+            previous = lane.newest_frame if self._codecs.color == "h264" else None
+            lane.newest_frame = self._pool.submit(self._encode_frame, lane, arrival, previous)
+            lane.frames.append(PendingFrame(time_ns, lane.received, attachment, lane.newest_frame))
+
+    @property
+    def first_ns(self) -> int | None:
+        """The first arrival, on the recorder's clock."""
+        return min((lane.first_ns for lane in self.lanes.values() if lane.first_ns is not None), default=None)
+
+    @property
+    def is_empty(self) -> bool:
+        return sum(lane.received for lane in self.lanes.values()) <= self.latched_count
 
     @property
     def is_drained(self) -> bool:
@@ -90,119 +77,127 @@ class Pipeline:
         """A batch at most, so that the caller keeps its deadlines. Returns whether that left a backlog."""
         freed, waiting = 0, len(self._states)
         for _ in range(min(waiting, _STATE_BATCH)):
-            lane, sequence, (stream, arrival_ns, payload, attachment, size) = self._states.popleft()
+            lane, sequence, (stream, time_ns, payload, attachment, size) = self._states.popleft()
             freed += size
-            arrival_ns += self._offset_ns
-            if not isinstance(payload, bytes):
-                self._reject(
-                    writer,
-                    lane,
-                    arrival_ns,
-                    sequence,
-                    None,
-                    "it is over the limit of 64 MB"
-                    if "key" in stream.metadata
-                    else "it is too large, or could not be read",
-                )
-                continue
+            time_ns += self._offset_ns
             try:
-                data, whole = stream.encode(payload)
-            except MalformedError as error:
-                self._reject(writer, lane, arrival_ns, sequence, payload, str(error))
+                if payload is None:
+                    raise MalformedError("it is over the limit of 64 MB, or could not be read")
+                form, data, ts_ns, raw = stream.encode(payload)
+            except Exception as error:  # whatever an encoder makes of a message, its bytes and the take are kept
+                self._reject(writer, lane, time_ns, sequence, _bytes_of(payload), explain(error))
                 continue
-            if len(payload) != lane.payload_bytes:
+            if size != lane.payload_bytes:
+                lane.payload_bytes = size
                 self._note_joints(lane, payload)
-            if not whole:
-                self._write_beside(writer, lane, RAW_SUFFIX, arrival_ns, sequence, payload)
+            if raw is not None and stream.spec.origin is not Origin.ROS2:  # where that is routine
                 self._warnings.warn(
                     (stream.name, "copied"),
                     f"{stream.name}: JSON cannot hold all of a message (unknown fields, or infinity); "
                     f"its bytes are also kept in {stream.name}{RAW_SUFFIX}",
                 )
-            if attachment:
-                self._write_beside(writer, lane, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
-            if not lane.channel:
-                lane.channel = writer.channel(stream.name, stream.form or OPAQUE, stream.metadata)
-            writer.add(lane.channel, arrival_ns, sequence, data)
+            writer.write(stream.spec, Stored(stream.name, form, time_ns, sequence, data, raw, attachment))
             lane.written += 1
+            if lane.estimates_loss and ts_ns is not None:
+                lane.gaps.stamps.append(ts_ns)
         self._budget.release(freed)
         return waiting > _STATE_BATCH
 
     def write_frames(self, writer: EpisodeWriter) -> bool:
         """The next frame of each camera, if it is encoded. Returns whether there was any."""
-        ready = [lane for lane in self.lanes.values() if lane.frames and lane.frames[0][3].done()]
+        ready = [lane for lane in self.lanes.values() if lane.frames and lane.frames[0].encoded.done()]
         for lane in ready:
-            arrival_ns, sequence, attachment, future = lane.frames.popleft()
-            frame, name = future.result(), lane.stream.name
-            self._budget.release(frame.charged)
-            arrival_ns += self._offset_ns
-            if frame.form is None:
-                self._reject(writer, lane, arrival_ns, sequence, frame.data, frame.problem)
+            time_ns, sequence, attachment, encoded = lane.frames.popleft()
+            frame, spec = encoded.result(), lane.stream.spec
+            self._budget.release(frame.charged_bytes)
+            time_ns += self._offset_ns
+            if (message := frame.message) is None:
+                self._reject(writer, lane, time_ns, sequence, frame.rejected, frame.problem)
                 continue
             if lane.size not in (None, frame.size):
-                self._warnings.warn(
-                    (name, "size"), f"{name}: the resolution changed to {frame.size[0]}×{frame.size[1]}"
-                )
-            if attachment:
-                self._write_beside(writer, lane, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
-            writer.add_frame(writer.channel(name, frame.form, lane.stream.metadata), arrival_ns, sequence, frame.data)
+                width, height = frame.size
+                self._warnings.warn((spec.name, "size"), f"{spec.name}: the resolution changed to {width}×{height}")
+            stored = Stored(spec.name, message.form, time_ns, sequence, message.data, None, attachment)
+            writer.write(spec, stored, frame.size)
             lane.size = frame.size
             lane.written += 1
+            if lane.estimates_loss and message.ts_ns is not None:
+                lane.gaps.stamps.append(message.ts_ns)
         return bool(ready)
+
+    def write_earlier_messages(self, writer: EpisodeWriter) -> None:
+        """Each topic's last message from before the take. Call it once flowing states have had time to show."""
+        if (first_ns := self.first_ns) is None or self.is_empty:
+            return
+        for lane in self.lanes.values():
+            before, lane.before = lane.before, None
+            if before is None or before.payload is None or _is_flowing(lane, before):
+                continue
+            with suppress(MalformedError):  # it is no message of the take, so it is neither kept nor counted
+                payload = bytes(before.payload.buffer) if isinstance(before.payload, Uncopied) else before.payload
+                message = lane.stream.encode(payload)
+                writer.write_before(lane.stream.spec, message.form, message.data, first_ns + self._offset_ns)
+
+    def estimate_loss(self) -> None:
+        for lane in self.lanes.values():
+            lane.gaps.update()
 
     def abandon(self) -> None:
         """Counts whatever still waits as dropped. Intake must have stopped."""
         self._abandoning = True
-        while self._states:
-            lane, _, item = self._states.popleft()
-            self._budget.release(item[4])
-            lane.abandoned += 1
+        self._budget.release(sum(arrival.charged_bytes for _, _, arrival in self._states))
+        self._states.clear()
         for lane in self.lanes.values():
             while lane.frames:
-                lane.frames.popleft()[3].add_done_callback(lambda done: self._budget.release(done.result().charged))
+                lane.frames.popleft().encoded.add_done_callback(self._release)
             lane.abandoned = lane.received - lane.shed - lane.written - lane.malformed
-            lane.newest = lane.compress = None
+            lane.newest_frame = lane.compress = None
 
-    def _encode(
-        self, lane: Lane, arrival_ns: int, payload: bytes | Frame, charged: int, before: "Future[_Encoded] | None"
-    ) -> _Encoded:
-        """Runs on the pool, which starts jobs in order, so `before` is running or done."""
-        if before:  # video is encoded in order
-            wait([before])
-        compress = lane.compress
-        if self._abandoning or compress is None:
-            return _Encoded(charged)
+    def _release(self, encoded: "Future[EncodedFrame]") -> None:
+        self._budget.release(encoded.result().charged_bytes)
+
+    def _encode_frame(self, lane: Lane, arrival: Arrival, previous: "Future[EncodedFrame] | None") -> EncodedFrame:
+        """Runs on the pool, which starts jobs in order, so `previous` is running or done."""
+        if previous:  # video is encoded in order
+            wait([previous])
+        compress, to_frame = lane.compress, lane.stream.to_frame
+        if self._abandoning or compress is None or to_frame is None:
+            return EncodedFrame(arrival.charged_bytes)
         try:
-            frame = payload if isinstance(payload, Frame) else from_wire(payload)
-            form, data = store_frame(compress(frame, arrival_ns, hurry=self.hurrying()), lane.stream.name)
+            frame = to_frame(arrival.payload)
+            form, data = store_frame(compress(frame, arrival.time_ns, hurry=self.hurrying()), lane.stream.name)
         except Exception as error:  # whatever an encoder makes of a frame, its bytes are kept
-            kept = bytes(payload.data) if isinstance(payload, Frame) else payload
-            return _Encoded(charged, data=kept, problem=explain(error))
-        self._budget.release(charged - len(data) - OVERHEAD_BYTES)
-        return _Encoded(len(data) + OVERHEAD_BYTES, form, data, (frame.width, frame.height))
+            return EncodedFrame(arrival.charged_bytes, rejected=_bytes_of(arrival.payload), problem=explain(error))
+        charged_bytes = len(data) + OVERHEAD_BYTES
+        self._budget.release(arrival.charged_bytes - charged_bytes)
+        return EncodedFrame(charged_bytes, Encoded(form, data, frame.ts_ns), (frame.width, frame.height))
 
-    def _note_joints(self, lane: Lane, payload: bytes) -> None:
-        name, table = lane.stream.name, lane.stream.table if "key" in lane.stream.metadata else None
-        lane.payload_bytes = len(payload)
-        positions = codec_for(table).decode(payload).get("jnt_pos") if table else None
-        if isinstance(positions, tuple):
-            if lane.joints not in (0, len(positions)):
-                self._warnings.warn((name, "size"), f"{name}: the joint count changed to {len(positions)}")
-            lane.joints = len(positions)
+    def _note_joints(self, lane: Lane, payload: Any) -> None:
+        spec = lane.stream.spec
+        if spec.origin is Origin.ZENOH and spec.table:
+            joints = len(codec_for(spec.table).decode(payload).get("jnt_pos", ()))
+            if joints and lane.joints not in (0, joints):
+                self._warnings.warn((spec.name, "size"), f"{spec.name}: the joint count changed to {joints}")
+            lane.joints = joints or lane.joints
 
     def _reject(
-        self, writer: EpisodeWriter, lane: Lane, arrival_ns: int, sequence: int, payload: bytes | None, problem: str
+        self, writer: EpisodeWriter, lane: Lane, time_ns: int, sequence: int, payload: bytes | None, problem: str
     ) -> None:
         name = lane.stream.name
         lane.malformed += 1
         if payload is not None:
-            self._write_beside(writer, lane, RAW_SUFFIX, arrival_ns, sequence, payload)
+            writer.write_beside(name, RAW_SUFFIX, time_ns, sequence, payload)
         fate = "is not kept" if payload is None else f"is kept in {name}{RAW_SUFFIX}"
         self._warnings.warn((name, "malformed"), f"{name}: a malformed message {fate} ({problem})")
 
-    @staticmethod
-    def _write_beside(
-        writer: EpisodeWriter, lane: Lane, suffix: str, arrival_ns: int, sequence: int, data: bytes
-    ) -> None:
-        name = lane.stream.name
-        writer.add(writer.channel(name + suffix, OPAQUE, {"of": name}), arrival_ns, sequence, data)
+
+def _bytes_of(payload: Any) -> bytes | None:
+    if isinstance(payload, Frame):
+        return bytes(payload.data)
+    return bytes(payload) if isinstance(payload, SupportsBytes | bytes | memoryview) else None
+
+
+def _is_flowing(lane: Lane, before: Arrival) -> bool:
+    spec = lane.stream.spec
+    goes_on = lane.first_ns is not None and lane.first_ns - before.time_ns < _FLOWING_NS and lane.received > 2
+    return spec.role is Role.STATE and not spec.on_change and goes_on

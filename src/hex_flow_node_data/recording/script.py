@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -12,32 +12,32 @@ from typing import Any
 
 from ..bus.config import check_remap
 from ..bus.session import Bus
-from ..episodes.labels import check_labels
-from ..errors import DataError, explain, suggest
+from ..errors import DataError, explain
 from ..messages.json_form import plain
 from ..messages.topics import check_topic_name, resolve_topics
 from ..settings.declare import load, to_environment
 from ..settings.nodes import RecordSettings
 from ..terminal import Throttle
 from ..timing.causality import lineage
+from . import commands
 from .commands import Command
-from .intake import Stream
 from .logged import LoggedTopics
 from .machine import Event
 from .monitor import Monitor
 from .recorder import Recorder
+from .sources import Source, start_sources
 from .take import Take
-from .wiring import subscribe_stream
 
 # Where the robot is and what its clock is are facts of the machine, so these come from the environment.
 _INHERITED = ("ZENOH_CONNECT", "ZENOH_CONFIG", "HEX_PTP_CLOCK")
-_LISTEN_S = 1.0
+_FLUSH_S = 1.0  # at the end, for messages that are still on their way
 
 
 class ScriptTake:
     """The take that is being recorded."""
 
-    def __init__(self, recorder: Recorder, take: Take) -> None:
+    def __init__(self, recorder: Recorder, take: Take, sources: Sequence[Source]) -> None:
+        self._sources = sources
         self._recorder = recorder
         self._take = take
         self._topics = LoggedTopics(recorder, take.manifest["clock_offset_ns"])
@@ -47,7 +47,7 @@ class ScriptTake:
     @property
     def path(self) -> Path | None:
         """The episode, once the block has ended. None if the take was empty."""
-        return self._take.path
+        return self._take.result.path
 
     @property
     def recording(self) -> bool:
@@ -67,7 +67,7 @@ class ScriptTake:
 
         The data is copied. `source` is the observation that a command came from, as (topic, ts_ns).
         """
-        if self._take.done.done() and self._ending.is_set():
+        if self._take.result.done.done() and self._ending.is_set():
             raise DataError(f"cannot log {name}: the take has ended")
         if isinstance(source, bytes):
             attachment: bytes | None = source
@@ -100,17 +100,27 @@ class ScriptTake:
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         given = {"outcome": outcome, "task": task, "quality": quality, "note": note, "metadata": metadata}
-        self._command(Command(Event.LABEL, check_labels(plain(given))))
+        if any(value is not None for value in given.values()):
+            self._command(commands.label(**_plain(given)))
+
+    def mark(self, text: str | None = None) -> None:
+        """Begins a subtask, which lasts until the next mark or the end of the take."""
+        self._command(commands.mark(text))
+
+    def intervene(self, on: bool = True) -> None:
+        """Says whether a person has taken over. It may be called with the same value again and again."""
+        self._command(commands.intervene(bool(on)))
 
     def discard(self) -> None:
         """Ends the take and moves it to `discarded/`."""
-        self._command(Command(Event.DISCARD))
+        self._command(commands.discard())
 
     def _command(self, command: Command) -> None:
+        """Returns once it is on the disk."""
         if self._ending.is_set():
             raise DataError("the take has ended; use hex-flow-data label on its file")
-        if (outcome := self._recorder.obey(command)) and not self.recording:
-            outcome.result()
+        if reply := self._recorder.obey(command):
+            reply.result()
 
     def _poll(self, name: str, read: Callable[[], Any], hz: float) -> None:
         warnings, start_s, tick = Throttle(), time.monotonic(), 0
@@ -130,6 +140,8 @@ class ScriptTake:
             thread.join(1.0)
         self._topics.count_failures()
         if self.recording:
+            for source in self._sources:
+                source.flush(_FLUSH_S)
             self._take.manifest["traceback"] = trace
         elif command.labels:  # the take ended earlier, so its manifest is written
             self._recorder.obey(Command(Event.LABEL, command.labels | {"metadata": {"traceback": trace}}))
@@ -145,35 +157,38 @@ def record(
     metadata: Mapping[str, Any] | None = None,
     *,
     timeout_s: float = 5.0,
+    ros2_topics: Sequence[str] | None = None,
     **settings: Any,
 ) -> Iterator[ScriptTake]:
     """Records one take into the next episode of `folder`.
 
-    `topics` maps names to the Zenoh keys to subscribe to; entering waits `timeout_s` for each. Further
-    arguments are the recorder's settings in lower case, such as `color_codec="h264"`.
+    `topics` maps names to the Zenoh keys to subscribe to, and `ros2_topics` lists ROS 2 topics. Entering waits
+    `timeout_s` for them. Further arguments are the recorder's settings in lower case, such as `color_codec="h264"`.
     """
     arguments = {"record_path": Path(folder).expanduser().absolute(), "task": task, **settings}
-    arguments["metadata"] = None if metadata is None else plain(metadata)
+    arguments |= _plain({"metadata": metadata, "ros2_topics": ros2_topics or None})
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     config = load(RecordSettings, inherited | to_environment(RecordSettings, arguments))
     remap = dict(topics or {})
     check_remap(remap)
     subscribed = resolve_topics(remap, config.topic_types, config.schema_path)
-    recorder = Recorder(config, [Stream.of(topic, config.state_format) for topic in subscribed])
+    recorder = Recorder(config)
     with ExitStack() as stack:
-        if subscribed:
-            bus = Bus("record", config.zenoh_connect, config.zenoh_config)
+        bus = Bus("record", config.zenoh_connect, config.zenoh_config) if subscribed else None
+        sources = start_sources(recorder, bus, subscribed)
+        for source in sources:
+            stack.callback(source.close)
+        if bus:
             stack.callback(bus.close)
-            for stream in recorder.streams.values():
-                subscribe_stream(bus, recorder, stream)
             bus.start()
-            _wait_for_topics(bus, recorder, timeout_s)
+        for source in sources:
+            source.wait_until_ready(timeout_s)
         stack.callback(Monitor(recorder, "record").stop)
-        recorder.obey(Command(Event.START))
+        recorder.obey(commands.start())
         take = recorder.take or recorder.last
         assert take
-        take.opened.result()
-        handle = ScriptTake(recorder, take)
+        take.result.opened.result()
+        handle = ScriptTake(recorder, take, sources)
         try:
             yield handle
         except BaseException as error:
@@ -183,27 +198,20 @@ def record(
                 trace = "".join(
                     traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
                 )
-                handle._end(
-                    Command(Event.SHUTDOWN, {"outcome": "failure"}, "exception", f"{type(error).__name__}: {error}"),
-                    trace,
-                )
+                reason = f"{type(error).__name__}: {error}"
+                handle._end(Command(Event.SHUTDOWN, {"outcome": "failure"}, ended="exception", reason=reason), trace)
             raise
         handle._end(Command(Event.SHUTDOWN))
-        take.done.result()
+        take.result.done.result()
         if take.fault:
-            raise DataError(f"{take.path} ended early, and holds what came before: {take.fault.reason}")
+            raise DataError(f"{take.result.path} ended early, and holds what came before: {take.fault.reason}")
 
 
-def _wait_for_topics(bus: Bus, recorder: Recorder, timeout_s: float) -> None:
-    bus.wait_for_router(max(timeout_s, 2.0))
-    deadline_s = time.monotonic() + timeout_s
-    while silent := [stream for stream in recorder.streams.values() if stream.heard_ns is None]:
-        if time.monotonic() > deadline_s:
-            published = bus.published_keys(_LISTEN_S)
-            names = ", ".join(f"{stream.name} ({stream.metadata['key']})" for stream in silent)
-            hint = suggest(silent[0].metadata["key"], published)
-            raise DataError(
-                f"no message came within {timeout_s:g} s on {names}; "
-                f"being published: {', '.join(published) or 'nothing'}" + (f"; {hint}" if hint.endswith("?") else "")
-            )
-        time.sleep(0.005)
+def _plain(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    copies = {}
+    for name, value in arguments.items():
+        try:
+            copies[name] = plain(value)
+        except (DataError, TypeError) as error:
+            raise DataError(f"{name} cannot be stored: {error}") from None
+    return copies

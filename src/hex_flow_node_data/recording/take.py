@@ -5,32 +5,47 @@ import math
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..episodes.folder import PARTIAL, claim_next, sync_folder
-from ..episodes.labels import Labels, discard, merge_labels, write_labels
-from ..episodes.manifest import Manifest, topic_counts
+from ..episodes.labels import discard, merge_labels
+from ..episodes.manifest import Manifest
 from ..episodes.writer import EpisodeWriter, Output
 from ..errors import DataError, explain
 from ..settings.nodes import RecordSettings
-from ..terminal import log, table
+from ..terminal import log
 from .commands import Command
+from .history import TakeResult
+from .loss import loss_warning
 from .machine import Event
 from .pipeline import Pipeline
+from .summary import log_summary
+from .take_labels import TakeLabels
 
 _POLL_S = 0.05
 _FLUSH_S = 0.18  # with one poll on top, under 250 ms
+_DRAIN_POLL_S = 0.002  # while the last frames are encoded
+_ESTIMATE_S = 1.0  # between two looks at the gaps in the stamps
 _DISK_CHECK_S = 0.25
-_SYNC_S = 0.5
+_SYNC_S = 0.49  # every second check of the disk
 _RETRY_S = 0.5
 # After a signal: when to stop compressing, and when to give up what still waits.
 _HURRY_S = 0.7
 _GIVE_UP_S = 1.9
 
-_IN_MANIFEST = ("task", "outcome", "metadata")
+ClosingMetadata = Callable[[Mapping[str, Mapping[str, int]]], dict[str, Any]]  # from each topic's counts
+
+
+class Hooks(NamedTuple):
+    """What a take needs of its recorder."""
+
+    end: Callable[["Take", Command], object]  # asks it to close this take
+    report: Callable[[str], None]  # makes an error known
+    closing_metadata: ClosingMetadata
 
 
 def free_mb(folder: Path) -> float:
@@ -39,49 +54,69 @@ def free_mb(folder: Path) -> float:
 
 class Take:
     def __init__(
-        self,
-        settings: RecordSettings,
-        manifest: Manifest,
-        pipeline: Pipeline,
-        pressed_ns: int,
-        end: Callable[["Take", Command], None],
-        report: Callable[[str], None],
+        self, settings: RecordSettings, manifest: Manifest, pipeline: Pipeline, pressed_ns: int, hooks: Hooks
     ) -> None:
-        """`end` asks the recorder to close this take; `report` makes an error known."""
         self.pipeline = pipeline
         self.manifest = manifest
         self.pressed_ns = pressed_ns  # on the recorder's clock; a pre-roll begins earlier
-        self.labels: Labels = {}
-        self.opened: Future[Path] = Future()
-        self.done: Future[Path | None] = Future()  # None: the take was empty
-        self.path: Path | None = None
-        self.discarded = False
+        self.labels = TakeLabels()
+        self.result = TakeResult()
         self.waits_for_disk = True  # for as long as a full disk refuses the end of the file
         self.output: Output | None = None
+        self.fault: Command | None = None
         self._settings = settings
-        self._end = end
-        self._report = report
+        self._hooks = hooks
         self._closed = threading.Event()
         self._synced = threading.Event()
         self._signalled_s = math.inf
-        self.fault: Command | None = None
         pipeline.hurrying = lambda: time.monotonic() > self._signalled_s + _HURRY_S
+
+    @property
+    def name(self) -> str | None:
+        return self.result.path.name if self.result.path else None
+
+    @property
+    def task(self) -> str | None:
+        task: str | None = self.labels.given.get("task", self.manifest["task"])
+        return task
+
+    @property
+    def loss_warning(self) -> str | None:
+        return loss_warning(lane.loss for lane in self.pipeline.lanes.values())
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether nothing is left under a `.partial` name."""
+        return self.output is None or self.result.path is None or not self.output.path.name.endswith(PARTIAL)
 
     def begin(self, after: "Future[Path] | None") -> None:
         """`after` is the opening of the previous take, which must get the lower number."""
         threading.Thread(target=self._run, args=(after,), name="take", daemon=True).start()
 
-    def close(self, command: Command, end_ns: int) -> None:
+    def close(self, command: Command, end_ns: int, *, discarded: bool) -> None:
+        self.labels.segments.end_all(end_ns)
+        self.result.outcome, self.result.discarded = self.labels.given.get("outcome"), discarded
+        end_ns += self.manifest["clock_offset_ns"]
         self.manifest.update(ended=command.ended, reason=command.reason, end_ns=end_ns)
         self._closed.set()
 
-    @property
-    def is_safe(self) -> bool:
-        """Whether nothing is left under a `.partial` name."""
-        return self.output is None or self.path is None or not self.output.path.name.endswith(PARTIAL)
-
     def hurry(self) -> None:
         self._signalled_s = min(self._signalled_s, time.monotonic())
+
+    def save_labels(self) -> Path:
+        """Waits for the disk. Returns the episode's path to come."""
+        path = self.result.opened.result()
+        assert self.output
+        try:
+            with self.labels.saving:
+                if not self.labels.is_final:
+                    first_ns = self.pipeline.first_ns or self.pressed_ns
+                    self.labels.save(self.output.locate(), first_ns, discarded=self.result.discarded)
+        except OSError as error:
+            problem = f"the labels of {path.name} are kept, but are not on the disk yet: {explain(error)}"
+            self._hooks.report(problem)
+            raise DataError(problem) from None
+        return path
 
     def _run(self, after: "Future[Path] | None") -> None:
         try:
@@ -89,40 +124,41 @@ class Take:
             writer = self._open()
         except Exception as error:
             refusal = DataError(f"cannot start a take: {explain(error)}")
-            self._end(self, Command(Event.FAULT))
+            self._hooks.end(self, Command(Event.FAULT))
             self.pipeline.abandon()
-            self._report(str(refusal))
-            self.opened.set_exception(refusal)
-            self.done.set_exception(refusal)
+            self._hooks.report(str(refusal))
+            self.result.opened.set_exception(refusal)
+            self.result.done.set_exception(refusal)
             return
         try:
             self._record(writer)
-            self.done.set_result(self.path)
+            self.result.done.set_result(self.result.path)
         except Exception as error:
             problem = f"{writer.output.path.name} could not be finished ({explain(error)})"
             remedy = "; what was written is recovered at the next start" if writer.output.path.exists() else ""
-            self._report(problem + remedy)
-            self.done.set_exception(DataError(problem))
+            self._hooks.report(problem + remedy)
+            self.result.done.set_exception(DataError(problem))
 
     def _open(self) -> EpisodeWriter:
         folder = self._settings.record_path
         folder.mkdir(parents=True, exist_ok=True)
-        if shortage := self._shortage():
+        if shortage := self._shortage(folder):
             raise DataError(shortage)
         self.output = output = Output(*claim_next(folder, self._settings.start_cnt))
-        tables = {lane.stream.table for lane in self.pipeline.lanes.values() if lane.stream.table}
+        tables = {table for lane in self.pipeline.lanes.values() if (table := lane.stream.spec.table)}
         writer = EpisodeWriter(output, dict(self.manifest), sorted(tables, key=lambda table: table.name))
         if output.error:
             output.close()
             output.path.unlink()
             raise output.error
-        self.path = output.path.with_name(output.path.name.removesuffix(PARTIAL))
-        log.info("recording %s", self.path)
-        self.opened.set_result(self.path)
+        self.result.file = output.stat()
+        self.result.path = path = output.path.with_name(output.path.name.removesuffix(PARTIAL))
+        log.info("recording %s", path)
+        self.result.opened.set_result(path)
         return writer
 
-    def _shortage(self) -> str | None:
-        free, least = free_mb(self._settings.record_path), self._settings.min_free_mb
+    def _shortage(self, folder: Path) -> str | None:
+        free, least = free_mb(folder), self._settings.min_free_mb
         return f"only {free:.0f} MB of disk is free, below MIN_FREE_MB={least:g}" if free < least else None
 
     def _record(self, writer: EpisodeWriter) -> None:
@@ -145,86 +181,103 @@ class Take:
             output.close()
 
     def _write(self, writer: EpisodeWriter) -> None:
-        pipeline, flush_s = self.pipeline, time.monotonic() + _FLUSH_S
+        pipeline, began_s = self.pipeline, time.monotonic()
+        flush_s, estimate_s = began_s + _FLUSH_S, began_s + _ESTIMATE_S
         while not writer.output.error and time.monotonic() < self._signalled_s + _GIVE_UP_S:
             closed = self._closed.is_set()
             behind = pipeline.write_states(writer) or pipeline.write_frames(writer)
             if time.monotonic() >= flush_s:
                 flush_s = time.monotonic() + _FLUSH_S
+                pipeline.write_earlier_messages(writer)
                 writer.flush()
+            if time.monotonic() >= estimate_s:
+                estimate_s = time.monotonic() + _ESTIMATE_S
+                pipeline.estimate_loss()
             if closed and pipeline.is_drained:
-                return
+                break
             if behind:
                 continue
             if closed:
-                time.sleep(0.002)
+                time.sleep(_DRAIN_POLL_S)
             else:
                 self._closed.wait(_POLL_S)
+        pipeline.write_earlier_messages(writer)
+        pipeline.estimate_loss()
 
     def _guard(self, output: Output) -> None:
         """Syncs and watches the free space, so that neither can hold up the writer."""
         sync_folder(output.path.parent)
         sync_s = 0.0
         while not self._synced.wait(_DISK_CHECK_S):
-            with suppress(OSError):  # a disk that is gone shows in the writes
-                if not self._closed.is_set() and output.is_deleted:
-                    self._fail("io_error", "its file was deleted")
-                if not self._closed.is_set() and (shortage := self._shortage()):
-                    self._fail("disk_full", shortage)
+            with suppress(OSError, DataError):  # a disk that is gone shows in the writes
+                if not self._closed.is_set():
+                    self._check_on(output)
             if time.monotonic() >= sync_s:
-                sync_s = time.monotonic() + _SYNC_S - 0.01
+                sync_s = time.monotonic() + _SYNC_S
                 output.sync()
+
+    def _check_on(self, output: Output) -> None:
+        if output.is_deleted:
+            self._fail("io_error", "its file was deleted")
+        elif shortage := self._shortage(output.locate().parent):
+            self._fail("disk_full", shortage)
+        elif self.labels.saved_first_ns not in (None, self.pipeline.first_ns or self.pressed_ns):
+            self.save_labels()  # a mark came before the first message, from which its time counts
 
     def _fail(self, ended: str, reason: str) -> None:
         self.fault = Command(Event.FAULT, ended=ended, reason=reason)
-        self._end(self, self.fault)
-        self._report(f"{self.path.name if self.path else 'the take'} has ended: {reason}")
+        self._hooks.end(self, self.fault)
+        self._hooks.report(f"{self.name or 'the take'} has ended: {reason}")
 
     def _finish(self, writer: EpisodeWriter) -> None:
-        output, lanes = writer.output, self.pipeline.lanes
-        if not any(lane.received for lane in lanes.values()):
+        output, result = writer.output, self.result
+        if self.pipeline.is_empty:
+            with self.labels.saving:
+                self.labels.save_final(output.locate(), None, discarded=False)
             output.path.unlink()
-            self.path = None
+            result.path = None
             log.warning("the take was empty: no message arrived, so no file was kept")
             return
-        manifest = merge_labels(self.manifest, {k: v for k, v in self.labels.items() if k in _IN_MANIFEST})
-        if self.fault:  # it may have struck after the take was stopped
-            manifest |= {"ended": self.fault.ended, "reason": self.fault.reason}
-        manifest["topics"] = {n: topic_counts(k.written, k.dropped, k.malformed) for n, k in lanes.items()}
+        manifest = self._closing_manifest()
         writer.finish(manifest)
         self._write_rest(output)
         if self._signalled_s == math.inf:
             output.sync()  # after a signal the name comes first, since a kill may follow
-        self.path = output.drop_suffix()
-        if later := {name: value for name, value in self.labels.items() if name not in _IN_MANIFEST}:
-            write_labels(self.path, later)
-        if self.discarded:
-            self.path = discard(self.path)
-        _log_summary(self.path, manifest, self.discarded)
+        result.path = path = self._give_final_name(output)
+        log_summary(path, manifest, self.pipeline.lanes, discarded=result.discarded)
         failed_before = output.error
         output.sync()
-        sync_folder(self.path.parent)
+        sync_folder(path.parent)
         if output.error and not (failed_before and self.fault):
-            self._report(f"{self.path.name} may not be safely on the disk: {output.error.strerror}")
+            self._hooks.report(f"{path.name} may not be safely on the disk: {output.error.strerror}")
+
+    def _closing_manifest(self) -> Manifest:
+        counts = {name: lane.counts for name, lane in self.pipeline.lanes.items()}
+        manifest = merge_labels(self.manifest, self.labels.for_manifest) | {"topics": counts}
+        manifest["metadata"] = self._hooks.closing_metadata(counts) | manifest["metadata"]
+        if self.fault:  # it may have struck after the take was stopped
+            manifest |= {"ended": self.fault.ended, "reason": self.fault.reason}
+        return manifest
+
+    def _give_final_name(self, output: Output) -> Path:
+        with self.labels.saving:
+            partial = output.locate()
+            try:
+                self.labels.save_final(partial, self.pipeline.first_ns, discarded=self.result.discarded)
+            except OSError as error:
+                self._hooks.report(f"the last labels of {self.name} could not be written: {explain(error)}")
+            if not self.result.discarded:
+                return output.drop_suffix()
+            output.path = discard(partial)
+            return output.path
 
     def _write_rest(self, output: Output) -> None:
         if output.retry():
             return
-        self._report(
+        self._hooks.report(
             f"{output.path.name} is finished as soon as the disk takes its end: {explain(output.error or OSError())}"
         )
         while not output.retry():
             if self._signalled_s < math.inf or not self.waits_for_disk:
                 raise output.error or OSError()
             time.sleep(_RETRY_S)
-
-
-def _log_summary(path: Path, manifest: Manifest, discarded: bool) -> None:
-    seconds = max(manifest["end_ns"] - manifest["start_ns"], 1) / 1e9
-    facts = [f"{seconds:.1f} s", manifest["ended"], manifest["outcome"], manifest["reason"]]
-    log.info("%s %s (%s)", "discarded" if discarded else "saved", path, ", ".join(filter(None, facts)))
-    rows = [(name, *c.values(), c["received"] / seconds) for name, c in manifest["topics"].items()]
-    for line in table(("topic", "received", "written", "dropped", "malformed", "Hz"), rows):
-        log.info("  %s", line)
-    if dropped := sum(counts["dropped"] for counts in manifest["topics"].values()):
-        log.warning("%s lacks %d dropped messages", path.name, dropped)

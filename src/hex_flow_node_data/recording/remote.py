@@ -1,43 +1,15 @@
-"""Connects a recorder to the bus."""
+"""Lets other nodes control a recorder: a toggle on `<record>`, and JSON commands on `<record>/cmd`."""
 
 import json
 from concurrent.futures import TimeoutError as WaitTimeout
-from typing import Protocol
 
 from ..bus.session import Bus, Sample
 from ..episodes.folder import number_of
 from ..errors import DataError
-from ..messages.codec import MAX_MESSAGE_BYTES
 from .commands import from_json, from_toggle
-from .intake import Stream
 from .recorder import Recorder
 
 _REPLY_S = 8.0  # Zenoh's queries time out after 10 s unless told otherwise
-
-
-class Tap(Protocol):
-    """The live view's side of the wire."""
-
-    watched: frozenset[str]
-
-    def offer(self, name: str, payload: bytes) -> None: ...
-
-
-def subscribe_stream(bus: Bus, recorder: Recorder, stream: Stream, live: Tap | None = None) -> None:
-    name = stream.name
-
-    def receive(sample: Sample) -> None:
-        watched = live is not None and name in live.watched
-        if not (watched or recorder.wants_payloads):
-            recorder.hear(stream)
-            return
-        payload, attachment = sample.payload, sample.attachment
-        data = payload.to_bytes() if len(payload) <= MAX_MESSAGE_BYTES else None
-        recorder.put(stream, data, None if attachment is None else attachment.to_bytes())
-        if watched and live and data:
-            live.offer(name, data)
-
-    bus.subscribe(stream.metadata["key"], receive)
 
 
 def subscribe_controls(bus: Bus, recorder: Recorder, key: str) -> None:
@@ -75,6 +47,6 @@ def subscribe_controls(bus: Bus, recorder: Recorder, key: str) -> None:
     def command(sample: Sample) -> None:
         perform(sample.payload.to_bytes(), None)
 
-    bus.subscribe(key, toggle)
-    bus.subscribe(f"{key}/cmd", command)
+    bus.subscribe(key, toggle, barrier=True)
+    bus.subscribe(f"{key}/cmd", command, barrier=True)
     bus.answer(f"{key}/cmd", lambda payload: perform(payload, _REPLY_S))

@@ -1,0 +1,141 @@
+"""A recorder with its sources, its status and its live view: what the node and `hex-flow-data record` share."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import orjson
+
+from ..bus.session import Bus
+from ..episodes.folder import unfinished_paths
+from ..errors import DataError
+from ..live.server import Server
+from ..live.view import LiveView
+from ..messages.form import Form
+from ..messages.spec import Decoding, Origin, Role, TopicSpec
+from ..recording.commands import Command
+from ..recording.machine import Event
+from ..recording.monitor import Monitor
+from ..recording.recorder import Recorder
+from ..recording.remote import subscribe_controls
+from ..recording.sources import start_sources
+from ..recording.status import Status
+from ..recording.streams import Encoded, Stream
+from ..settings.nodes import RecordSettings
+from ..terminal import log, table
+from .allocator import keep_freed_memory
+
+NODE_NAME = "data_record"
+_CLOSING_S = 4.5  # the launcher kills after 5 s; only a disk that hangs needs more than 3
+_FLUSH_S = 0.25  # for what was sent just before the signal
+
+
+class _Viewed:
+    """Hands a recorder's streams to the live view."""
+
+    def __init__(self, view: LiveView) -> None:
+        self.view = view
+        self.offer = view.offer
+
+    @property
+    def watched(self) -> frozenset[str]:
+        return self.view.watched
+
+    def add(self, stream: Stream) -> None:
+        spec = stream.spec
+        if spec.origin is Origin.ZENOH and spec.decoding is not Decoding.JSON:
+            return  # the view was made with it
+        if stream.to_frame:
+            self.view.add_camera(spec, stream.to_frame)
+        else:
+            self.view.add_values(spec, lambda payload: _form_and_data(stream.encode(payload)))
+
+
+def _form_and_data(message: Encoded) -> tuple[Form, bytes]:
+    return message.form, message.data
+
+
+class RecorderService:
+    """It publishes nothing but its status."""
+
+    def __init__(
+        self, settings: RecordSettings, bus: Bus, topics: Sequence[TopicSpec], show: Callable[[Status], None]
+    ) -> None:
+        """Starts the bus. `topics` are Zenoh's, and `show` gets each status."""
+        keep_freed_memory()
+        self.recorder = Recorder(settings)
+        self._bus = bus
+        self._show = show
+        self._statuses = bus.publisher(f"{settings.key('record')}/status")
+        self._sources = start_sources(self.recorder, bus, topics)
+        subscribe_controls(bus, self.recorder, settings.key("record"))
+        _announce(settings, [stream.spec for stream in self.recorder.streams.values()])
+        name = settings.hex_flow_node_name or NODE_NAME
+        self._live: LiveView | None = None
+        self.live_url = self._serve(name, topics) if settings.foxglove_enable else None
+        self._recovery = _recover_orphans(settings)
+        bus.start()
+        self._monitor = Monitor(self.recorder, name, self._publish, self.live_url)
+
+    def _serve(self, name: str, topics: Sequence[TopicSpec]) -> str | None:
+        settings, clock = self.recorder.settings, self.recorder.clock
+        try:
+            server = Server(name, settings.foxglove_host, settings.foxglove_port, origins=settings.foxglove_origins)
+        except DataError as error:
+            log.warning("%s; recording goes on without the live view", error)
+            return None
+        log.info("live view: open %s in Foxglove", server.url)
+        offset_ns = clock.unix_offset_ns()
+        self._live = LiveView(server, topics, lambda: clock.now_ns() + offset_ns)
+        self.recorder.show_live(_Viewed(self._live))
+        return server.url
+
+    def _publish(self, status: Status) -> None:
+        self._statuses.put(orjson.dumps(status))
+        self._show(status)
+        if self._live:
+            self._live.show_status(dict[str, Any](status))
+        if self._recovery and self._recovery.poll() is not None:
+            self._recovery = None
+
+    def close(self, ended: str = "signal") -> bool:
+        """Ends any take. Returns whether every file was finished."""
+        if recovery := self._recovery:
+            recovery.terminate()
+        if self.recorder.take:
+            for source in self._sources:
+                source.flush(_FLUSH_S)
+        safe = self.recorder.shut_down(Command(Event.SHUTDOWN, ended=ended), _CLOSING_S - _FLUSH_S)
+        self._monitor.stop()
+        for source in self._sources:
+            source.close()
+        self._bus.close(0.2)
+        if not safe:
+            log.error("a take could not be finished; its .partial file is recovered at the next start")
+        return safe
+
+
+def _announce(settings: RecordSettings, topics: Sequence[TopicSpec]) -> None:
+    def row(topic: TopicSpec) -> tuple[str, str | None, str | None, str]:
+        if topic.is_image:
+            stored_as = settings.depth_codec if topic.role is Role.DEPTH else settings.color_codec
+        elif topic.decoding is Decoding.BYTES:
+            stored_as = "bytes"
+        else:
+            stored_as = settings.state_format if topic.table and topic.origin is Origin.ZENOH else "json"
+        kind = topic.table.name if topic.table else topic.details.get("ros_type")
+        return topic.name, "(ROS 2)" if topic.origin is Origin.ROS2 else topic.key, kind, stored_as
+
+    log.info("episodes go to %s", settings.record_path)
+    for line in table(("topic", "key", "type", "stored as"), map(row, topics)):
+        log.info("  %s", line)
+    if opaque := [topic.name for topic in topics if topic.decoding is Decoding.BYTES]:
+        log.info("recorded as opaque bytes, since the name tells no type (see TOPIC_TYPES): %s", ", ".join(opaque))
+
+
+def _recover_orphans(settings: RecordSettings) -> "subprocess.Popen[bytes] | None":
+    """In a process of its own: a thread would compete with intake for the interpreter."""
+    if not (paths := unfinished_paths(settings.record_path)):
+        return None
+    return subprocess.Popen([sys.executable, "-m", f"{__package__}.recover_orphans", *paths], stdin=subprocess.DEVNULL)

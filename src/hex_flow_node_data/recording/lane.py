@@ -1,0 +1,71 @@
+"""One topic in one take: its counts, and its frames on their way through the encoders."""
+
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..episodes.manifest import topic_counts
+from ..episodes.writer import Size
+from ..messages.compression import Compressor
+from ..messages.stored import Encoded
+from .loss import Gaps, Loss, has_rhythm
+from .streams import Arrival, Stream
+
+
+class EncodedFrame(NamedTuple):
+    charged_bytes: int
+    message: Encoded | None = None  # None: it is malformed, or the take gave it up
+    size: Size = (0, 0)
+    rejected: bytes | None = None  # the payload of a malformed frame
+    problem: str = ""
+
+
+class PendingFrame(NamedTuple):
+    """Without its payload, so that the raw pixels are freed as soon as they are encoded."""
+
+    time_ns: int
+    sequence: int
+    attachment: bytes | None
+    encoded: "Future[EncodedFrame]"
+
+
+@dataclass(eq=False)
+class Lane:
+    """Intake counts `received`, `shed` and `lost`; the take's thread counts the rest."""
+
+    stream: Stream
+    compress: Compressor | None  # for a camera
+    before: Arrival | None = None  # its last message before the take, until that is written
+    frames: deque[PendingFrame] = field(default_factory=deque)
+    newest_frame: "Future[EncodedFrame] | None" = None
+    size: Size | None = None
+    first_ns: int | None = None
+    payload_bytes: int = 0
+    joints: int = 0
+    received: int = 0
+    shed: int = 0
+    lost: int = 0
+    written: int = 0
+    malformed: int = 0
+    abandoned: int = 0
+
+    def __post_init__(self) -> None:
+        self.gaps = Gaps(is_camera=self.compress is not None)
+        self.estimates_loss = has_rhythm(self.stream.spec) and not self.stream.counts_loss
+
+    @property
+    def dropped(self) -> int:
+        return self.shed + self.abandoned
+
+    @property
+    def loss(self) -> Loss:
+        """What the recorder itself dropped or refused leaves gaps too, and is not counted twice."""
+        estimated = max(self.gaps.missing - self.dropped - self.malformed, 0)
+        return Loss(self.stream.spec, self.received, self.lost, estimated)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """As the manifest has them. `lost` is a part of `dropped` there, so that every reader sees it."""
+        lost = {"lost": self.lost} if self.stream.counts_loss else {}
+        return topic_counts(self.written, self.dropped + self.lost, self.malformed) | lost

@@ -1,0 +1,47 @@
+"""A recorder's status, as it is published in JSON on `<record>/status`."""
+
+from typing import TypedDict
+
+
+class TopicStatus(TypedDict):
+    """Its counts are those of the running take, else of the last one."""
+
+    hz: float
+    age_s: float | None  # None: never heard
+    dropped: int
+    malformed: int
+    lost: int  # the part of `dropped` that never arrived, as counted by its source
+    estimated_lost: int  # before arrival, going by the gaps in its stamps
+    role: str
+    key: str | None  # Zenoh's
+    on_change: bool  # it is no camera and no state, or is latched, so its silence may be no fault
+
+
+class LastTake(TypedDict):
+    episode: int | None
+    path: str
+    outcome: str | None
+    discarded: bool
+    saved: bool  # false while it is closing
+
+
+class Status(TypedDict):
+    node: str
+    state: str  # idle or recording
+    episode: int | None  # of the running take, else of the last one
+    path: str | None
+    elapsed_s: float
+    topics: dict[str, TopicStatus]
+    queue_mb: float
+    free_mb: int | None
+    minutes_left: float | None
+    error: str | None
+    error_count: int
+    warning: str | None  # loss that was seen, with the remedy
+    folder: str
+    task: str | None  # of the running take, else the default
+    subtask: str | None
+    intervening: bool
+    last: LastTake | None
+    tally: dict[str, int]  # of this recorder's takes: success, failure, unlabelled and discarded
+    live_url: str | None
