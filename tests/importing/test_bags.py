@@ -226,9 +226,9 @@ def test_what_a_crash_leaves_is_read_as_far_as_it_goes_and_shows_in_the_check(ba
 
 
 def test_a_camera_of_an_unknown_encoding_is_skipped_by_name(tmp_path):
-    raw = ("/bayer", EPOCH_NS, image(EPOCH_NS, np.zeros((4, 4), np.uint8), "bayer_rggb8"))
+    raw = ("/signed", EPOCH_NS, image(EPOCH_NS, np.zeros((4, 4), np.uint8), "8SC1"))
     result = cli("import", write_bag(tmp_path / "bag", [raw, *robot_messages(0.1)]), "--dry-run")
-    assert "'bayer_rggb8' is not supported" in result.out
+    assert "'8SC1' is not supported" in result.out
 
 
 def test_a_later_bag_takes_the_folders_order_of_joints(tmp_path):

@@ -41,9 +41,9 @@ def import_(
                 show_scans([scan], as_json)
                 raise
         for name, row in scan["topics"].items():
-            if name in routes and routes[name].kind != row["kind"]:
-                row |= {"kind": routes[name].kind, "rule": "--rename"}
-            row |= {"becomes": routes[name].name if name in routes else None, "skipped": skipped.get(name)}
+            if name in routes and routes[name].spec.kind != row["kind"]:
+                row |= {"kind": routes[name].spec.kind, "rule": "--rename"}
+            row |= {"becomes": routes[name].spec.name if name in routes else None, "skipped": skipped.get(name)}
         show_scans([scan], as_json)
         return 0
     if dest is None:

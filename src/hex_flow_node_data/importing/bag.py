@@ -1,6 +1,5 @@
 """A whole bag: its topics, the kind of each, and its messages."""
 
-import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
@@ -10,36 +9,12 @@ from typing import Any
 
 from ..episodes.selection import TopicChoice
 from ..errors import DataError
-from ..messages.spec import names_a_command
+from ..ros.roles import classify
 from ..terminal import log
 from .finding import BagFiles
-from .storage import BagTopic, Record, open_storage
+from .storage import BagTopic, Record, open_storage, unpacked
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-_ACTION_TYPE = re.compile(
-    r"\w+/msg/(Twist(Stamped)?|(MultiDOF)?JointTrajectory(Point)?|JointJog|AckermannDrive(Stamped)?|\w+Command)"
-)
-
-
-def full_type(name: str) -> str:
-    """Early bags leave out the `msg`."""
-    return name.replace("/", "/msg/") if name.count("/") == 1 else name
-
-
-def is_service(topic: BagTopic) -> bool:
-    return "/srv/" in topic.type or topic.name.endswith("/_service_event")
-
-
-def classify(topic: BagTopic) -> tuple[str, str]:
-    """The kind, and the rule that chose it."""
-    if full_type(topic.type) in IMAGE_TYPES:
-        return "video", "type"
-    if _ACTION_TYPE.fullmatch(full_type(topic.type)):
-        return "actions", "type"
-    # The feedback and status of an action server are under `_action`, and command nothing.
-    if names_a_command(topic.name) and "/_action/" not in topic.name and not is_service(topic):
-        return "actions", "name"
-    return "sensors", "default"
+_CLOCK_JUMP_NS = 1_000_000_000  # a simulation that starts at 0 has its next message sooner than this
 
 
 class Bag:
@@ -60,20 +35,22 @@ class Bag:
                     continue
                 stack.callback(storage.close)
                 if storage.is_cut:
-                    self.damage.append(f"{file} is unfinished or damaged, and only what is whole is read")
+                    self.damage.append(f"{file} is cut short, unfinished or damaged, and only what is whole is read")
             if not self._storages:
                 raise errors[0]
             self._stack = stack.pop_all()
         self._storages.sort(key=lambda storage: min((t.first_ns for t in storage.topics if t.count), default=0))
         for topic in (topic for storage in self._storages for topic in storage.topics):
             self._add(topic)
-        for name, (kind, serialization, _) in found.listed.items():
-            topic = self.topics.setdefault(name, BagTopic(name, kind, serialization))
-            if serialization not in ("cdr", ""):
-                self.topics[name] = replace(topic, serialization=serialization)
+        for name, listed in found.listed.items():
+            topic = self.topics.setdefault(name, BagTopic(name, listed.type, listed.serialization))
+            serialization = topic.serialization if listed.serialization in ("cdr", "") else listed.serialization
+            self.topics[name] = replace(topic, serialization=serialization, latched=listed.latched)
         self.topics = dict(sorted(self.topics.items()))
-        if missing := sum(max(count - self.topics[name].count, 0) for name, (_, _, count) in found.listed.items()):
+        if missing := sum(max(listed.messages - self.topics[name].count, 0) for name, listed in found.listed.items()):
             self.damage.append(f"{self.path} lacks {missing} messages that its metadata.yaml lists")
+        self._clock_start_ns = 0
+        self._find_clock_start()
         for text in self.damage:
             log.warning("%s", text)
 
@@ -95,18 +72,31 @@ class Bag:
                 known, count=known.count + topic.count, first_ns=first_ns, last_ns=last_ns
             )
 
+    def _find_clock_start(self) -> None:
+        """With simulated time, messages that came before the first /clock have the time 0. They move to its start."""
+        if all(topic.first_ns > 0 for topic in self.topics.values() if topic.count):
+            return
+        start_ns = next((record.time_ns for record in self.records(self.topics) if record.time_ns > 0), 0)
+        running = [t for t in self.topics.values() if t.count > 2 and t.last_ns > start_ns]
+        if start_ns > _CLOCK_JUMP_NS and running:
+            self._clock_start_ns = start_ns
+            for name, topic in self.topics.items():
+                first_ns, last_ns = max(topic.first_ns, start_ns), max(topic.last_ns, start_ns)
+                self.topics[name] = replace(topic, first_ns=first_ns, last_ns=last_ns)
+
     def records(self, names: Collection[str]) -> Iterator[Record]:
         for storage in self._storages if names else ():
-            yield from storage.records(names)
+            for name, time_ns, data in storage.records(names):
+                yield Record(name, max(time_ns, self._clock_start_ns), unpacked(data))
 
     def kinds(self, choice: TopicChoice) -> dict[str, str]:
-        return choice.apply({name: classify(topic)[0] for name, topic in self.topics.items()})
+        return choice.apply({name: classify(name, topic.type).kind for name, topic in self.topics.items()})
 
     def summary(self, choice: TopicChoice) -> dict[str, Any]:
         """As `info --json` shows it. An excluded topic has no kind."""
         kinds, rows = self.kinds(choice), {}
         for name, topic in self.topics.items():
-            usual, rule = classify(topic)
+            usual, rule = classify(name, topic.type)
             kind, span_ns = kinds.get(name), topic.last_ns - topic.first_ns
             rows[name] = {
                 "type": topic.type,

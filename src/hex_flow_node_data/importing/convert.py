@@ -1,36 +1,31 @@
 """Writes a bag as an episode."""
 
-import json
-import math
 from collections.abc import Mapping
+from contextlib import closing, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..episodes.folder import claim_next, ensure_writable
+from ..episodes.joint_order import mismatched_orders
+from ..episodes.joints import joint_orders_in
 from ..episodes.labels import check_labels
 from ..episodes.manifest import new_manifest, topic_counts
+from ..episodes.reader import Reader
 from ..episodes.selection import Names, TopicChoice, words_of
 from ..episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
-from ..errors import DataError, MalformedError
+from ..errors import DataError, MalformedError, suggest
 from ..messages.compression import Codecs, Compressor
-from ..messages.form import OPAQUE, Form
-from ..messages.json_form import fill_absent, floats_in, to_json, with_timestamp
-from ..messages.json_schema import inferred_schema
 from ..messages.sides import RAW_SUFFIX
-from ..messages.stored import json_form, store_frame, table_form
+from ..messages.stored import Stored, store_frame
+from ..ros.mapping import TopicMapping, settle_joint_order
 from ..terminal import log
 from .bag import Bag
-from .decoding import stamp_ns
 from .finding import find_bags
-from .images import frame_of
-from .joints import order_joints
-from .plan import Route, plan_import
-from .values import Flattener
+from .plan import Routes, plan_import
 
 COLOR_CODECS = ("jpeg", "png", "h264", "raw")
-_POSITION_MODE = 2  # of both HexArmCtrlMode and HexGripCtrlMode
-_REPORTED = 10
+_REPORTED = 10  # malformed messages of one topic, after which they are only counted
 
 
 def open_bag(path: str | PathLike[str]) -> Bag:
@@ -56,17 +51,17 @@ def import_bag(
     """Writes the next numbered episode in the folder `dest`, and returns its path."""
     check_labels({"task": task, "metadata": metadata and dict(metadata)})
     if color_codec not in COLOR_CODECS:
-        raise DataError(f"--color-codec {color_codec!r} is not valid: expected {', '.join(COLOR_CODECS)}")
+        raise DataError(f"`color_codec` {color_codec!r} is not valid: expected {', '.join(COLOR_CODECS)}")
     folder = Path(dest).expanduser()
     with open_bag(bag) as source:
         if folder.resolve() == source.path.resolve():
             raise DataError(f"{folder} is the bag itself; give another folder for the episode")
         routes, skipped = plan_import(source, TopicChoice.of(video, sensors, actions), rename or {})
-        order_joints(source, routes, folder, words_of(joints or ()))
+        _survey_names(source, routes, folder, words_of(joints or ()))
         ensure_writable(folder, "the folder")
         with all_or_nothing(Output(*claim_next(folder))) as output:
             head = new_manifest(task=task, clock_source="ros2 bag", clock_offset_ns=0)
-            writer = EpisodeWriter(output, head, [route.table for route in routes.values() if route.table])
+            writer = EpisodeWriter(output, head, [route.spec.table for route in routes.values() if route.spec.table])
             tracks = {name: _Track(route, writer, Codecs(color_codec)) for name, route in routes.items()}
             start_ns = min(source.topics[name].first_ns for name in routes)
             for name, time_ns, data in source.records(routes):
@@ -75,7 +70,7 @@ def import_bag(
             if not any(track.written for track in tracks.values()):
                 raise DataError(f"{source.path} has no message that can be read")
             ours = _account(source, tracks, skipped)
-            counts = {t.route.name: topic_counts(t.written, malformed=t.malformed) for t in tracks.values()}
+            counts = {t.route.spec.name: topic_counts(t.written, malformed=t.malformed) for t in tracks.values()}
             span = {"start_ns": start_ns, "end_ns": max(source.topics[name].last_ns for name in routes)}
             writer.finish(
                 head
@@ -87,19 +82,36 @@ def import_bag(
                     "metadata": ours | dict(metadata or {}),
                 }
             )
+    with closing(Reader(output.path)) as reader:
+        for mismatch in mismatched_orders(reader):
+            log.warning("%s", mismatch)
     return output.path
+
+
+def _survey_names(source: Bag, routes: Routes, folder: Path, asked: list[str]) -> None:
+    """Gives each topic every joint and frame that it ever has, so that all of its rows are alike."""
+    keyed = [name for name, route in routes.items() if route.flatten.is_keyed]
+    for record in source.records(keyed):
+        with suppress(MalformedError):  # reported when it is written
+            routes[record.topic].values(record.data)
+    known = dict.fromkeys(joint for route in routes.values() for joint in route.spec.joint_names)
+    if unknown := [joint for joint in asked if joint not in known]:
+        raise DataError(f"`joints` names {unknown[0]!r}, which the bag does not have; {suggest(unknown[0], known)}")
+    settle_joint_order(routes.values(), joint_orders_in(folder) if known else {}, asked)
 
 
 def _account(source: Bag, tracks: Mapping[str, "_Track"], skipped: dict[str, str]) -> dict[str, Any]:
     """Logs what the episode lacks, and returns it as metadata."""
-    left_out = {name: list(track.flatten.left_out) for name, track in tracks.items() if track.flatten.left_out}
+    left_out = {
+        name: list(track.route.flatten.left_out) for name, track in tracks.items() if track.route.flatten.left_out
+    }
     for name, reason in skipped.items():
         log.warning("skipped %s: %s", name, reason)
     for name, fields in left_out.items():
         log.info("left out of %s: %s", name, ", ".join(fields))
     for name, track in tracks.items():
-        if track.route.table and track.route.joints:
-            log.info("the joints of %s are, in order: %s", track.route.name, ", ".join(track.route.joints))
+        if (spec := track.route.spec).table and spec.joint_names:
+            log.info("the joints of %s are, in order: %s", spec.name, ", ".join(spec.joint_names))
         if track.malformed > _REPORTED:
             log.warning("%s: %d messages in all could not be read", name, track.malformed)
     notes = {"skipped_topics": skipped, "left_out_fields": left_out}
@@ -109,56 +121,26 @@ def _account(source: Bag, tracks: Mapping[str, "_Track"], skipped: dict[str, str
 class _Track:
     """Writes one topic."""
 
-    def __init__(self, route: Route, writer: EpisodeWriter, codecs: Codecs) -> None:
+    def __init__(self, route: TopicMapping, writer: EpisodeWriter, codecs: Codecs) -> None:
         self.route = route
-        self.flatten = Flattener(route.decode.type, route.joints)
         self.written = self.malformed = 0
         self._writer = writer
         self._compress = Compressor(codecs)
-        self._form: Form | None = table_form(route.table, "json") if route.table else None
-        self._metadata = {"origin": "ros2", "ros_topic": route.source, "kind": route.kind}
-        if route.table:
-            self._metadata["table"] = route.table.name
-        if route.joints:
-            self._metadata["joint_names"] = json.dumps(route.joints)
 
-    def add(self, time_ns: int, data: bytes, at_s: float) -> None:
-        place = (max(time_ns, 0), self.written + self.malformed + 1)
+    def add(self, time_ns: int, payload: bytes, at_s: float) -> None:
+        name, sequence, size = self.route.spec.name, self.written + self.malformed + 1, (0, 0)
         try:
-            message = self.route.decode(data)
-            if (ts_ns := stamp_ns(message)) is None:
-                ts_ns, self._metadata["stamp"] = time_ns, "arrival"
-            (self._add_image if self.route.kind == "video" else self._add_values)(message, ts_ns, place)
-            self.written += 1
+            if self.route.spec.is_image:
+                frame, frame_id = self.route.frame(payload)
+                form, data = store_frame(self._compress(frame, time_ns), frame_id)
+                size = (frame.width, frame.height)
+            else:
+                form, data, *_ = self.route.values(payload, time_ns)
         except MalformedError as error:
-            self._add_raw(place, data)
+            self._writer.write_beside(name, RAW_SUFFIX, time_ns, sequence, payload)
             self.malformed += 1
             if self.malformed <= _REPORTED:
-                log.warning("%s at %.3f s: %s", self.route.source, at_s, error)
-
-    def _add_raw(self, place: tuple[int, int], data: bytes) -> None:
-        name = self.route.name
-        self._writer.add(self._writer.channel(name + RAW_SUFFIX, OPAQUE, {"of": name}), *place, data)
-
-    def _add_image(self, message: Any, ts_ns: int, place: tuple[int, int]) -> None:
-        frame, name = frame_of(message, ts_ns), self.route.name
-        form, data = store_frame(self._compress(frame, place[0]), message.header.frame_id)
-        self._writer.add_frame(self._writer.channel(name, form, self._metadata), *place, data)
-
-    def _add_values(self, message: Any, ts_ns: int, place: tuple[int, int]) -> None:
-        values, table = {"ts_ns": ts_ns, **self.flatten(message)}, self.route.table
-        if table and table.is_state:
-            fill_absent(table, values)
-        elif table:
-            if "jnt_pos" not in values or len(getattr(message, "points", ())) > 1:
-                raise DataError(
-                    f"--rename: {self.route.source} does not send one position a message, "
-                    f"so it cannot become {self.route.name}"
-                )
-            values["ctrl_mode"] = _POSITION_MODE
-        self._form = self._form or json_form(self.route.decode.type, inferred_schema(values))
-        values = with_timestamp(values)
-        data = to_json(values)
-        if b"null" in data and any(map(math.isinf, floats_in(values))):
-            self._add_raw(place, json.dumps(values).encode())
-        self._writer.add(self._writer.channel(self.route.name, self._form, self._metadata), *place, data)
+                log.warning("%s at %.3f s: %s", self.route.topic, at_s, error)
+            return
+        self._writer.write(self.route.spec, Stored(name, form, time_ns, sequence, data), size)
+        self.written += 1

@@ -1,9 +1,10 @@
 """Finds the storage files of bags, however their folder was kept."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -17,12 +18,20 @@ _STORAGE = re.compile(r"(?P<stem>[^.].*?)(_(?P<part>0|[1-9]\d*))?\.(?P<type>db3|
 ROS1_ADVICE = "is a ROS 1 recording; turn it into a ROS 2 bag first, with rosbags-convert --src FILE --dst FOLDER"
 
 
+class ListedTopic(NamedTuple):
+    """As metadata.yaml has it, which is only a hint."""
+
+    type: str
+    serialization: str
+    messages: int
+    latched: bool
+
+
 @dataclass(frozen=True)
 class BagFiles:
     path: Path
     files: list[Path]
-    # From metadata.yaml, which is only a hint: topic → its type, serialization and count
-    listed: dict[str, tuple[str, str, int]] = field(default_factory=dict)
+    listed: dict[str, ListedTopic] = field(default_factory=dict)
 
 
 def _storage_files(folder: Path) -> list[Path]:
@@ -39,7 +48,7 @@ def _is_bag_file(path: Path) -> bool:
     except DataError:
         return False
     cdr = any(channel.form.message_encoding == "cdr" for channel in file.channels.values())
-    return (cdr or file.profile == "ros2") and not file.is_episode
+    return cdr or (file.profile == "ros2" and not file.is_episode)  # `recover` once gave bags a manifest
 
 
 def is_bag(path: Path) -> bool:
@@ -58,12 +67,20 @@ def refuse_bag(path: Path) -> Path:
     return path
 
 
-def _read_metadata(folder: Path) -> tuple[list[str], dict[str, tuple[str, str, int]]]:
+def _listed(topic: Mapping[str, Any], count: int) -> ListedTopic:
+    offers = topic.get("offered_qos_profiles") or []
+    if isinstance(offers, str):  # before version 9, YAML within YAML, with numbers for policies
+        offers = yaml.safe_load(offers)
+    latched = any(offer.get("durability") in ("transient_local", 1) for offer in offers or ())
+    return ListedTopic(str(topic["type"]), str(topic["serialization_format"]), count, latched)
+
+
+def _read_metadata(folder: Path) -> tuple[list[str], dict[str, ListedTopic]]:
     try:
         facts: Any = yaml.safe_load((folder / METADATA).read_bytes())["rosbag2_bagfile_information"]
         names = [re.split(r"[/\\]", name)[-1] for name in facts.get("relative_file_paths") or ()]
         rows = [(row["topic_metadata"], row["message_count"]) for row in facts.get("topics_with_message_count") or ()]
-        return names, {str(t["name"]): (str(t["type"]), str(t["serialization_format"]), int(n)) for t, n in rows}
+        return names, {str(topic["name"]): _listed(topic, int(count)) for topic, count in rows}
     except FileNotFoundError:
         return [], {}
     except (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
@@ -80,7 +97,7 @@ def find_bags(path: Path) -> list[BagFiles]:
     if not path.is_dir():
         return [BagFiles(path, [path])]
     if not (files := _storage_files(path)):
-        for old in path.glob("*.bag"):
+        if old := next(path.glob("*.bag"), None):
             raise DataError(f"{old} {ROS1_ADVICE}")
         inner = sorted(path.glob(f"*/{METADATA}"))
         advice = f"; give one bag, such as {inner[0].parent}" if inner else ""

@@ -1,0 +1,31 @@
+"""The columns of ROS joint topics. ROS lists joints in any order, and its arrays of commands have no names."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import DataError
+from ..messages.codec import Values
+from ..messages.spec import TopicSpec
+from .catalog import Catalog
+from .folder import episode_paths
+
+
+def joint_orders_in(folder: Path) -> dict[str, tuple[str, ...]]:
+    """Each topic's joints in the folder's newest episode, if there is one."""
+    with suppress(DataError):
+        if folder.is_dir() and (paths := episode_paths(folder)):
+            return {name: topic.spec.joint_names for name, topic in Catalog(paths[-1]).topics.items()}
+    return {}
+
+
+def pad_joints(spec: TopicSpec, values: Values) -> Values:
+    """Gives a message the columns of joints that first appeared after it, as happens in a live take."""
+    fill = float(spec.details.get("joint_fill", "nan"))
+    for path in spec.details.get("joint_fields", "").split(","):
+        *outer, field = path.split(".")
+        holder = values
+        for name in outer:
+            holder = holder.get(name, {})
+        if isinstance(row := holder.get(field), list):
+            row += [fill] * (len(spec.joint_names) - len(row))
+    return values

@@ -1,0 +1,157 @@
+"""ROS 2 images as frames. Depth becomes millimetres, with 0 for no reading."""
+
+import re
+import struct
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ..errors import MalformedError
+from ..messages.frames import Frame, Pixels, compressed_frame, from_pixels, to_pixels
+from .types import nanoseconds
+
+# Encoding → type of a sample, samples a pixel
+_LAYOUTS = {
+    **dict.fromkeys(("rgb8", "bgr8", "8UC3"), ("u1", 3)),
+    **dict.fromkeys(("rgba8", "bgra8", "8UC4"), ("u1", 4)),
+    **dict.fromkeys(("rgb16", "bgr16"), ("u2", 3)),
+    **dict.fromkeys(("rgba16", "bgra16"), ("u2", 4)),
+    **dict.fromkeys(("mono8", "8UC1"), ("u1", 1)),
+    **dict.fromkeys(("mono16", "16UC1"), ("u2", 1)),
+    **dict.fromkeys(("yuv422", "uyvy", "yuv422_yuy2", "yuyv"), ("u1", 2)),
+    **{
+        f"bayer_{cells}{bits}": (f"u{bits // 8}", 1)
+        for cells, bits in product(("rggb", "bggr", "gbrg", "grbg"), (8, 16))
+    },
+    "32FC1": ("f4", 1),
+}
+_DEPTH_ENCODINGS = ("16uc1", "mono16", "32fc1")
+_DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: its codec, and two constants of its quantization
+_OTHER_CODECS = re.compile(r"rvl|h\.?265|hevc|vp[89]|av1|theora|tiff|zstd")
+_H264 = re.compile(r"[hx]\.?264|avc")
+_NAL_UNIT = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
+_SLICE, _KEY_SLICE, _SEQUENCE_PARAMETERS = 1, 5, 7  # H.264's types of NAL unit
+
+
+class UnusableImageError(MalformedError):
+    """The image is as its publisher meant it, so the topic's other images will be no better."""
+
+
+class FrameMaker:
+    """Turns one topic's messages into frames."""
+
+    def __init__(self) -> None:
+        self._parameter_sets = b""
+
+    def __call__(self, message: Any) -> Frame:
+        ts_ns = nanoseconds(message.header.stamp if hasattr(message, "header") else message.timestamp)
+        if not hasattr(message, "format"):
+            return _raw(message, ts_ns)
+        label, data = message.format.lower(), message.data.tobytes()
+        if frame := compressed_frame(ts_ns, data):
+            return _as_labelled(frame, label)
+        if _H264.search(label):
+            return Frame(ts_ns, "h264", 0, 0, self._standalone_keyframes(data))
+        if _OTHER_CODECS.search(label):
+            raise UnusableImageError(f"the image encoding {message.format!r} is not supported")
+        if "compresseddepth" in label and (frame := compressed_frame(ts_ns, data[_DEPTH_HEADER.size :])):
+            return _from_inverse_depth(frame, data) if label.startswith("32fc1") else frame
+        raise MalformedError(f"the {message.format!r} image is neither JPEG nor PNG")
+
+    def _standalone_keyframes(self, data: bytes) -> bytes:
+        """Some encoders send their parameter sets only once, and a reader must be able to start at any keyframe."""
+        starts: dict[int, int] = {}
+        for unit in _NAL_UNIT.finditer(data):
+            starts.setdefault(unit[1][0] & 0x1F, unit.start())
+        picture_start = starts.get(_KEY_SLICE, starts.get(_SLICE))
+        if _SEQUENCE_PARAMETERS in starts:
+            self._parameter_sets = b"\x00" + data[starts[_SEQUENCE_PARAMETERS] : picture_start]
+        elif _KEY_SLICE in starts:
+            return self._parameter_sets + data
+        if picture_start is None:
+            raise MalformedError("the H.264 message holds no picture in Annex B form")
+        return data
+
+
+def _raw(message: Any, ts_ns: int) -> Frame:
+    encoding, width, height = message.encoding, message.width, message.height
+    if encoding not in _LAYOUTS:
+        raise UnusableImageError(f"the image encoding {encoding!r} is not supported")
+    code, samples = _LAYOUTS[encoding]
+    dtype = np.dtype((">" if message.is_bigendian else "<") + code)
+    row_bytes = width * samples * dtype.itemsize
+    step = max(message.step, row_bytes)  # some drivers leave it 0
+    if len(message.data) < (needed := step * (height - 1) + row_bytes) or not width * height:
+        raise MalformedError(
+            f"short buffer: a {width}×{height} {encoding} image needs {needed} bytes, not {len(message.data)}"
+        )
+    strides = (step, samples * dtype.itemsize, dtype.itemsize)
+    pixels: Pixels = np.ndarray((height, width, samples), dtype, message.data, strides=strides)
+    if encoding.startswith("bayer_"):
+        return from_pixels(ts_ns, _from_bayer(pixels[..., 0], encoding))
+    if samples == 2:
+        return from_pixels(ts_ns, _from_yuv(pixels, luma=int(encoding in ("yuv422", "uyvy"))))
+    if samples == 1:
+        return from_pixels(ts_ns, _millimetres(pixels[..., 0]) if code == "f4" else pixels[..., 0])
+    return from_pixels(ts_ns, _eight_bits(pixels[..., :3]), "rgb" if encoding.startswith("rgb") else "bgr")
+
+
+def _eight_bits(pixels: Pixels) -> Pixels:
+    return pixels if pixels.dtype.itemsize == 1 else (pixels >> 8).astype(np.uint8)
+
+
+def _from_bayer(mosaic: Pixels, encoding: str) -> Pixels:
+    """Bilinear. The encoding names the colours of the top left four cells, row by row, as in bayer_rggb8."""
+    if min(mosaic.shape) < 2:
+        raise MalformedError("a Bayer image needs at least 2×2 pixels")
+    padded = np.pad(_eight_bits(mosaic), 1, "reflect").astype(np.uint16)  # which continues the pattern
+    cells = encoding.removeprefix("bayer_")[:4]
+    rgb = np.empty((*mosaic.shape, 3), np.uint8)
+    for top, left, plane in product((0, 1), (0, 1), range(3)):
+        target = rgb[top::2, left::2, plane]
+        height, width = target.shape
+        around = [(top + down, left + right) for down, right in product((-1, 0, 1), repeat=2)]
+        alike = [(y, x) for y, x in around if cells[y % 2 * 2 + x % 2] == "rgb"[plane]]
+        sources = [(top, left)] if (top, left) in alike else alike
+        total = sum(padded[y + 1 :: 2, x + 1 :: 2][:height, :width] for y, x in sources)
+        target[:] = (total + len(sources) // 2) // len(sources)
+    return rgb
+
+
+def _millimetres(metres: Pixels) -> Pixels:
+    with np.errstate(invalid="ignore"):
+        return np.rint(np.where((metres > 0) & (metres < 65.535), metres, 0) * 1000.0).astype(np.uint16)
+
+
+def _from_yuv(pixels: Pixels, luma: int) -> Pixels:
+    """BT.601 with video range, as cv_bridge reads it. Two neighbours share their U and V."""
+    if pixels.shape[1] % 2:
+        raise MalformedError("a YUV 4:2:2 image needs an even width")
+    y = (pixels[..., luma].astype(np.float32) - 16) * 1.164
+    u, v = (pixels[:, start::2, 1 - luma].repeat(2, axis=1).astype(np.float32) - 128 for start in (0, 1))
+    rgb = np.stack([y + 1.596 * v, y - 0.392 * u - 0.813 * v, y + 2.017 * u], axis=2)
+    return np.asarray(np.rint(rgb.clip(0, 255)), np.uint8)
+
+
+def _as_labelled(frame: Frame, label: str) -> Frame:
+    """image_transport's label is "<original encoding>; <codec> compressed <order>".
+
+    The order is that of the pixels which it gave to OpenCV, and OpenCV takes any pixels for BGR.
+    """
+    original, _, rest = (part.strip() for part in label.partition(";"))
+    order = rest.partition("compressed")[2].strip()
+    if original in _DEPTH_ENCODINGS and not frame.is_depth:
+        raise UnusableImageError(f"its depth was cut to 8 bits by {frame.format.upper()}; record compressedDepth")
+    if original.startswith("bayer_") and original in _LAYOUTS and not order.startswith(("bgr", "rgb")):
+        pixels = to_pixels(frame)
+        return from_pixels(frame.ts_ns, _from_bayer(pixels if frame.is_depth else pixels[..., 0], original))
+    return from_pixels(frame.ts_ns, to_pixels(frame, "bgr"), "rgb") if order.startswith("rgb") else frame
+
+
+def _from_inverse_depth(frame: Frame, data: bytes) -> Frame:
+    """compressedDepth stores floating-point depth as its quantized inverse."""
+    _, scale, offset = _DEPTH_HEADER.unpack_from(data)
+    inverse = to_pixels(frame).astype(np.float64)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return from_pixels(frame.ts_ns, _millimetres(np.where(inverse > 0, scale / (inverse - offset), 0)))

@@ -1,0 +1,198 @@
+"""The one mapping from a ROS 2 topic to a topic of an episode, for bags and live topics alike."""
+
+import math
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import orjson
+
+from ..errors import DataError
+from ..messages.codec import Values
+from ..messages.form import OPAQUE, Form
+from ..messages.frames import Frame
+from ..messages.json_form import fill_absent, floats_in, to_json
+from ..messages.json_schema import inferred_schema
+from ..messages.reflection import Table
+from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
+from ..messages.stored import json_form, table_form
+from .images import FrameMaker
+from .roles import can_latch, classify, is_context, is_static
+from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, Decoder, stamp_ns
+from .values import PLAIN_FIELDS, Flattener
+
+# Servoing streams single points that are due within a frame or so. Each is a target, and not a path.
+TARGET_DUE_S = 0.04
+_REPLAYABLE_DUE_S = 0.1  # the replay node, too, takes commands below 10 Hz for jumps
+_POSITION_MODE = 2  # of both HexArmCtrlMode and HexGripCtrlMode
+
+
+class Mapped(NamedTuple):
+    form: Form
+    data: bytes
+    ts_ns: int | None
+    is_whole: bool  # whether `data` and the spec hold all that the message did
+
+
+class TopicMapping:
+    """`spec` is replaced whenever a message shows something new. Any thread may call."""
+
+    def __init__(self, topic: str, decoder: Decoder, *, kind: str | None = None, latched: bool = False) -> None:
+        self.topic = topic
+        self.decoder = decoder
+        self.flatten = Flattener(decoder)
+        self._frames = FrameMaker()
+        self._lock = threading.Lock()
+        self._form = OPAQUE
+        self._example: Values = {}  # has each field that any message had
+        self._described: tuple[int, ...] | None = None
+        self._has_jogged = False
+        # Controllers offer their steady streams as transient local too. The rhythm of those types will tell.
+        stands = is_static(topic) or (latched and can_latch(decoder.type) and decoder.type not in PLAIN_FIELDS)
+        details = {"ros_topic": topic, "ros_type": decoder.type}
+        if is_context(topic, decoder.type):
+            details["context"] = "true"
+        self.spec = TopicSpec(
+            topic, Role.OTHER, Decoding.JSON, origin=Origin.ROS2, on_change=stands or None, details=details
+        )
+        self._take_kind(kind or classify(topic, decoder.type).kind)
+
+    def _take_kind(self, kind: str) -> None:
+        spec = replace(self.spec, details={**self.spec.details, "kind": kind})
+        if kind == "video":  # the writer tells colour from depth by the frames
+            self.spec = replace(spec, role=Role.COLOR, decoding=Decoding.IMAGE)
+        elif kind == "actions":
+            self.spec = replace(spec, role=Role.COMMAND)
+        else:
+            self.spec = replace(spec, role=Role.STATE if self.decoder.type.endswith("State") else Role.OTHER)
+
+    def rename(self, name: str, table: Table, kind: str) -> None:
+        """Makes it a hex-flow topic, before any message is mapped."""
+        self.spec = replace(self.spec, name=name, table=table, decoding=Decoding.TABLE)
+        self._take_kind(kind)
+
+    def frame(self, payload: bytes) -> tuple[Frame, str]:
+        """The image and its frame_id. Raises MalformedError."""
+        message = self.decoder(payload)
+        return self._frames(message), getattr(message, "header", message).frame_id
+
+    def values(self, payload: bytes, arrival_ns: int | None = None) -> Mapped:
+        """`arrival_ns` stands in for a missing stamp. Raises MalformedError."""
+        message = self.decoder(payload)
+        with self._lock:
+            values = self.flatten(message)
+            self._learn(message, values)
+            form, spec = self._form, self.spec
+        if (ts_ns := self._stamp_ns(message)) is None:
+            ts_ns = arrival_ns
+        if spec.table:
+            self._fit_table(spec.table, message, values)
+        if ts_ns is not None:
+            values["ts_ns"] = ts_ns
+        data = to_json(dict(values))
+        if b"null" in data and any(map(math.isinf, floats_in(values))):
+            data = to_json(_with_infinity(values))
+        is_whole = (
+            self.decoder.type == JOINT_STATE
+            and not self.flatten.left_out
+            and message.header.frame_id == spec.details["frame_id"]
+        )
+        return Mapped(form, data, ts_ns, is_whole)
+
+    def order_joints(self, joints: Sequence[str]) -> None:
+        """Sets the columns, before any message is stored."""
+        with self._lock:
+            self.flatten.columns = {joint: place for place, joint in enumerate(joints)}
+            self.spec = replace(self.spec, joint_names=tuple(joints))
+
+    def _stamp_ns(self, message: Any) -> int | None:
+        ts_ns = stamp_ns(message)
+        return (ts_ns or None) if self.decoder.type == TRAJECTORY else ts_ns  # there, 0 means now
+
+    def _learn(self, message: Any, values: Values) -> None:
+        if self._described is None:
+            self._learn_from_first(message, values)
+        if self.decoder.type == JOINT_JOG:
+            used = [name for name in ("displacements", "velocities") if any(values[name])]
+            if new := tuple(name for name in used if name not in self.spec.default_fields):
+                known = self.spec.default_fields if self._has_jogged else ()
+                self.spec = replace(self.spec, default_fields=tuple(sorted(known + new)))
+            self._has_jogged = self._has_jogged or bool(used)
+        if not values.keys() <= self._example.keys():
+            self._example = self._example | values
+        state = (len(self._example), len(self.flatten.columns), len(self.flatten.joint_fields))
+        if state != self._described:
+            self._described = state
+            self._describe()
+
+    def _learn_from_first(self, message: Any, values: Values) -> None:
+        spec = replace(self.spec, stamped=self._stamp_ns(message) is not None)
+        details = dict(spec.details)
+        if stamp_ns(message) is not None:
+            details["frame_id"] = getattr(message.header, "frame_id", "")
+        if self.decoder.type == TRAJECTORY and not spec.table:
+            details["path"] = "true"
+            is_path = values["time_from_start"] > TARGET_DUE_S  # whose stamp says when to start, not when it was made
+            spec = replace(spec, stamped=not is_path, on_change=is_path or spec.on_change)
+        if self.decoder.type == JOINT_JOG:
+            details["joint_fill"] = str(self.flatten.fill)
+            spec = replace(spec, default_fields=("velocities",))
+        self.spec = replace(spec, details=details)
+
+    def _describe(self) -> None:
+        spec = replace(self.spec, joint_names=tuple(self.flatten.columns))
+        if self.flatten.joint_fields:
+            spec = replace(spec, details={**spec.details, "joint_fields": ",".join(self.flatten.joint_fields)})
+        if spec.table:
+            self._form = table_form(spec.table, "json")
+        else:
+            self._form = json_form(self.decoder.type, inferred_schema(self._example))
+            spec = replace(spec, quaternions=quaternions_in(orjson.loads(self._form.schema)))
+        self.spec = spec
+
+    def _fit_table(self, table: Table, message: Any, values: Values) -> None:
+        values.pop("path", None)
+        due_s = values.pop("time_from_start", 0.0)
+        refusal = f"`rename`: {self.topic} cannot become {self.spec.name}"
+        if table.is_state:
+            fill_absent(table, values)
+        elif "jnt_pos" not in values or len(getattr(message, "points", ())) > 1:
+            raise DataError(f"{refusal}: it does not send one position a message")
+        elif due_s > _REPLAYABLE_DUE_S:
+            raise DataError(f"{refusal}: it sends a move that takes {due_s:g} s, which would replay as one step")
+        else:
+            values["ctrl_mode"] = _POSITION_MODE
+
+
+def _with_infinity(value: Any) -> Any:
+    """JSON has no word for infinity, which a laser scan is full of, but a number this large reads as it."""
+    if isinstance(value, dict):
+        return {name: _with_infinity(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_infinity(item) for item in value]
+    if isinstance(value, float) and math.isinf(value):
+        return orjson.Fragment(b"1e999" if value > 0 else b"-1e999")
+    return value
+
+
+def settle_joint_order(
+    mappings: Iterable[TopicMapping], earlier: Mapping[str, Sequence[str]], asked: Sequence[str] = ()
+) -> None:
+    """Orders the joints seen so far: as asked, else as in `earlier` episodes, else as commanded, else as first seen."""
+    seen = {mapping: list(mapping.flatten.columns) for mapping in mappings if mapping.flatten.joint_fields}
+    jogs = [mapping for mapping in seen if mapping.decoder.type == JOINT_JOG]  # which name only the joints that move
+    commanded = [joints for mapping, joints in seen.items() if mapping.spec.is_command and mapping not in jogs]
+
+    def reorder(mapping: TopicMapping, joints: list[str], orders: Sequence[Sequence[str]]) -> None:
+        for order in (*orders, earlier.get(mapping.spec.name, ()), asked):
+            present = iter([joint for joint in order if joint in joints])
+            joints = [next(present) if joint in order else joint for joint in joints]
+        mapping.order_joints(joints)
+
+    for mapping, joints in seen.items():
+        reorder(mapping, joints, [] if mapping.spec.is_command else commanded)
+    states = [mapping.spec.joint_names for mapping in seen if mapping.spec.role is Role.STATE]
+    for jog in jogs:
+        robot = next((state for state in states if set(state) & set(seen[jog])), states[0] if states else ())
+        reorder(jog, list(dict.fromkeys([*robot, *seen[jog]])), [])
