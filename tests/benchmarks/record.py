@@ -1,175 +1,146 @@
-"""Ours, the published recorder and a receive-only floor, side by side: python -m tests.benchmarks.record
+"""Loss and cost of recording, beside the published recorder and a receive-only floor: python -m tests.benchmarks.record
 
-Needs scikit-image, `.ci/peers incumbent`, and the right to make a network namespace.
+Takes about 8 minutes. Needs scikit-image, `.ci/peers incumbent`, and the right to make a network namespace.
+Unless a row says `privileged`, every process has an ordinary user's limit on locked memory.
 """
 
 import argparse
-import json
-import os
-import signal
-import sys
-import tempfile
-import time
-from contextlib import closing
-from pathlib import Path
+from dataclasses import replace
 
-import numpy as np
-import psutil
-import zenoh
-
-from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.bus.tuning import may_lock_memory
 from hex_flow_node_data.terminal import table
-from tests.benchmarks import scene
-from tests.support import wire
-from tests.support.desk import ROUTER, config
-from tests.support.peers import Namespace, peer
-from tests.support.processes import BIN, ROOT, until
+from tests.benchmarks.rig import SUSPENDED_S, Load, Run, command_gap_ms, measure
 
-ENDPOINT = "tcp/127.0.0.1:7447"
-# name → cameras, states a second in all, whether a take runs, our settings, who is measured
-LOADS = {
-    "camera": (1, 800, True, {}, ("floor", "incumbent", "ours")),
-    "idle": (1, 800, False, {}, ("floor", "incumbent", "ours")),
-    "desk": (3, 4000, True, {}, ("nobody", "floor", "incumbent", "ours")),
-    "json": (0, 20_000, True, {}, ("floor", "incumbent", "ours")),
-    "flatbuffer": (0, 40_000, True, {"STATE_FORMAT": "flatbuffer"}, ("floor", "ours")),
-    "h264": (1, 800, True, {"COLOR_CODEC": "h264"}, ("ours",)),
-}
-FLOOR = """
-import itertools, json, os, signal, sys, time, zenoh
-session = zenoh.open(zenoh.Config.from_json5(sys.argv[1]))
-heard = itertools.count()
-signal.signal(signal.SIGINT, lambda *_: print("heard", next(heard), flush=True))
-for key in json.loads(os.environ["HEX_FLOW_REMAP"]).keys() - {"record"}:
-    session.declare_subscriber(key, lambda sample: sample.payload.to_bytes() and next(heard))
-time.sleep(3600)
-"""
+DESK = Load("desk", cameras=3, states_hz=4000)
+CAMERA = Load("camera", cameras=1, states_hz=800)
+JSON_40K = Load("json-40k", cameras=0, states_hz=40_000)
+JSON_100K = Load("json-100k", cameras=0, states_hz=100_000)
+SUSPENDED = Load("suspended", cameras=1, states_hz=0)
+
+DESK_OURS = Run(DESK, seconds=60)
+DESK_TUNED = Run(DESK, tuned=True, seconds=60)
+DESK_DEFAULT = Run(DESK, router="default", seconds=60)
+CAMERA_OURS = Run(CAMERA, router="default")
+CAMERA_INCUMBENT = Run(CAMERA, "incumbent", router="default")
+PLAN = [
+    DESK_OURS,
+    DESK_TUNED,
+    DESK_DEFAULT,
+    Run(DESK, privileged=True),
+    Run(DESK, router="default", privileged=True),
+    Run(DESK, "floor", router="default"),
+    Run(DESK, "incumbent", router="default", seconds=8),
+    CAMERA_OURS,
+    CAMERA_INCUMBENT,
+    replace(CAMERA_OURS, privileged=True),
+    replace(CAMERA_INCUMBENT, privileged=True),
+    Run(JSON_40K),
+    Run(JSON_40K, router="default"),
+    Run(JSON_100K, seconds=8),
+    Run(JSON_100K, "floor", seconds=8),
+    Run(SUSPENDED),
+    Run(SUSPENDED, router="default"),
+]
+ON_REQUEST = [
+    *(Run(replace(CAMERA, name="idle", recording=False), who) for who in ("ours", "incumbent", "floor")),
+    Run(replace(CAMERA, name="h264", settings={"COLOR_CODEC": "h264"})),
+    Run(replace(JSON_40K, name="flatbuffer", settings={"STATE_FORMAT": "flatbuffer"})),
+]
+KEPT_PACE = 0.98  # senders that were slower than this did not make the load
 
 
-def publish(kind, amount, seconds):
-    """As the ecosystem's nodes do: default publishers, which drop under congestion."""
-    topics, hz = (
-        (scene.states(), 1000 if amount >= 4000 else amount / 4) if kind == "states" else (scene.payloads(amount), 30)
+def no_state_lost(result):
+    return result.states.percent == 0, f"lost {result.states}"
+
+
+def images_lost_under(percent):
+    return lambda result: (result.images.percent < percent, f"lost {result.images}, {result.images.percent:.2f}%")
+
+
+def no_image_lost(result):
+    return result.images.percent == 0, f"lost {result.images}"
+
+
+def keeps_up_with(load):
+    return lambda result: (
+        result.states.percent == 0 and result.states_hz >= KEPT_PACE * load.states_hz,
+        f"lost {result.states}, sent at {result.states_hz:.0f} a second",
     )
-    burst = round(amount / 4 / hz) if kind == "states" else 1
-    session = zenoh.open(zenoh.Config.from_json5(config("client", ENDPOINT)))
-    publishers = [(session.declare_publisher(name), cycle) for name, cycle in topics.items()]
-    print("prepared", flush=True)
-    until(Path("go").exists, 300)
-    start, late = time.monotonic(), []
-    for tick in range(round(seconds * hz)):
-        time.sleep(max(start + tick / hz - time.monotonic(), 0))
-        for number in range(tick * burst, (tick + 1) * burst):
-            for publisher, cycle in publishers:
-                publisher.put(cycle[number % len(cycle)])
-        late.append(time.monotonic() - start - tick / hz)
-    print(
-        "result",
-        json.dumps({"sent": len(late) * burst * len(topics), "p99_ms": np.percentile(late, 99) * 1e3}),
-        flush=True,
-    )
-    time.sleep(3600)
 
 
-def toggle(on):
-    with zenoh.open(zenoh.Config.from_json5(config("client", ENDPOINT))) as session:
-        session.put("record", wire.message("HexBool", ts_ns=1, data=on))
-        time.sleep(0.5)
+def quarter_of_the_cpu(ours, incumbent):
+    return ours.cores <= incumbent.cores / 4, f"{ours.cores / incumbent.cores:.3f} of it"
 
 
-def usage(pid):
-    """CPU seconds and resident megabytes, children included."""
-    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    return sum(sum(member.cpu_times()[:4]) for member in family), sum(m.memory_info().rss for m in family) / 2**20
+# What is promised, the runs that show it, and the test of their results, which returns whether it is met and a figure.
+TARGETS = [
+    ("desk, our router: no state lost", [DESK_OURS], no_state_lost),
+    ("desk, our router: under 0.3% of images", [DESK_OURS], images_lost_under(0.3)),
+    ("desk, our router, tuned publishers: no state lost", [DESK_TUNED], no_state_lost),
+    ("desk, our router, tuned publishers: no image lost", [DESK_TUNED], no_image_lost),
+    ("desk, default router: no state lost", [DESK_DEFAULT], no_state_lost),
+    ("desk, default router: under 1% of images", [DESK_DEFAULT], images_lost_under(1)),
+    ("one camera: a quarter of the incumbent's CPU", [CAMERA_OURS, CAMERA_INCUMBENT], quarter_of_the_cpu),
+    ("40,000 JSON states a second, our router", [Run(JSON_40K)], keeps_up_with(JSON_40K)),
+    ("40,000 JSON states a second, default router", [Run(JSON_40K, router="default")], keeps_up_with(JSON_40K)),
+    ("100,000 JSON states a second (a goal)", [Run(JSON_100K, seconds=8)], keeps_up_with(JSON_100K)),
+    (
+        "suspended recorder, our router: under 100 ms",
+        [Run(SUSPENDED)],
+        lambda gap_ms: (gap_ms < 100, f"{gap_ms:.0f} ms"),
+    ),
+]
 
 
-def measure(load, who, seconds):
-    cameras, rate, recording, settings, _ = LOADS[load]
-    names = [*scene.states(1), *scene.payloads(cameras, 1), "record"]
-    with closing(Namespace()) as network, tempfile.TemporaryDirectory() as folder:
-
-        def helper(*arguments):
-            return network.run(
-                sys.executable, "-m", __spec__.name, "--role", json.dumps(arguments), cwd=folder, PYTHONPATH=ROOT
-            )
-
-        router = json.loads(config("router", ENDPOINT)) | {"scouting": {"multicast": {"interface": "lo"}}}
-        network.run(sys.executable, "-c", ROUTER, json.dumps(router)).expect("routing")
-        command = {
-            "nobody": lambda: ["sleep", "3600"],
-            "floor": lambda: [sys.executable, "-c", FLOOR, config("client", ENDPOINT)],
-            "incumbent": lambda: [peer("incumbent") / "bin/hex-flow-data-record"],
-            "ours": lambda: [BIN / "hex-flow-data-record"],
-        }[who]()
-        subject = network.run(
-            *command, RECORD_PATH=folder, HEX_FLOW_REMAP={n: n for n in names}, PYTHONUNBUFFERED=1, **settings
-        )
-        senders = [
-            helper("publish", kind, amount, seconds)
-            for kind, amount in (("states", rate), ("images", cameras))
-            if amount
-        ]
-        for sender in senders:
-            sender.expect("prepared", 120)
-        helper("toggle", recording).wait()
-        Path(folder, "go").touch()
-        start, (cpu, _), memory = time.monotonic(), usage(subject.pid), []
-        while not all("result" in sender.output for sender in senders):
-            memory.append(usage(subject.pid)[1])
-            time.sleep(0.25)
-        cores = (usage(subject.pid)[0] - cpu) / (time.monotonic() - start)
-        results = [json.loads(sender.expect("result (.*)\n").group(1)) for sender in senders]
-        helper("toggle", False).wait()
-        sent, kept, dropped, size = sum(result["sent"] for result in results), None, None, None
-        if who == "floor":
-            subject.process.send_signal(signal.SIGINT)
-            kept = int(subject.expect(r"heard (\d+)\n").group(1))
-        if recording and who in ("incumbent", "ours"):
-            subject.expect("Stopped|saved", 300)
-            subject.stop(signal.SIGINT)
-            path = Path(folder, "episode_000001.mcap")
-            topics = Catalog(path).topics.values()
-            kept, dropped = sum(t.count for t in topics), sum(t.dropped for t in topics) if who == "ours" else None
-            size = os.path.getsize(path) / 2**20 / seconds
-        early, late = (float(np.median(part)) for part in np.array_split(memory, 5)[1::3])
-        counts = sent, None if kept is None else sent - kept, dropped
-        return load, who, f"{cores:.3f}", round(max(memory)), late - early, *counts, size, f"{results[0]['p99_ms']:.2f}"
+def row_of(run, result):
+    return {
+        "load": run.load.name,
+        "who": run.who,
+        "router": run.router,
+        "publishers": "tuned" if run.tuned else "default",
+        "user": "privileged" if run.privileged else "ordinary",
+        "s": round(run.seconds),
+        "cores": f"{result.cores:.3f}",
+        "peak MB": round(result.peak_mb),
+        "growth MB": result.growth_mb,
+        "states lost": str(result.states or ""),
+        "images lost": str(result.images or ""),
+        "dropped": result.dropped,
+        "file MB/s": result.file_mb_s,
+        "publisher p99 ms": result.publisher_p99_ms,
+    }
 
 
 def main():
+    names = sorted({run.load.name for run in PLAN + ON_REQUEST})
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("loads", nargs="*", default=list(LOADS))
-    parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--only", help="one of ours, incumbent, floor")
-    parser.add_argument("--role", help=argparse.SUPPRESS)
+    parser.add_argument("loads", nargs="*", help=f"only these, of {', '.join(names)}")
+    parser.add_argument("--seconds", type=float, help="of every run, 2 or more; the desk's targets are meant for 60")
+    parser.add_argument("--only", choices=("ours", "incumbent", "floor"))
     options = parser.parse_args()
-    if options.role:
-        role, *arguments = json.loads(options.role)
-        return {"publish": publish, "toggle": toggle}[role](*arguments)
-    rows = [
-        measure(load, who, options.seconds)
-        for load in options.loads
-        for who in LOADS[load][4]
-        if options.only in (None, who)
-    ]
-    print(
-        *table(
-            (
-                "load",
-                "who",
-                "cores",
-                "peak MB",
-                "growth MB",
-                "sent",
-                "lost",
-                "dropped",
-                "file MB/s",
-                "publisher p99 ms",
-            ),
-            rows,
-        ),
-        sep="\n",
-    )
+    if unknown := set(options.loads) - set(names):
+        parser.error(f"no such load: {', '.join(unknown)}")
+    runs = [run for run in PLAN + ON_REQUEST if run.load.name in options.loads] or PLAN
+    results, rows = {}, []
+    for planned in (run for run in runs if options.only in (None, run.who)):
+        run = replace(planned, seconds=options.seconds or planned.seconds)
+        if run.privileged and not may_lock_memory():
+            print(f"left out the privileged {run.load.name}, since this user may not lock memory")
+        elif run.load is SUSPENDED:
+            results[planned] = gap_ms = command_gap_ms(run)
+            print(f"recorder suspended for {SUSPENDED_S} s, {run.router} router: no command for {gap_ms:.0f} ms")
+        else:
+            results[planned] = measure(run)
+            rows.append(row_of(run, results[planned]))
+            print(*rows[-1].values(), sep=" | ", flush=True)
+    if rows:
+        print("", *table(list(rows[0]), [list(row.values()) for row in rows]), sep="\n")
+    verdicts = []
+    for title, needed, judge in TARGETS:
+        if all(run in results for run in needed):
+            is_met, figure = judge(*(results[run] for run in needed))
+            verdicts.append(("met" if is_met else "MISSED", title, figure))
+    print("", *table(("", "target", "measured"), verdicts), sep="\n")
 
 
 if __name__ == "__main__":

@@ -3,13 +3,16 @@
 from functools import cache
 
 import numpy as np
-from skimage.data import stereo_motorcycle
 
 from tests.support import wire
+
+STATE_TOPICS = [f"{side}_{part}_state" for side in ("left", "right") for part in ("arm", "grip")]
 
 
 @cache
 def _motorcycle():
+    from skimage.data import stereo_motorcycle
+
     left, _, disparity = stereo_motorcycle()
     with np.errstate(invalid="ignore"):  # focal length, baseline and offset of the quarter-size set
         depth_mm = np.nan_to_num(994.978 * 193.001 / (disparity + 31.086), posinf=0)
@@ -25,15 +28,20 @@ def frame(camera, number):
     return colour, np.where(depth > 0, depth + random.normal(0, 2, depth.shape), 0).astype(np.uint16)
 
 
-def payloads(cameras, count=15):
+def camera_topics(camera):
+    return [f"{('head', 'left', 'right')[camera]}_{kind}" for kind in ("color", "depth")]
+
+
+def camera_payloads(camera, count=15):
     """Topic → wire messages to send in turn."""
-    topics = {}
-    for camera, name in enumerate(("head", "left", "right")[:cameras]):
-        frames = [frame(camera, number) for number in range(count)]
-        frames += frames[-2:0:-1]
-        for kind, layer in (("color", 0), ("depth", 1)):
-            topics[f"{name}_{kind}"] = [wire.image(1, pair[layer]) for pair in frames]
-    return topics
+    frames = [frame(camera, number) for number in range(count)]
+    frames += frames[-2:0:-1]
+    layers = zip(camera_topics(camera), zip(*frames, strict=True), strict=True)
+    return {name: [wire.image(1, pixels) for pixels in layer] for name, layer in layers}
+
+
+def payloads(cameras, count=15):
+    return {name: cycle for camera in range(cameras) for name, cycle in camera_payloads(camera, count).items()}
 
 
 def states(count=500):
