@@ -18,7 +18,8 @@ from ..errors import DataError, MalformedError, suggest
 from ..messages.compression import Codecs, Compressor
 from ..messages.sides import RAW_SUFFIX
 from ..messages.stored import Stored, store_frame
-from ..ros.mapping import TopicMapping, settle_joint_order
+from ..ros.mapping import TopicMapping
+from ..ros.ordering import settle_joint_order
 from ..terminal import log
 from .bag import Bag
 from .finding import find_bags
@@ -90,7 +91,7 @@ def import_bag(
 
 def _survey_names(source: Bag, routes: Routes, folder: Path, asked: list[str]) -> None:
     """Gives each topic every joint and frame that it ever has, so that all of its rows are alike."""
-    keyed = [name for name, route in routes.items() if route.flatten.is_keyed]
+    keyed = [name for name, route in routes.items() if route.is_keyed]
     for record in source.records(keyed):
         with suppress(MalformedError):  # reported when it is written
             routes[record.topic].values(record.data)

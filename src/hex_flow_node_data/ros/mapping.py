@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
 from ..messages.stored import json_form, table_form
 from .images import FrameMaker
 from .roles import can_latch, classify, is_context, is_static
-from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, Decoder, stamp_ns
+from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, stamp_ns
 from .values import PLAIN_FIELDS, Flattener
 
 # Servoing streams single points that are due within a frame or so. Each is a target, and not a path.
@@ -66,6 +66,17 @@ class TopicMapping:
             self.spec = replace(spec, role=Role.COMMAND)
         else:
             self.spec = replace(spec, role=Role.STATE if self.decoder.type.endswith("State") else Role.OTHER)
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether a later message may bring a joint or a frame that the first did not have."""
+        return self.flatten.name_list is not None or self.decoder.type == TRANSFORMS
+
+    def keep_definition(self) -> None:
+        """For a live topic, of which there is no bag to go back to. One that cannot be decoded stays as bytes."""
+        self.spec = replace(self.spec, details={**self.spec.details, "ros_definition": self.decoder.definition})
+        if not self.decoder.is_known:
+            self.spec = replace(self.spec, decoding=Decoding.BYTES, stamped=False)
 
     def rename(self, name: str, table: Table, kind: str) -> None:
         """Makes it a hex-flow topic, before any message is mapped."""
@@ -174,25 +185,3 @@ def _with_infinity(value: Any) -> Any:
     if isinstance(value, float) and math.isinf(value):
         return orjson.Fragment(b"1e999" if value > 0 else b"-1e999")
     return value
-
-
-def settle_joint_order(
-    mappings: Iterable[TopicMapping], earlier: Mapping[str, Sequence[str]], asked: Sequence[str] = ()
-) -> None:
-    """Orders the joints seen so far: as asked, else as in `earlier` episodes, else as commanded, else as first seen."""
-    seen = {mapping: list(mapping.flatten.columns) for mapping in mappings if mapping.flatten.joint_fields}
-    jogs = [mapping for mapping in seen if mapping.decoder.type == JOINT_JOG]  # which name only the joints that move
-    commanded = [joints for mapping, joints in seen.items() if mapping.spec.is_command and mapping not in jogs]
-
-    def reorder(mapping: TopicMapping, joints: list[str], orders: Sequence[Sequence[str]]) -> None:
-        for order in (*orders, earlier.get(mapping.spec.name, ()), asked):
-            present = iter([joint for joint in order if joint in joints])
-            joints = [next(present) if joint in order else joint for joint in joints]
-        mapping.order_joints(joints)
-
-    for mapping, joints in seen.items():
-        reorder(mapping, joints, [] if mapping.spec.is_command else commanded)
-    states = [mapping.spec.joint_names for mapping in seen if mapping.spec.role is Role.STATE]
-    for jog in jogs:
-        robot = next((state for state in states if set(state) & set(seen[jog])), states[0] if states else ())
-        reorder(jog, list(dict.fromkeys([*robot, *seen[jog]])), [])

@@ -70,7 +70,8 @@ class Decoder:
         """The fields of this type, or of one inside it, whose length varies; each with the type of its items."""
         from rosbags.interfaces import Nodetype
 
-        _, fields = next(self._stores()).fielddefs.get(type_name, ((), ()))
+        store = next(self._stores(), None)
+        _, fields = store.fielddefs.get(type_name, ((), ())) if store else ((), ())
         items = {name: detail[0] for name, (node, detail) in fields if node == Nodetype.SEQUENCE}
         return {name: item[0] if node == Nodetype.BASE else item for name, (node, item) in items.items()}
 

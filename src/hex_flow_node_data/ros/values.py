@@ -55,15 +55,10 @@ class Flattener:
         self._type = decoder.type
         self._sequences = cache(decoder.sequences)
         lists = self._sequences(decoder.type)
-        self._name_list = next((name for name in _NAME_LISTS if lists.get(name) == "string"), None)
-
-    @property
-    def is_keyed(self) -> bool:
-        """Whether a later message may bring a name that the first did not have."""
-        return self._name_list is not None or self._type == TRANSFORMS
+        self.name_list = next((name for name in _NAME_LISTS if lists.get(name) == "string"), None)
 
     def __call__(self, message: Any) -> Values:
-        names = getattr(message, self._name_list) if self._name_list else []
+        names = getattr(message, self.name_list) if self.name_list else []
         if self._type == JOINT_STATE:
             return self._joints(names, (message.position, message.velocity, message.effort))
         if self._type == TRAJECTORY:
@@ -169,14 +164,14 @@ class Flattener:
         values = {}
         for field in _fields(type(message)):
             inner, value = f"{path}.{field}".lstrip("."), getattr(message, field)
-            if inner == "header" or inner == self._name_list:
+            if inner == "header" or inner == self.name_list:
                 continue
             varies = field in self._sequences(message.__msgtype__)
             if field == "header" or (inner == "layout" and self._type.endswith("MultiArray")):
                 self.left_out[inner] = None
             elif varies and names and isinstance(value, np.ndarray) and len(value) == len(names):
                 values[field] = self._row(inner, names, value.tolist())
-            elif varies and self._name_list and not len(value):
+            elif varies and self.name_list and not len(value):
                 continue  # ROS's way to leave a field out
             elif (numbers := self._numbers(value, inner, names if varies or _is_message(value) else [])) is not None:
                 values[field] = numbers
