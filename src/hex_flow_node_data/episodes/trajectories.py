@@ -145,7 +145,7 @@ class _Robot:
             return (at_ns - self.origin_ns) / 1e9
         times_ns, stamps_ns = self._clock
         since_ns, known_ns = at_ns - times_ns[0], times_ns - times_ns[0]
-        return np.asarray(since_ns + np.interp(since_ns, known_ns, stamps_ns - self.origin_ns - known_ns)) / 1e9
+        return np.asarray((since_ns + np.interp(since_ns, known_ns, stamps_ns - self.origin_ns - known_ns)) / 1e9)
 
     def positions(self, at_ns: Times) -> Floats:
         result = np.full((len(at_ns), len(self._joints)), np.nan)

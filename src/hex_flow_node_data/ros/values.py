@@ -75,7 +75,7 @@ class Flattener:
         return {f"{name}_" if name in _RESERVED else name: value for name, value in values.items()}
 
     def _note_rest(self, message: Any, prefix: str, taken: set[str]) -> None:
-        for name in _fields(type(message)):
+        for name in _fields(message.__class__):
             path = prefix + name
             if any(other.startswith(f"{path}.") for other in taken):
                 self._note_rest(getattr(message, name), f"{path}.", taken)
@@ -162,7 +162,7 @@ class Flattener:
 
     def _numbers_of_fields(self, message: Any, path: str, names: list[str]) -> Values | None:
         values = {}
-        for field in _fields(type(message)):
+        for field in _fields(message.__class__):
             inner, value = f"{path}.{field}".lstrip("."), getattr(message, field)
             if inner == "header" or inner == self.name_list:
                 continue

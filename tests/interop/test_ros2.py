@@ -1,0 +1,327 @@
+"""Live recording from real rclpy publishers, on two releases of ROS 2."""
+
+import json
+import signal
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+from hex_flow_node_data import Episode, export, import_bag
+from hex_flow_node_data.ros.types import Decoder
+from tests.interop.test_lerobot_loader import load
+from tests.support import cases
+from tests.support.desk import ROUTER, File, config
+from tests.support.peers import LOOPBACK_MULTICAST, peer
+from tests.support.processes import ROOT, Process, cli, until
+
+ENDPOINT = "tcp/127.0.0.1:7447"  # in a network of the test's own
+ROBOT = ["/joint_states", "/joint_command", "/cam/image_raw"]
+# A program with a node of its own, as users have.
+PRELUDE = """
+import json, os, signal, sys, time
+from hex_flow_node_data import record
+from tests.support.ros_robot import *
+rclpy.init()
+node, folder = rclpy.create_node("program"), sys.argv[1]
+def until(condition):
+    while not condition():
+        time.sleep(0.01)
+def matched(publisher):
+    until(publisher.get_subscription_count)
+    time.sleep(0.3)  # a subscriber learns of the match a moment later, and nothing tells when
+    return publisher
+"""
+
+
+class Ros:
+    """A network and a /dev/shm of its own, since DDS scouts in both."""
+
+    def __init__(self, distro, folder):
+        self.distro, self.folder, self.bin = distro, folder, peer(distro) / "bin"
+        setup = f"{LOOPBACK_MULTICAST} && mount -t tmpfs shm /dev/shm && echo prepared && exec sleep 3600"
+        self.processes = [Process("unshare", "-nm", "sh", "-c", setup)]
+        self.processes[0].expect("prepared")
+
+    def run(self, *command, **settings):
+        enter = ("nsenter", "-t", self.processes[0].pid, "-n", "-m")
+        self.processes.append(Process(*enter, *command, PYTHONPATH=f"{ROOT}/src:{ROOT}", **settings))
+        return self.processes[-1]
+
+    def robot(self, *parts):
+        robot = self.run(self.bin / "python", "-m", "tests.support.ros_robot", *parts)
+        robot.expect("publishing")
+        return robot
+
+    def command(self, *arguments, **settings):
+        return self.run(self.bin / "hex-flow-data", *arguments, **settings)
+
+    def start(self, program, *arguments, **settings):
+        text = PRELUDE + textwrap.dedent(program)
+        return self.run(self.bin / "python", "-c", text, self.folder, *arguments, **settings)
+
+    def record(self, program, *arguments, **settings):
+        process = self.start(program, *arguments, **settings)
+        assert process.wait() == 0, process.output
+        return self.episode()
+
+    def episode(self, number=1):
+        return Episode(self.folder / f"episode_{number:06d}.mcap")
+
+    def router(self):
+        self.run(sys.executable, "-c", ROUTER, config("router", ENDPOINT)).expect("routing")
+
+
+@pytest.fixture(params=["kilted", "jazzy"])
+def ros(request, tmp_path, network):  # `network` says whether namespaces can be made here
+    ros = Ros(request.param, tmp_path / "takes")
+    yield ros
+    for process in reversed(ros.processes):
+        process.close()
+
+
+def errors(path):
+    (checked,) = cli("check", path, "--json").json["episodes"]
+    return [finding for finding in checked["findings"] if finding["severity"] == "error"]
+
+
+def test_a_robot_is_recorded_checked_and_loaded_by_lerobot(ros, tmp_path):
+    ros.robot("arm", "command", "camera", "description", "calibration")
+    ros.robot("finger")
+    topics = [*ROBOT, "/robot_description", "/cam/camera_info"]
+    recorder = ros.command("record", ros.folder, "--ros2", ",".join(topics), "--task", "wave", "--seconds", 3)
+    assert recorder.wait() == 0, recorder.output
+    episode = ros.episode()
+    count = sum(topic.count for topic in episode.topics.values())
+    facts = {"mode": "live", "distro": ros.distro, "topics": topics, "message_count": count}
+    assert episode.labels["metadata"]["ros2"] == facts
+    assert not errors(episode.path) and File(episode.path).adds_up()
+    summary = export(ros.folder, tmp_path / "set", "lerobot")
+    names = [name.rpartition(".")[2] for name in summary["dimensions"]["observation.state"]]
+    samples, _ = load(tmp_path / "set")
+    assert sorted(names) == ["elbow", "finger", "shoulder"] and len(samples) > 75
+    states = np.array([sample["observation.state"] for sample in samples])
+    assert np.isfinite(states).all()
+    assert np.median(np.diff(states[:, names.index("shoulder")])) == pytest.approx(1 / 30, abs=0.008)
+    np.testing.assert_allclose(samples[9]["observation.images.cam_image_raw"][1][9], (200, 60, 30), atol=8)
+
+
+def test_the_same_messages_by_bag_and_live_read_equal(ros, tmp_path):
+    paths = [cases.point(cases.pose_at(t), t) for t in (0.5, 1, 1.5)]
+    rows = [
+        *cases.joints(names=["j3", "j1", "j2"]),
+        *cases.commands(),
+        *cases.joints(cases.ticks(20, 2, 1), names=["finger"], at=lambda t: [t]),
+        *cases.camera(label="rgb8; jpeg compressed rgb8"),
+        *(cases.floats(t, "/gripper/commands", [t, np.inf]) for t in (0.5, 1.5)),
+        *(
+            (t, "/path", cases.msg("trajectory_msgs/JointTrajectory", cases.header(t), cases.NAMES, paths[:count]))
+            for t, count in ((0.1, 3), (1, 2))
+        ),
+    ]
+    cases.write(tmp_path / "bag", rows)
+    bag = Episode(import_bag(tmp_path / "bag", ros.folder))
+    ros.record(
+        """
+        from rosbags.rosbag2 import Reader
+        from hex_flow_node_data.ros.definitions import message_class
+        with Reader(sys.argv[2]) as bag:
+            senders = {c.topic: node.create_publisher(message_class(c.msgtype), c.topic, 500) for c in bag.connections}
+            with record(folder, ros2_topics=list(senders)):
+                for connection, _, data in bag.messages():
+                    senders[connection.topic].publish(bytes(data))
+                    time.sleep(0.003)
+        """,
+        tmp_path / "bag",
+    )
+    live = ros.episode(2)
+    assert live.topics.keys() == bag.topics.keys()
+    for name, topic in bag.topics.items():
+        ours, theirs = live.arrays(name), bag.arrays(name)
+        for arrays in (ours, theirs):
+            del arrays["arrival_ns"]
+            if name == "/gripper/commands":  # it has no header
+                del arrays["ts_ns"]
+        np.testing.assert_equal(ours, theirs)
+        for fact in ("role", "joint_names", "stamped", "on_change"):
+            assert getattr(live.topics[name].spec, fact) == getattr(topic.spec, fact)
+    assert np.array_equal(live.images("/cam/compressed")[33], bag.images("/cam/compressed")[33])
+
+
+def test_a_mixed_zenoh_and_ros_take_aligns(ros):
+    ros.router()
+    ros.robot("arm", "camera")
+    episode = ros.record(
+        """
+        import threading, zenoh
+        from hex_flow_node_data import encode
+        session = zenoh.open(zenoh.Config.from_json5(sys.argv[2]))
+        def send():
+            while True:  # hex-flow's nodes stamp with the clock since boot, and ROS with Unix time
+                session.put("arm", encode("HexArmState", ts_ns=time.perf_counter_ns(), jnt_pos=[angle(time.time_ns())]))
+                time.sleep(0.005)
+        threading.Thread(target=send, daemon=True).start()
+        with record(folder, {"left_arm_state": "arm"}, ros2_topics=["/joint_states", "cam/image_raw"]):
+            time.sleep(2)
+        os._exit(0)
+        """,
+        config("client", ENDPOINT),
+        ZENOH_CONNECT=ENDPOINT,
+    )
+    frames = [frame for frame in episode.frames("/cam/image_raw") if frame["left_arm_state"] and frame["/joint_states"]]
+    apart = [frame["left_arm_state"].data["jnt_pos"][0] - frame["/joint_states"].data["jnt_pos"][0] for frame in frames]
+    assert len(apart) > 40 and abs(np.median(apart)) < 0.006
+
+
+def test_a_sigkill_recovers(ros):
+    ros.robot("arm", "command", "camera", "description")
+    recorder = ros.start(
+        f"""
+        with record(folder, ros2_topics={[*ROBOT, "/robot_description"]}):
+            time.sleep(3)
+            os.kill(os.getpid(), signal.SIGKILL)
+        """
+    )
+    assert recorder.wait() == -signal.SIGKILL, recorder.output
+    assert cli("recover", ros.folder).code == 0
+    episode = ros.episode()
+    assert episode.duration_s > 1.5 and episode.topics["/joint_states"].spec.joint_names == ("shoulder", "elbow")
+    assert len(episode.images("/cam/image_raw")) > 40 and episode.topics["/robot_description"].count == 1
+
+
+def test_a_typo_names_the_nearest_and_the_available_topics(ros):
+    ros.robot("arm", "camera")
+    recorder = ros.command("record", ros.folder, "--ros2", "/joint_state", "--seconds", 1)
+    assert recorder.wait() == 2 and not list(ros.folder.glob("episode*"))
+    (line,) = recorder.output.splitlines()
+    assert "did you mean '/joint_states'" in line and "available: /cam/image_raw, /joint_states" in line
+
+
+def test_latched_topics_are_in_every_take_and_an_exception_or_an_empty_take_is_as_for_zenoh(ros):
+    ros.robot("arm", "description", "calibration")
+    ros.record(
+        """
+        latched = ["/robot_description", "/cam/camera_info"]
+        with record(folder, ros2_topics=["/joint_states", *latched]):
+            time.sleep(0.3)
+        try:
+            with record(folder, ros2_topics=["/joint_states", *latched]):
+                time.sleep(0.3)
+                raise KeyError("dropped the cup")
+        except KeyError:
+            pass
+        with record(folder, ros2_topics=latched):
+            time.sleep(0.1)
+        assert rclpy.ok() and node.get_topic_names_and_types()
+        """
+    )
+    assert len(list(ros.folder.glob("*.mcap*"))) == 2 and ros.episode(2).outcome == "failure"
+    for episode in (ros.episode(1), ros.episode(2)):
+        assert [message.data for message in episode.messages("/robot_description")] == [
+            {"data": '<robot name="test"/>'}
+        ]
+        assert episode.arrays("/cam/camera_info")["width"].tolist() == [64]
+
+
+def test_publishers_are_followed_when_they_restart_with_another_quality_of_service(ros):
+    episode = ros.record(
+        """
+        publisher = node.create_publisher(JointState, "/joint_states", RELIABLE)
+        with record(folder, ros2_topics=["/joint_states"]):
+            for turn, qos in enumerate([BEST_EFFORT, RELIABLE, RELIABLE, None]):
+                matched(publisher)
+                for number in range(50):
+                    publisher.publish(joints(time.time_ns(), a=50 * turn + number))
+                    time.sleep(0.004)
+                node.destroy_publisher(publisher)
+                publisher = qos and node.create_publisher(JointState, "/joint_states", qos)
+        """
+    )
+    assert episode.arrays("/joint_states")["jnt_pos"][:, 0].tolist() == list(range(200))
+    assert episode.topics["/joint_states"].dropped == 0
+
+
+def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
+    recorder = ros.start(
+        """
+        with record(folder, ros2_topics=["/joint_states"]):
+            print("recording", flush=True)
+            until(lambda: os.path.exists(folder + "/done"))
+        """
+    )
+    sender = ros.start(
+        """
+        senders = {name: matched(node.create_publisher(JointState, "/joint_states", BEST_EFFORT)) for name in "ab"}
+        def send(name, count, pause_s):
+            for _ in range(count):
+                senders[name].publish(joints(time.time_ns(), **{name: 1}))
+                time.sleep(pause_s)
+        until(lambda: os.path.exists(folder + "/go"))
+        send("a", 100, 0.002), send("b", 10, 0.002), time.sleep(0.2)
+        os.kill(int(sys.argv[2]), signal.SIGSTOP)
+        send("b", 8000, 0), send("a", 20_000, 0)
+        os.kill(int(sys.argv[2]), signal.SIGCONT)
+        time.sleep(1), send("a", 10, 0.01), send("b", 10, 0.01), time.sleep(0.5)
+        """,
+        recorder.pid,
+    )
+    recorder.expect("recording")
+    (ros.folder / "go").touch()
+    assert sender.wait() == 0, sender.output
+    (ros.folder / "done").touch()
+    assert recorder.wait() == 0, recorder.output
+    counts = ros.episode().manifest["topics"]["/joint_states"]
+    assert counts["lost"] > 0 and counts["written"] + counts["lost"] == 28_130
+
+
+def test_a_type_with_no_mapping_is_kept_whole_with_its_definition(ros):
+    episode = ros.record(
+        """
+        from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
+        publisher = node.create_publisher(ParameterDescriptor, "/odd", 10)
+        with record(folder, ros2_topics=["/odd"]):
+            publisher.publish(ParameterDescriptor(name="grip", type=2, integer_range=[IntegerRange(to_value=7)]))
+        """
+    )
+    details = episode.topics["/odd"].spec.details
+    assert episode.arrays("/odd")["integer_range.0.to_value"].tolist() == [7]
+    (raw,) = File(episode.path).messages["/odd/raw"]
+    assert Decoder("lab_msgs/msg/Unknown", details["ros_definition"])(raw.data).name == "grip"
+
+
+def test_simulated_time_is_the_episodes_clock(ros, tmp_path):
+    ros.robot("arm", "command", "camera", "clock")
+    episode = ros.record(f"with record(folder, ros2_topics={ROBOT}): time.sleep(4)")
+    stamps = episode.arrays("/joint_states")["ts_ns"]
+    assert episode.labels["metadata"]["ros2"]["sim_time"] and np.ptp(stamps) == pytest.approx(2e9, rel=0.1)
+    assert not errors(episode.path)
+    assert export(ros.folder, tmp_path / "set", "lerobot")["fps"] == 60  # of simulated time, which runs at half speed
+
+
+def test_the_node_takes_commands_over_zenoh_and_shows_ros_topics_live(ros):
+    ros.router()
+    ros.robot("arm", "camera", "description")
+    settings = {"ROS2_TOPICS": "/joint_states,/cam/image_raw,/robot_description", "PRE_ROLL_S": 0.5}
+    node = ros.run(ros.bin / "hex-flow-data-record", RECORD_PATH=ros.folder, ZENOH_CONNECT=ENDPOINT, **settings)
+    node.expect("ready:")
+    operator = """
+import json, sys, time, zenoh
+from tests.support.viewer import Viewer
+with Viewer("ws://127.0.0.1:8765") as viewer:
+    viewer.subscribe("/joint_states", "/cam/image_raw")
+    viewer.next("/cam/image_raw")
+    print(viewer.next("/joint_states")[1].decode())
+with zenoh.open(zenoh.Config.from_json5(sys.argv[1])) as session:
+    for op in ("start", "stop") * 2:
+        time.sleep(0.6)
+        list(session.get("record/cmd", payload=json.dumps({"op": op})))
+"""
+    process = ros.run(sys.executable, "-c", operator, config("client", ENDPOINT))
+    assert process.wait() == 0, process.output
+    shoulder, elbow = json.loads(process.output.splitlines()[0])["jnt_pos"]
+    assert elbow == pytest.approx(shoulder + 1)
+    until((ros.folder / "episode_000002.mcap").exists, what=lambda: node.output)
+    for episode in (ros.episode(1), ros.episode(2)):
+        assert episode.duration_s > 1 and episode.topics["/robot_description"].count == 1
+    assert node.stop() == 0
