@@ -1,67 +1,182 @@
-from pathlib import Path
-from typing import Annotated
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import DataError
-from .common import Assignments, EpisodePath, metadata_of, number_or_text, show
+from .common import Assignments, metadata_of, number_or_text, show
+
+if TYPE_CHECKING:
+    from ..episodes.labels import Labels, Segment
+    from ..jobs.places import Place
+
+_AUTO = "auto"
 
 
 def label(
-    path: EpisodePath,
-    outcome: Annotated[str | None, typer.Option(help="success or failure.")] = None,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Episodes or folders; may be fsspec URLs.")],
+    outcome: Annotated[str | None, typer.Option(help="success, failure, or none to clear it.")] = None,
     task: Annotated[str | None, typer.Option(help="The language instruction.")] = None,
     quality: Annotated[str | None, typer.Option(help="A number or a word, on a scale of your own.")] = None,
     note: Annotated[str | None, typer.Option(help="Free text.")] = None,
     assignments: Assignments = None,
     discard: Annotated[bool, typer.Option("--discard", help="Move the episode to discarded/.")] = False,
     restore: Annotated[bool, typer.Option("--restore", help="Bring it back from discarded/.")] = False,
+    trim: Annotated[
+        str | None, typer.Option(metavar="A:B|auto|none", help="Train on these seconds only; auto cuts the still ends.")
+    ] = None,
+    subtask: Annotated[list[str] | None, typer.Option(metavar="A:B=TEXT", help="Name these seconds.")] = None,
+    intervention: Annotated[list[str] | None, typer.Option(metavar="A:B", help="A person took over here.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the last change to these episodes.")] = False,
 ) -> int:
-    """Label, discard or restore episodes. The MCAP files are never changed."""
-    from ..episodes import labels
-    from ..episodes.catalog import Catalog
-    from ..importing.finding import refuse_bag
+    """Label, trim, discard or restore episodes, or undo that. The MCAP files are never changed."""
+    from ..episodes import label_places, labels
 
-    changes = labels.check_labels(
-        {
-            "outcome": outcome and outcome.strip().lower(),
-            "task": task,
-            "quality": quality and number_or_text(quality),
-            "note": note,
-            "metadata": metadata_of(assignments) or None,
-        }
-    )
+    given = {"outcome": outcome, "task": task, "quality": quality and number_or_text(quality), "note": note}
+    changes = labels.check_labels(given | {"metadata": metadata_of(assignments) or None})
+    segments = [_segment("subtask", text) for text in subtask or ()]
+    segments += [_segment("intervention", text) for text in intervention or ()]
+    if trim is not None:
+        word = trim.strip().lower()
+        changes["trim"] = {_AUTO: _AUTO, "none": None}[word] if word in (_AUTO, "none") else _span("--trim", trim)
     if discard and restore:
         raise DataError("--discard and --restore exclude each other")
-    if not (changes or discard or restore):
-        raise DataError("nothing to do: give --outcome, --task, --quality, --note, --set, --discard or --restore")
-    files = _targets(refuse_bag(path.expanduser()), discard, restore)
-    for file in files:
-        Catalog(file)  # one wrong file must stop the command before anything changes
-    for file in files:
+    if undo and (changes or segments or discard or restore):
+        raise DataError("--undo goes alone: it takes back the last change, whatever that was")
+    if undo:
+        return _undo(paths)
+    if not (changes or segments or discard or restore):
+        raise DataError("nothing to do: give a label such as --outcome or --trim, or --discard, --restore or --undo")
+
+    # One wrong file must stop the command before anything changes.
+    edits = [_edit_for(episode, changes, segments) for episode in _targets(paths, discard, restore)]
+    change = labels.new_change()
+    for edit in edits:
+        episode = edit.episode
         if discard or restore:
-            file = labels.discard(file) if discard else labels.restore(file)
-            show([f"{'discarded' if discard else 'restored'} {file}"])
-        if changes:
-            labels.write_labels(file, changes)
-            show([f"labelled {file}"])
+            episode = (label_places.discard if discard else label_places.restore)(episode, change)
+            show([f"{'discarded' if discard else 'restored'} {episode}"])
+        if edit.changes or edit.segments:
+            label_places.write(episode, edit.changes, edit.segments, change)
+            show([f"labelled {episode}{edit.remark}"])
+        elif edit.remark:
+            show([f"left {episode}{edit.remark}"])
     return 0
 
 
-def _targets(path: Path, discard: bool, restore: bool) -> list[Path]:
-    from ..episodes.folder import DISCARDED, PARTIAL, episode_paths
+@dataclass(frozen=True)
+class _Edit:
+    episode: "Place"
+    changes: "Labels"
+    segments: "list[Segment]"
+    remark: str
 
-    if path.name.endswith(PARTIAL):
-        raise DataError(f"{path} is unfinished; stop its take, or run hex-flow-data recover on it")
-    if discard and path.is_dir():
-        raise DataError(f"{path} is a folder; --discard takes one episode")
-    if restore and path.is_dir() and path.resolve().name != DISCARDED:
-        raise DataError(f"{path} is a folder; --restore takes one episode, or {path / DISCARDED} for all")
-    aside = path.parent / DISCARDED / path.name
-    if restore and not path.is_dir() and path.resolve().parent.name != DISCARDED:
+
+def _span(option: str, text: str) -> list[float]:
+    """Without A it begins at the start, and without B it lasts until the end."""
+    import sys
+
+    from ..episodes.labels import check_span
+
+    try:
+        start, end = (part.strip().removesuffix("s") for part in text.split(":"))
+        start_s, end_s = float(start or 0), float(end or sys.float_info.max)
+    except ValueError:
+        raise DataError(f"{option} {text!r} is not valid: expected seconds as A:B, such as 1.5:12") from None
+    return check_span(option, start_s, end_s)
+
+
+def _segment(kind: str, text: str) -> "Segment":
+    from ..episodes.label_values import check_segment
+
+    times, _, words = text.partition("=")
+    start_s, end_s = _span(f"--{kind}", times)
+    if kind == "subtask" and not words.strip():
+        raise DataError(f"--subtask {text!r} is not valid: expected A:B=TEXT")
+    return check_segment({"start_s": start_s, "end_s": end_s, "kind": kind, "text": words.strip()})
+
+
+def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment]") -> _Edit:
+    """Fits the times to this episode."""
+    from ..episodes.labels import check_span
+    from ..episodes.opening import opened
+    from ..episodes.stillness import auto_trim
+
+    changes, fitted, remark = dict(changes), [], ""
+    with opened(episode, whole=False) as reader:
+        for segment in segments:
+            title = f"{episode}: the {segment['kind']}"
+            _, end_s = check_span(title, segment["start_s"], segment["end_s"], reader.duration_s)
+            fitted.append(segment | {"end_s": end_s})
+        if changes.get("trim") == _AUTO:
+            changes["trim"] = auto_trim(reader)
+            if changes["trim"] is None:
+                del changes["trim"]
+                remark = ": not trimmed, since no state or command moves"
+        if changes.get("trim"):
+            start_s, end_s = changes["trim"]
+            start_s, end_s = changes["trim"] = check_span(f"{episode}: the trim", start_s, end_s, reader.duration_s)
+            remark = f": keeps {start_s:.2f} to {end_s:.2f} of {reader.duration_s:.2f} s"
+    return _Edit(episode, changes, fitted, remark)
+
+
+def _targets(paths: list[str], discard: bool, restore: bool) -> "list[Place]":
+    from ..episodes.finding import find_episodes, places_of
+    from ..episodes.label_places import is_discarded
+
+    places = [_target(place, discard, restore) for place in places_of(paths)]
+    episodes = [episode.place for episode in find_episodes(place.url for place in places)]
+    if discard and (already := next(filter(is_discarded, episodes), None)):
+        raise DataError(f"{already} is already discarded")
+    return episodes
+
+
+def _target(place: "Place", discard: bool, restore: bool) -> "Place":
+    from ..episodes.folder import DISCARDED, PARTIAL
+    from ..episodes.label_places import is_discarded
+    from ..importing.finding import refuse_bag
+
+    if place.local:
+        refuse_bag(place.local)
+    if place.name.endswith(PARTIAL):
+        raise DataError(f"{place} is unfinished; stop its take, or run hex-flow-data recover on it")
+    if place.is_folder():
+        if discard:
+            raise DataError(f"{place} is a folder; --discard takes episodes")
+        if restore and not is_discarded(place / "episode"):
+            raise DataError(f"{place} is a folder; --restore takes episodes, or {place / DISCARDED} for all")
+        return place
+    aside = place.parent / DISCARDED / place.name
+    if restore and not is_discarded(place):
         if not aside.exists():
-            raise DataError(f"{path} is not discarded" if path.exists() else f"{path} does not exist")
-        path = aside
-    elif not path.exists() and aside.exists():
-        raise DataError(f"{path} is discarded; it is now {aside}, and --restore brings it back")
-    return episode_paths(path)
+            raise DataError(f"{place} is not discarded" if place.exists() else f"{place} does not exist")
+        return aside
+    if not place.exists() and aside.exists():
+        raise DataError(f"{place} is discarded; it is now {aside}, and --restore brings it back")
+    return place
+
+
+def _undo(paths: list[str]) -> int:
+    """Of all these episodes, those that the latest change touched."""
+    from ..episodes import label_places
+    from ..episodes.finding import places_of, search
+    from ..episodes.folder import DISCARDED
+
+    episodes: dict[str, Place] = {}
+    for place in places_of(paths):
+        aside = place.parent / DISCARDED / place.name
+        place = aside if not place.exists() and aside.exists() else place
+        found = [episode.place for episode in search(place.url).episodes]
+        for episode in [*found, *(label_places.discarded_below(place) if place.is_folder() else ())]:
+            episodes.setdefault(episode.resolved(), episode)
+    last_changes = {episode: label_places.last_change(episode) for episode in episodes.values()}
+    if not (latest := max(filter(None, last_changes.values()), default=None)):
+        raise DataError(f"there is no change to undo in {', '.join(paths)}")
+    for episode in [episode for episode, change in last_changes.items() if change == latest]:
+        episode, steps = label_places.undo(episode, latest)
+        names = [name for step in steps for name in (*step.before, *step.added)]
+        names += [
+            {"discarded": "discard", "restored": "restore"}.get(step.moved, "move") for step in steps if step.moved
+        ]
+        show([f"undid {', '.join(names)}: {episode}"])
+    return 0

@@ -1,0 +1,105 @@
+"""Labels of an episode that may be behind a URL. There no lock exists: of two edits at one moment, the later wins."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from ..errors import DataError
+from ..jobs.places import Place
+from . import labels
+from .folder import DAMAGED, DISCARDED, is_episode_name, natural_order, stem_of
+from .label_file import LabelFile, Step, parse_file
+
+
+def is_discarded(episode: Place) -> bool:
+    return labels.is_discarded(episode.local) if episode.local else episode.parent.name == DISCARDED
+
+
+def discarded_below(folder: Place) -> Iterator[Place]:
+    """The discarded episodes of a folder, and of the subfolders that it stands for if it has no episode."""
+    files, subfolders = folder.listing()
+    if DISCARDED in subfolders:
+        names = filter(is_episode_name, (folder / DISCARDED).listing()[0])
+        yield from (folder / DISCARDED / name for name in sorted(names, key=natural_order))
+    if not any(map(is_episode_name, files)):
+        for name in sorted(subfolders, key=natural_order):
+            if name not in (DISCARDED, DAMAGED) and not name.startswith(".") and not folder.is_within(folder / name):
+                yield from discarded_below(folder / name)
+
+
+def last_change(episode: Place) -> str | None:
+    return labels.last_change(episode.local) if episode.local else _read(episode).last_change
+
+
+def write(episode: Place, changes: Mapping[str, Any], segments: Iterable[labels.Segment], change: str) -> None:
+    if episode.local:
+        labels.write_labels(episode.local, changes, add=segments, change=change)
+    else:
+        _store(episode, _read(episode).edited(changes, segments, (), change, {}))
+
+
+def discard(episode: Place, change: str) -> Place:
+    if episode.local:
+        return Place.of(labels.discard(episode.local, change))
+    return _move(episode, _aside(episode), _read(episode).after(Step(change, moved="discarded")))
+
+
+def restore(episode: Place, change: str) -> Place:
+    if episode.local:
+        return Place.of(labels.restore(episode.local, change))
+    return _move(episode, _back(episode), _read(episode).after(Step(change, moved="restored")))
+
+
+def undo(episode: Place, change: str) -> tuple[Place, list[Step]]:
+    """Where the episode is now, and the steps that were taken back."""
+    if episode.local:
+        path, steps = labels.undo(episode.local, change)
+        return Place.of(path), steps
+    file, steps = _read(episode).undone(change)
+    moves = {step.moved for step in steps}
+    if is_discarded(episode) and "discarded" in moves:
+        return _move(episode, _back(episode), file), steps
+    if not is_discarded(episode) and "restored" in moves:
+        return _move(episode, _aside(episode), file), steps
+    _store(episode, file)
+    return episode, steps
+
+
+def labels_place(episode: Place) -> Place:
+    return episode.parent / labels.labels_path(Path(episode.name)).name
+
+
+def _read(episode: Place) -> LabelFile:
+    return parse_file(labels_place(episode).read() or b"", str(labels_place(episode)))
+
+
+def _store(episode: Place, file: LabelFile) -> None:
+    if not (data := file.to_bytes()):
+        labels_place(episode).remove()
+        return
+    with labels_place(episode).system() as (system, path):
+        system.pipe_file(path, data)
+
+
+def _aside(episode: Place) -> Place:
+    names = chain([episode.name], (f"{stem_of(Path(episode.name))}.{copy}.mcap" for copy in count(2)))
+    return next(place for name in names if not (place := episode.parent / DISCARDED / name).exists())
+
+
+def _back(episode: Place) -> Place:
+    if (target := episode.parent.parent / episode.name).exists():
+        raise DataError(f"{target} already exists; rename one of the two")
+    return target
+
+
+def _move(episode: Place, target: Place, file: LabelFile) -> Place:
+    """A store has no rename, so the old one goes only when the new one is whole."""
+    with episode.system() as (system, old), target.system() as (_, new):
+        if "s3" not in system.protocol:  # there it would try to create the bucket
+            system.makedirs(new.rpartition("/")[0], exist_ok=True)
+        _store(target, file)
+        system.cp_file(old, new)
+    episode.remove()
+    labels_place(episode).remove()
+    return target
