@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import json
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -23,13 +21,9 @@ def studio(bare_desk, tmp_path):
     for name in ("react", "react-dom"):
         shutil.copy(modules / f"{name}/umd/{name}.production.min.js", site)
     shutil.copy(Path(__file__).with_name("studio.html"), site / "index.html")
-    # Studio 1.48, the last that can be hosted like this, has older names for the protocol and the image panel.
-    bundle = site / "assets/index.js"
-    bundle.write_bytes(bundle.read_bytes().replace(b"foxglove.websocket.v1", b"foxglove.sdk.v1"))
-    layout = json.dumps(json.loads((ROOT / "example/foxglove_layout.json").read_text())).replace(
-        "Image!", "ImageViewPanel!"
-    )
-    (site / "layout.json").write_text(re.sub(r'"imageMode": {"imageTopic": ("\w+")}', r'"cameraTopic": \1', layout))
+    # Studio 1.48, the last that can be hosted like this, runs as it ships. It has an older name for the image panel.
+    layout = (ROOT / "example/foxglove_layout.json").read_text()
+    (site / "layout.json").write_text(layout.replace("Image!", "ImageViewPanel!"))
     port = free_port()
     bare_desk.run(sys.executable, "-u", "-m", "http.server", port, "--bind", "127.0.0.1", cwd=site).expect("Serving")
     with chromium() as page:
@@ -37,16 +31,16 @@ def studio(bare_desk, tmp_path):
 
 
 def pictures(page):
-    """What is on the screen in the colour panel, the depth panel and the first plot; blank until they are there."""
+    """What is on the screen in the colour panel, the depth panel, the 3D panel and the first plot; blank at first."""
     screen = np.array(Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")).astype(int)
     script = "return [...document.querySelectorAll('.mosaic-tile')].map(tile => tile.getBoundingClientRect().toJSON())"
-    if len(boxes := page.execute_script(script)[-6:]) != 6:
-        return [np.full((1, 1, 3), 255)] * 3
-    colour, depth, _, plot, *_ = (
+    if len(boxes := page.execute_script(script)[-7:]) != 7:
+        return [np.full((1, 1, 3), 255)] * 4
+    colour, depth, scene, plot, *_ = (
         screen[int(box["top"]) + 70 : int(box["bottom"]) - 50, int(box["left"]) + 50 : int(box["right"]) - 20]
         for box in boxes
     )
-    return colour, depth, plot
+    return colour, depth, scene, plot
 
 
 def has_wall(colour):
@@ -65,9 +59,16 @@ def load(page, url, file=None):
     pytest.fail("the colour panel stayed empty on every load")
 
 
-def wait_for_robot(page, depth_shows, name):
+def alerts(page):
+    page.execute_script("document.querySelector('[data-testid=problems-left]')?.click()")
+    return page.execute_script("return [...document.querySelectorAll('[data-testid=ErrorIcon]')].length")
+
+
+def wait_for_robot(page, depth_shows, name, poses=True):
     def shows():
-        colour, depth, plot = pictures(page)
+        colour, depth, scene, plot = pictures(page)
+        if poses and ((scene[..., 2] - scene[..., 0] > 80).sum() < 20):  # the blue z axes
+            return False
         return has_wall(colour) and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
 
     until(shows, 60, lambda: screenshot(page, "failed"))
@@ -92,4 +93,4 @@ def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
     load(page, site, bare_desk.episode().path)
     page.execute_script("document.querySelector('[title=Play], [aria-label=Play]').click()")
     # This viewer draws 16-bit millimetres as very dark grey.
-    wait_for_robot(page, lambda depth: (depth.min(axis=2) > 0) & (depth.max(axis=2) < 12), "file")
+    wait_for_robot(page, lambda depth: (depth.min(axis=2) > 0) & (depth.max(axis=2) < 12), "file", poses=False)

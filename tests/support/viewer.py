@@ -8,9 +8,9 @@ from websockets.sync.client import connect
 
 
 class Viewer:
-    def __init__(self, url, **options):
+    def __init__(self, url, subprotocol="foxglove.sdk.v1", **options):
         self._context = connect(
-            url, subprotocols=["foxglove.sdk.v1"], max_size=None, proxy=None, close_timeout=0.1, **options
+            url, subprotocols=[subprotocol], max_size=None, proxy=None, close_timeout=0.1, **options
         )
         self.socket = self._context.__enter__()
         self.channels, self.info, self.problems, self._names = {}, None, [], []

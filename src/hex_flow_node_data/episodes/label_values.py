@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
 from ..errors import DataError, suggest
+from ..messages.json_form import check_depth
 from .manifest import OUTCOMES
-from .safe_values import MAX_DEPTH, is_too_deep, safe_value
+from .safe_values import safe_value
 
 Labels = dict[str, Any]  # open, because a labels file may hold entries of the user's own
 
@@ -100,8 +101,7 @@ def check_labels(labels: Mapping[str, Any]) -> Labels:
     for name, value in labels.items():
         if name not in _CHECKS:
             raise DataError(f"there is no label {name!r:.60}; {suggest(name, NAMES)}")
-        if is_too_deep(value):
-            raise DataError(f"{name} is nested more than {MAX_DEPTH} levels deep")
+        check_depth(value, name)
         if value is not None:
             checked[name] = _CHECKS[name](value)
     return checked

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-MAX_DEPTH = 64  # of lists and objects; well below the 255 at which orjson gives up
+from ..messages.json_form import MAX_DEPTH
+
 _INT64_END = 2**63
 _INT64_CHARACTERS = len(str(-_INT64_END))
 
@@ -26,13 +27,6 @@ def safe_value(value: Any, depth: int = MAX_DEPTH) -> Any:
     if isinstance(value, list | tuple):
         return [safe_value(item, depth - 1) for item in value]
     return value
-
-
-def is_too_deep(value: Any, depth: int = MAX_DEPTH) -> bool:
-    if not isinstance(value, dict | list | tuple):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return not depth or any(is_too_deep(item, depth - 1) for item in items)
 
 
 def load_json(text: str | bytes) -> Any:

@@ -51,10 +51,9 @@ class ValuesOutlet:
 
     def send(self, data: bytes, time_ns: int) -> None:
         self._values.send(data, time_ns)
-        if self._pose and self._is_pose_due(time_ns):
+        if self._pose and self._is_pose_due(time_ns) and (pose := _pose_in(orjson.loads(data))):
             self._pose_ns = time_ns
-            if pose := _pose_in(orjson.loads(data)):
-                self._pose.send(orjson.dumps(_transform(self._name, time_ns, *pose)), time_ns)
+            self._pose.send(orjson.dumps(_transform(self._name, time_ns, *pose)), time_ns)
 
     def _is_pose_due(self, time_ns: int) -> bool:
         return bool(self._pose and abs(time_ns - self._pose_ns) >= _POSE_INTERVAL_NS and self._pose.watched)
