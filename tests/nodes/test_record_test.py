@@ -1,3 +1,4 @@
+import json
 import signal
 import termios
 import time
@@ -118,3 +119,16 @@ def test_the_keyboard_holds_a_letter_for_a_while_and_restores_the_terminal(desk)
     assert 0.7 <= time.monotonic() - typed < 2
     assert node.stop() == 0
     assert termios.tcgetattr(node.terminal)[3] & termios.ECHO
+
+
+def test_keys_mark_a_subtask_and_begin_and_end_an_intervention(desk):
+    samples = desk.listen("robot/record/cmd")
+    start(desk, KEY_MARK="m", KEY_INTERVENE="i", KEY_SUCCESS="y")
+    for letter in "smiiy":
+        tap(desk, letter)
+    assert [json.loads(payload) for _, payload, *_ in until(lambda: len(samples) == 4 and samples)] == [
+        {"op": "mark"},
+        {"op": "intervene", "on": True},
+        {"op": "intervene", "on": False},
+        {"op": "stop", "outcome": "success"},
+    ]

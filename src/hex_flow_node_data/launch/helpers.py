@@ -112,6 +112,8 @@ def default_data_record_test_node(
     hex_ptp_clock: PathText | None = None,
     zenoh_connect: str | Sequence[str] | None = None,
     zenoh_config: PathText | None = None,
+    key_mark: str | None = None,
+    key_intervene: str | None = None,
 ) -> NodeConfig:
     """Turns S into the record toggle and, unless the modes are "none", commands both arms to a fixed pose.
 
@@ -132,6 +134,8 @@ def default_data_record_test_node(
         key_success=key_success,
         key_failure=key_failure,
         key_discard=key_discard,
+        key_mark=key_mark,
+        key_intervene=key_intervene,
         rust_log=rust_log,
         hex_ptp_clock=hex_ptp_clock,
         zenoh_connect=zenoh_connect,

@@ -80,6 +80,7 @@ def key_help(settings: RecordTestSettings) -> str:
 
 class _RecorderState(NamedTuple):
     recording: bool
+    intervening: bool
     error_count: object
 
 
@@ -98,6 +99,7 @@ class _Remote:
         self._warnings = Throttle()
         self._held: set[str] = set()
         self._recording = False
+        self._intervening = False
         self._refused = False
         self._pressed_s = -_CONFIRM_S
         self._heard_s = 0.0
@@ -126,31 +128,41 @@ class _Remote:
             self._press(self._meanings[letter])
 
     def _press(self, meaning: str) -> None:
-        refused, self._refused = self._refused, False
-        if refused and meaning != "start/stop" and not self._recording:
+        if meaning == "mark":
+            self._send(op="mark")
+        elif meaning == "intervene":
+            self._intervening = not self._intervening
+            self._send(op="intervene", on=self._intervening)
+        elif meaning == "start/stop":
+            self._recording, self._intervening, self._refused = not self._recording, False, False
+            self._toggle.put(builtin_codec("HexBool").encode({"ts_ns": self._clock.now_ns(), "data": self._recording}))
+            meaning = "start" if self._recording else "stop"
+        elif self._refused and not self._recording:
+            self._refused = False
             log.warning(
                 "the start was refused, so nothing was recorded; press again to mark the take before as %s", meaning
             )
             return
-        if meaning == "start/stop":
-            self._recording = not self._recording
-            self._toggle.put(builtin_codec("HexBool").encode({"ts_ns": self._clock.now_ns(), "data": self._recording}))
-            meaning = "start" if self._recording else "stop"
         else:
-            command = {"op": "stop" if self._recording else "label", "outcome": meaning}
-            self._commands.put(json.dumps({"op": "discard"} if meaning == "discard" else command).encode())
-            self._recording = False
+            if meaning == "discard":
+                self._send(op="discard")
+            else:
+                self._send(op="stop" if self._recording else "label", outcome=meaning)
+            self._recording = self._intervening = self._refused = False
         self._pressed_s = time.monotonic()
         if self._absent:
             log.warning("sent %s, but no recorder answers on %s/status", meaning, self._key)
         else:
             log.info("sent %s", meaning)
 
+    def _send(self, **command: object) -> None:
+        self._commands.put(json.dumps(command).encode())
+
     def _on_status(self, status: dict[str, Any]) -> None:
         name, recording = str(status.get("node")), status["state"] == "recording"
         errors = status.get("error_count")
         failed = bool(status.get("error")) and name in self._recorders and errors != self._recorders[name].error_count
-        self._recorders[name] = _RecorderState(recording, errors)
+        self._recorders[name] = _RecorderState(recording, bool(status.get("intervening")), errors)
         if failed:
             log.warning("%s: %s", name, status["error"])
             self._refused |= self._recording and not recording and "cannot start" in str(status["error"])
@@ -160,6 +172,7 @@ class _Remote:
         if failed or self._heard_s - self._pressed_s > _CONFIRM_S:
             # With several recorders, S stops them all if any one records.
             self._recording = any(state.recording for state in self._recorders.values())
+            self._intervening = any(state.intervening for state in self._recorders.values())
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ import json
 import sys
 import time
 
-from ..bus.session import Publisher
+from ..bus.publisher import Publisher
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
 from ..replaying.control import Control
-from ..replaying.plan import Plan, make_plan
+from ..replaying.plan import Plan, make_plan, span_ns
 from ..replaying.player import Player
 from ..replaying.wire import Outgoing, Restamper, WireMaker
 from ..settings.nodes import ReplaySettings
@@ -120,9 +120,8 @@ def _play_all(player: Player, plan: Plan, settings: ReplaySettings) -> None:
             reader = Reader(path)
             if len(plan.episodes) > 1 or not rounds:
                 log.info("playing %s (%.1f s)", path, reader.duration_s)
-            # END_S itself is left out, as in Episode.messages.
-            end_ns = min(reader.end_ns, reader.time_ns(settings.end_s or 1e10) - 1)
-            if not player.play(reader, topics, reader.time_ns(settings.start_s or 0), end_ns):
+            start_ns, end_ns = span_ns(reader, settings)
+            if not player.play(reader, topics, start_ns, min(reader.end_ns, end_ns - 1)):
                 return
         rounds += 1
 

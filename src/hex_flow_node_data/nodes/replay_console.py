@@ -5,11 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from ..errors import DataError
 from ..launch.signals import Stop
-from ..replaying.control import Control
+from ..replaying.control import Control, Status
 from ..terminal import log, printable
 from .runtime import flush_log
 from .tty import is_foreground, read_keys, single_keys
@@ -19,7 +18,7 @@ _SEEK_S = 5.0
 _LINE_S = 5.0
 
 
-def progress(status: dict[str, Any]) -> str:
+def progress(status: Status) -> str:
     done = round(20 * status["position_s"] / status["duration_s"]) if status["duration_s"] else 0
     speed = f"{status['speed']:g}x" if status["speed"] else "unpaced"
     return printable(

@@ -1,7 +1,7 @@
 """Commands that steer a replay."""
 
 import math
-from typing import Any
+from typing import Any, TypedDict
 
 from ..errors import DataError
 from ..messages.json_form import parse_command
@@ -9,6 +9,14 @@ from .plan import Plan
 from .player import Player
 
 _ARGUMENTS = {"pause": (), "resume": (), "step": ("count",), "seek": ("to_s",), "speed": ("speed",), "status": ()}
+
+
+class Status(TypedDict):
+    state: str  # waiting, playing or paused
+    path: str | None
+    position_s: float
+    duration_s: float
+    speed: float
 
 
 class Control:
@@ -39,11 +47,11 @@ class Control:
                 raise DataError("the replay has not started yet")
             player.seek(player.reader.time_ns(_number(arguments, "to_s", 0)))
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
         player, reader = self._player, self._player.reader
         return {
             "state": "paused" if player.playhead.paused else "playing" if reader else "waiting",
-            "path": reader and str(reader.path),
+            "path": str(reader.path) if reader else None,
             "position_s": round((player.position_ns - reader.start_ns) / 1e9, 3) if reader else 0.0,
             "duration_s": reader.duration_s if reader else 0.0,
             "speed": player.playhead.speed,

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..episodes.catalog import TopicInfo
 from ..episodes.folder import episode_paths
 from ..episodes.reader import Reader
 from ..errors import DataError, require
+from ..messages.spec import Decoding, Role
 from ..messages.stored import COMPRESSED_VIDEO
 from ..settings.nodes import ReplaySettings
 from ..terminal import log
+from .commands import is_command, refuse_missing_mode
+
+_FOREVER_S = 1e10
+_SLOWEST_SMOOTH_HZ = 10  # waking less often sends commands in bursts
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,9 @@ class Plan:
             self.refuse_jump(f"SPEED={speed:g}")
 
 
-def is_command(topic: TopicInfo) -> bool:
-    return topic.kind == "actions" or topic.name.endswith("ctrl") or topic.type.endswith("Ctrl")
+def span_ns(reader: Reader, settings: ReplaySettings) -> tuple[int, int]:
+    """From START_S up to, but without, END_S, as in `Episode.messages`."""
+    return reader.time_ns(settings.start_s or 0), reader.time_ns(settings.end_s or _FOREVER_S)
 
 
 def make_plan(settings: ReplaySettings) -> Plan:
@@ -42,36 +47,34 @@ def make_plan(settings: ReplaySettings) -> Plan:
     except DataError as error:
         raise DataError(f"MCAP_PATH: {error}") from None
     episodes: dict[Path, list[str]] = {}
-    notices: dict[str, list[str]] = {}
+    notices: dict[str, list[str]] = {}  # why something is left out → the files that it holds for
     commands = {name for name in settings.hex_flow_remap if name.endswith("ctrl")}
     known: dict[str, None] = {}
     for path in paths:
         reader = Reader(path)
         known |= dict.fromkeys(reader.filled)
-        names = []
-        for name in settings.hex_flow_remap or _defaults(reader):
-            if not (obstacle := _obstacle(reader, name, settings)):
-                names.append(name)
-            elif settings.hex_flow_remap:
-                notices.setdefault(f"{name} {obstacle}", []).append(path.name)
-        if (settings.start_s or 0) > reader.duration_s:
-            notices.setdefault(f"START_S={settings.start_s:g} lies past the end", []).append(path.name)
-        elif names and not any(
-            reader.stored(names, reader.time_ns(settings.start_s or 0), reader.time_ns(settings.end_s or 1e10))
-        ):
-            notices.setdefault("no message lies between START_S and END_S", []).append(path.name)
-        elif names:
+        names, reasons = _choose_topics(reader, settings)
+        for reason in reasons:
+            notices.setdefault(reason, []).append(path.name)
+        if names:
             episodes[path] = names
-        commands |= {name for name in names if is_command(reader.topics[name])}
+        for name in names:
+            if is_command(reader.topics[name].spec):
+                commands.add(name)
+                refuse_missing_mode(reader, name)
         if any(reader.forms[reader.topics[name].channels[0]].schema_name == COMPRESSED_VIDEO for name in names):
             require("video", "av")
 
     keys = {name: settings.hex_flow_remap.get(name) or name.strip("/") for names in episodes.values() for name in names}
     plan = Plan(episodes, keys, sorted(commands), settings.allow_jumps)
-    jumps = {"LOOP": settings.loop, "START_S": settings.start_s, "a folder of several episodes": len(paths) > 1}
-    jumps[f"RATE_HZ={settings.rate_hz:g}"] = 0 < settings.rate_hz < 10
-    for cause in (cause for cause, applies in jumps.items() if applies):
-        plan.refuse_jump(cause)
+    jumps = {
+        "LOOP": settings.loop,
+        "START_S": settings.start_s,
+        "a folder of several episodes": len(paths) > 1,
+        f"RATE_HZ={settings.rate_hz:g}": 0 < settings.rate_hz < _SLOWEST_SMOOTH_HZ,
+    }
+    if causes := [cause for cause, applies in jumps.items() if applies]:
+        plan.refuse_jump(causes[0])
     plan.check_speed(settings.speed)
     lines = [
         f"{text} ({files[0]}{f' and {len(files) - 1} more' if len(files) > 1 else ''})"
@@ -85,26 +88,31 @@ def make_plan(settings: ReplaySettings) -> Plan:
     return plan
 
 
+def _choose_topics(reader: Reader, settings: ReplaySettings) -> tuple[list[str], list[str]]:
+    """The topics to publish from an episode, and the reasons for leaving out what was asked for."""
+    obstacles = {name: _obstacle(reader, name, settings) for name in settings.hex_flow_remap or _defaults(reader)}
+    names = [name for name, obstacle in obstacles.items() if not obstacle]
+    reasons = [f"{name} {obstacle}" for name, obstacle in obstacles.items() if obstacle and settings.hex_flow_remap]
+    if (settings.start_s or 0) > reader.duration_s:
+        return [], [*reasons, f"START_S={settings.start_s:g} lies past the end"]
+    if names and not any(reader.stored(names, *span_ns(reader, settings))):
+        return [], [*reasons, "no message lies between START_S and END_S"]
+    return names, reasons
+
+
 def _defaults(reader: Reader) -> list[str]:
-    return [
-        name
-        for name, topic in reader.filled.items()
-        if topic.kind == "video"
-        or ((table := reader.tables[name]) and table.name.endswith("State") and not is_command(topic))
-    ]
+    specs = [topic.spec for topic in reader.filled.values()]
+    return [spec.name for spec in specs if spec.is_image or (spec.role is Role.STATE and not is_command(spec))]
 
 
 def _obstacle(reader: Reader, name: str, settings: ReplaySettings) -> str | None:
     if name not in reader.filled:
         return "is not in the episode"
-    topic = reader.topics[name]
-    if topic.kind == "video":
-        variable, enabled = (
-            ("ENABLE_DEPTH", settings.enable_depth)
-            if reader.is_depth(name)
-            else ("ENABLE_COLOR", settings.enable_color)
-        )
-        return None if enabled else f"is not published without {variable}=true"
-    if reader.tables[name] is None and not topic.opaque:
+    spec = reader.topics[name].spec
+    if spec.role is Role.COLOR and not settings.enable_color:
+        return "is not published without ENABLE_COLOR=true"
+    if spec.role is Role.DEPTH and not settings.enable_depth:
+        return "is not published without ENABLE_DEPTH=true"
+    if spec.decoding is Decoding.JSON and not spec.key:  # with a key, JSON is what came over the wire
         return "has no wire format, so it is not published"
     return None

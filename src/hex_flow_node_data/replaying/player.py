@@ -117,7 +117,7 @@ class Player:
             for lane in lanes:
                 finished = lane.finished  # read before `items`, which is filled before this is set
                 if lane.items:
-                    if first is None or lane.items[0][0] < first.items[0][0]:
+                    if first is None or lane.items[0].arrival_ns < first.items[0].arrival_ns:
                         first = lane
                 elif finished and lane.error:
                     raise lane.error
@@ -125,7 +125,7 @@ class Player:
                     waiting |= not finished
             if first is None:
                 return math.inf if waiting else None
-            time_ns, now_s = first.items[0][0], time.monotonic()
+            time_ns, now_s = first.items[0].arrival_ns, time.monotonic()
             with self._lock:
                 by_hand = self._steps > 0 or not self.playhead.speed
                 if waiting and by_hand:

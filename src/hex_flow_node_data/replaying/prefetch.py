@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..episodes.reader import Reader
 from ..messages.stored import Stored
@@ -23,7 +23,12 @@ _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 _decoders = threading.Semaphore(max((os.cpu_count() or 1) - 1, 1))  # a core stays free for sending
 
 Prepare = Callable[[Reader, Stored], Any]  # None leaves the message out
-Item = tuple[int, str, Any]  # arrival, topic, what was prepared
+
+
+class Item(NamedTuple):
+    arrival_ns: int
+    topic: str
+    prepared: Any
 
 
 def _give_way() -> None:
@@ -42,7 +47,7 @@ class Lane:
         self.items: deque[Item] = deque()
         self.finished = False
         self.error: Exception | None = None
-        self.is_camera = reader.topics[topics[0]].kind == "video"
+        self.is_camera = reader.topics[topics[0]].spec.is_image
         self._limit = _FRAMES_AHEAD if self.is_camera else _STATES_AHEAD
         self._wake = wake
         self._room = threading.Event()
@@ -73,7 +78,7 @@ class Lane:
                 with turn:
                     prepared = prepare(reader, stored)
                 if prepared is not None:
-                    self.items.append((stored.arrival_ns, stored.topic, prepared))
+                    self.items.append(Item(stored.arrival_ns, stored.topic, prepared))
                     if len(self.items) == 1:
                         self._wake.set()
                 while len(self.items) >= self._limit and not self._closed:
@@ -93,6 +98,6 @@ class Lane:
 def open_lanes(
     reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, wake: threading.Event
 ) -> list[Lane]:
-    cameras = [name for name in topics if reader.topics[name].kind == "video"]
+    cameras = [name for name in topics if reader.topics[name].spec.is_image]
     groups = [[name for name in topics if name not in cameras], *([name] for name in cameras)]
     return [Lane(reader, group, span_ns, prepare, wake) for group in groups if group]

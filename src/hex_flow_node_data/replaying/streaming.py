@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..bus.config import check_remap, is_endpoint
 from ..bus.session import Bus, Sample
@@ -17,7 +17,9 @@ from ..episodes.reader import Reader
 from ..errors import DataError, MalformedError
 from ..messages.codec import codec_for
 from ..messages.frames import from_wire, to_pixels
-from ..messages.spec import TopicSpec
+from ..messages.json_form import from_json
+from ..messages.json_topics import JsonEncoder
+from ..messages.spec import Decoding, TopicSpec
 from ..messages.topics import resolve_topics
 from ..settings.declare import load
 from ..settings.nodes import RecordSettings
@@ -26,7 +28,15 @@ from ..timing.causality import parse_lineage
 from ..timing.now import open_clock
 
 _WAITING_BYTES = 256 * 2**20
+_OVERHEAD_BYTES = 256  # Python's own, for one waiting message
 _ROUTER_S = 10.0
+
+
+class _Arrival(NamedTuple):
+    topic: TopicSpec
+    time_ns: int
+    payload: bytes
+    attachment: bytes | None
 
 
 def stream(
@@ -74,7 +84,7 @@ def _live(
 ) -> Generator[Any, None, None]:
     clock, warnings = open_clock(settings.hex_ptp_clock), Throttle()
     offset_ns = clock.unix_offset_ns()
-    waiting: queue.SimpleQueue[tuple[TopicSpec, int, bytes, bytes | None]] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[_Arrival] = queue.SimpleQueue()
     received = taken = 0  # bytes; each has one writer
 
     def receive(topic: TopicSpec, sample: Sample) -> None:
@@ -83,9 +93,11 @@ def _live(
         if received - taken > _WAITING_BYTES:
             warnings.warn("slow", "the loop over stream() is too slow, so messages are being dropped")
             return
-        received += len(sample.payload) + 256
+        received += len(sample.payload) + _OVERHEAD_BYTES
         waiting.put(
-            (topic, arrival_ns, sample.payload.to_bytes(), None if attachment is None else attachment.to_bytes())
+            _Arrival(
+                topic, arrival_ns, sample.payload.to_bytes(), None if attachment is None else attachment.to_bytes()
+            )
         )
 
     for topic in topics:
@@ -99,7 +111,7 @@ def _live(
                 topic, arrival_ns, payload, attachment = waiting.get(timeout=timeout_s)
             except queue.Empty:
                 return
-            taken += len(payload) + 256
+            taken += len(payload) + _OVERHEAD_BYTES
             try:
                 ts_ns, data = _decode(topic, payload, arrival_ns)
             except MalformedError as error:
@@ -111,6 +123,10 @@ def _live(
 
 
 def _decode(topic: TopicSpec, payload: bytes, arrival_ns: int) -> tuple[int, Any]:
+    if topic.decoding is Decoding.JSON:  # by way of its stored form, so that the file gives the same
+        encoded = JsonEncoder(topic).encode(payload)
+        values = with_arrays(from_json(encoded.raw or encoded.data), {})
+        return values.pop("ts_ns", arrival_ns), values
     if topic.table is None:
         return arrival_ns, payload
     if topic.is_image:

@@ -64,13 +64,21 @@ class RecordTestSettings(NodeSettings):
     key_success: str | None = setting(k.LETTER, None, "Ends the take as a success, or labels the last one.")
     key_failure: str | None = setting(k.LETTER, None, "Ends the take as a failure, or labels the last one.")
     key_discard: str | None = setting(k.LETTER, None, "Discards the running take, or the last one.")
+    key_mark: str | None = setting(k.LETTER, None, "Begins the next subtask of the running take.")
+    key_intervene: str | None = setting(k.LETTER, None, "Begins or ends an intervention in the running take.")
 
     def __post_init__(self) -> None:
         self.key_meanings()
 
     def key_meanings(self) -> dict[str, str]:
         """Letter → what it does."""
-        keys = {"success": self.key_success, "failure": self.key_failure, "discard": self.key_discard}
+        keys = {
+            "success": self.key_success,
+            "failure": self.key_failure,
+            "discard": self.key_discard,
+            "mark": self.key_mark,
+            "intervene": self.key_intervene,
+        }
         meanings = {"s": "start/stop"}
         for meaning, letter in keys.items():
             if letter in meanings:
