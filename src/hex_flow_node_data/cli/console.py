@@ -1,6 +1,32 @@
-from ..errors import DataError
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import DataError, require
 
 
-def console() -> int:
-    """Not built yet."""
-    raise DataError("console is not built yet")
+def console(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder of episodes, or of such folders.")],
+    host: Annotated[str, typer.Option(help="Where to listen. Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default 8770 or the next free one; 0 picks any.")
+    ] = None,
+) -> int:
+    """Serve a page on which to collect takes, and to review, trim and label them."""
+    require("console", "aiohttp", "uplot")
+    import asyncio
+
+    from ..console.server import listen, serve
+    from ..importing.finding import refuse_bag
+    from ..nodes.runtime import leave
+    from ..settings.declare import load
+    from ..settings.nodes import NodeSettings
+
+    folder = folder.expanduser()
+    if not folder.is_dir():
+        raise DataError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
+    refuse_bag(folder)
+    serving = serve(folder, listen(host, port), load(NodeSettings), lambda url: print(f"Console: {url}", flush=True))
+    asyncio.new_event_loop().run_until_complete(serving)
+    leave(0)  # a check that is under way would hold up an ordinary exit

@@ -1,0 +1,1 @@
+"""The web page for recording and reviewing, served or static, and its server."""

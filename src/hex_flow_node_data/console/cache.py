@@ -1,0 +1,56 @@
+"""What is known of each episode, kept in a hidden subfolder so that it is read and checked once."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ..episodes.labels import Labels
+from ..episodes.manifest import package_version
+from ..quality.check import Verdict
+from .assets import to_json
+
+_SUBFOLDER = ".console"
+
+
+@dataclass(frozen=True)
+class Known:
+    stamp: str  # the file's size and time of change; while they stand, it need not be opened
+    fingerprint: str  # survives a copy, which the stamp does not
+    duration_s: float
+    has_camera: bool
+    recorded: Labels  # those of its manifest
+    verdict: Verdict | None = None  # of the episode alone, before it is compared with others
+    checked_with: Any = None  # the labels that the verdict depends on
+
+
+class Cache:
+    """Whatever cannot be read or written here is only worked out again."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / _SUBFOLDER
+        self._version = package_version()
+
+    def load(self, name: str) -> Known | None:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            stored = orjson.loads(self._path(name).read_bytes())
+            if stored["version"] == self._version:
+                return Known(**stored["known"])
+        return None
+
+    def store(self, name: str, known: Known) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            if self._folder.is_symlink():
+                return  # it may lead out of the folder
+            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as scratch:
+                scratch.write(to_json({"version": self._version, "known": known}))
+            os.replace(scratch.name, self._path(name))
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.json"

@@ -1,0 +1,44 @@
+"""Checks episodes in a process of low priority, so that a recorder on the same machine comes first."""
+
+import multiprocessing
+import os
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from ..episodes.labels import Labels
+from ..episodes.reader import Reader
+from ..episodes.safe_values import safe_value
+from ..errors import DataError
+from ..jobs.runner import _follow_parent
+from ..quality.check import Verdict, check_episode
+from ..settings.thresholds import Thresholds
+
+_NICENESS = 15  # a thirtieth of a core that something else wants
+
+
+class Checker:
+    """Its process starts with the first check."""
+
+    def __init__(self) -> None:
+        self._pool: ProcessPoolExecutor | None = None
+
+    def check(self, path: Path, labels: Labels) -> Verdict:
+        context = multiprocessing.get_context("spawn")  # the server has threads, which a fork would break
+        self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker)
+        try:
+            return self._pool.submit(_check, path, labels).result()
+        except BrokenExecutor:
+            self._pool = None
+            raise DataError("the process that checked it died, perhaps out of memory") from None
+
+
+def _start_worker() -> None:
+    os.nice(_NICENESS)
+    _follow_parent()
+
+
+def _check(path: Path, labels: Labels) -> Verdict:
+    with closing(Reader(path, labels=labels, quiet=True)) as reader:
+        verdict: Verdict = safe_value(check_episode(reader, str(path), Thresholds(), {}))
+    return verdict

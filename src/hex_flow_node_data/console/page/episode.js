@@ -1,0 +1,144 @@
+// The screen of one episode: its verdict, its findings, and the keys that drive player and labels.
+"use strict";
+
+const SEVERITIES = ["error", "warning", "note"];
+
+const EpisodeScreen = {
+  element: $("episode"),
+  name: null,
+  id: null,
+  row: null,
+  findings: [],
+  chosen: -1, // the finding that was clicked
+
+  keys: [
+    { keys: ["j"], does: "Next episode in the filter", run: () => EpisodeScreen.move(1) },
+    { keys: ["k"], does: "Previous episode", run: () => EpisodeScreen.move(-1) },
+    { keys: ["Escape"], does: "Back to the list", run: () => EpisodeScreen.go(null) },
+    ...[
+      { keys: [" "], does: "Play or pause", run: Player.toggle },
+      { keys: ["ArrowLeft"], does: "A frame back; with Shift a second", repeats: true, run: (event) => EpisodeScreen.arrow(event, -1) },
+      { keys: ["ArrowRight"], does: "A frame on; with Shift a second", repeats: true, run: (event) => EpisodeScreen.arrow(event, 1) },
+      { keys: ["Home"], does: "First frame", run: () => Player.step(-Infinity) },
+      { keys: ["End"], does: "Last frame", run: () => Player.step(Infinity) },
+      { keys: ["+", "="], does: "Zoom in", run: () => Player.zoom(2) },
+      { keys: ["-"], does: "Zoom out", run: () => Player.zoom(0.5) },
+      { keys: ["0"], does: "Show the whole episode", run: () => $("zoom-all").click() },
+      { keys: ["f"], does: "Next finding", run: () => EpisodeScreen.choose((EpisodeScreen.chosen + 1) % EpisodeScreen.findings.length) },
+      ...Labelling.keysAtCursor,
+    ].map((key) => ({ ...key, when: () => Player.playback })),
+    ...Labelling.keys,
+  ],
+
+  addressOf: (row) => ({ episode: row?.name ?? null, t: null, view: null }),
+  go: (row) => Address.go(EpisodeScreen.addressOf(row)),
+
+  move(direction) {
+    const row = Filters.neighbour(EpisodeScreen.name, direction);
+    if (row) EpisodeScreen.go(row);
+    else toast(`That was the ${direction > 0 ? "last" : "first"} episode in this filter.`);
+    return row;
+  },
+
+  arrow(event, direction) {
+    if (event.shiftKey) Player.seek(Player.snap(Player.time + direction));
+    else Player.step(direction);
+  },
+
+  show() {
+    const name = Address.get("episode");
+    const row = Library.find(name);
+    const isNew = name !== EpisodeScreen.name || row?.id !== EpisodeScreen.id;
+    if (isNew) EpisodeScreen.leave();
+    Object.assign(EpisodeScreen, { name, row, id: row?.id });
+    ListScreen.lastOpened = name;
+    EpisodeScreen.showHead(name, row);
+    $("side").hidden = $("verdict").hidden = !row;
+    if (!row) return EpisodeScreen.showInstead("No such episode", "It may have been discarded, moved or renamed.");
+    $("verdict").className = row.verdict ?? "";
+    $("verdict").replaceChildren(verdictBadge(row), row.reason || "The check is still running.");
+    Labelling.show(row);
+    Timeline.showMarks();
+    if (isNew) EpisodeScreen.load(row);
+    EpisodeScreen.loadFindings(row);
+  },
+
+  leave() {
+    document.activeElement.blur(); // saves what was being typed
+    Player.close();
+    Object.assign(EpisodeScreen, { name: null, id: null, row: null, findings: [], chosen: -1 });
+    Timeline.highlight = Timeline.dragged = Labelling.begun = null;
+  },
+
+  showHead(name, row) {
+    const rows = Filters.rows();
+    $("episode-name").textContent = shortName(name);
+    $("back").href = Address.with(EpisodeScreen.addressOf(null));
+    $("position").textContent = rows.includes(row) ? `${rows.indexOf(row) + 1} of ${rows.length}` : "not in the filter";
+    $("previous").disabled = !Filters.neighbour(name, -1);
+    $("next").disabled = !Filters.neighbour(name, 1);
+  },
+
+  /** Words in place of the player; with none, the player. */
+  showInstead(title, text) {
+    $("no-player").replaceChildren(...notice(title, text));
+    $("no-player").hidden = !title;
+    $("player").hidden = Boolean(title);
+  },
+
+  async load(row) {
+    if (row.error) return EpisodeScreen.showInstead("This episode cannot be read", row.error);
+    EpisodeScreen.showInstead("Reading the episode…", "");
+    const playback = await Source.playback(row).catch((error) => ({ error: error.message }));
+    if (EpisodeScreen.id !== row.id || Player.playback) return; // another has been opened since
+    if (playback.error) return EpisodeScreen.showInstead("This episode cannot be played", playback.error);
+    EpisodeScreen.showInstead("");
+    Player.open(row, playback);
+    EpisodeScreen.showFindings();
+  },
+
+  async loadFindings(row) {
+    EpisodeScreen.showFindings();
+    const findings = await Source.findings(row).catch(() => null); // the listing's own request reports a lost server
+    if (!findings || EpisodeScreen.id !== row.id) return;
+    EpisodeScreen.findings = findings.sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+    EpisodeScreen.showFindings();
+    Timeline.showMarks();
+  },
+
+  spanOf: ({ at_s, end_s }) => [at_s, end_s ?? at_s].map((seconds) => Math.max(Player.fromCommonClock(seconds), 0)),
+  topicsOf: (finding) => (finding.topics?.length ? finding.topics : [finding.topic].filter(Boolean)),
+
+  showFindings() {
+    const { findings, chosen, row } = EpisodeScreen;
+    const items = findings.map((finding) => {
+      const topics = EpisodeScreen.topicsOf(finding);
+      const when = Player.playback && finding.at_s !== null ? ` at ${EpisodeScreen.spanOf(finding)[0].toFixed(2)} s` : "";
+      const subject = topics.length > 2 ? counted(topics.length, "topic") : topics.join(", ");
+      const title = `${finding.severity}: ${finding.kind.replaceAll("_", " ")}${when}`;
+      return { severity: finding.severity, title, text: [subject, finding.detail].filter(Boolean).join(": "), topics };
+    });
+    const button = ({ severity, title, text, topics }, index) => {
+      const properties = { title: topics.join(", "), ariaPressed: index === chosen, onclick: () => EpisodeScreen.choose(index) };
+      return make(`button.finding.${severity}`, properties, make("strong", {}, title), text);
+    };
+    renderIfChanged($("findings"), [items, chosen, row.verdict], () =>
+      items.length ? items.map(button) : [make("p.muted", {}, row.verdict ? "Nothing was found." : "Checking…")],
+    );
+  },
+
+  /** Puts the cursor on a finding, marks its stretch everywhere, and brings its topic's plot into sight. */
+  choose(index) {
+    const finding = EpisodeScreen.findings[index];
+    if (!finding || !Player.playback) return;
+    EpisodeScreen.chosen = index;
+    Timeline.highlight = finding.at_s === null ? [0, Player.playback.duration_s] : EpisodeScreen.spanOf(finding);
+    if (finding.at_s !== null) Player.seek(Timeline.highlight[0]);
+    Timeline.showMarks();
+    Plots.reveal(EpisodeScreen.topicsOf(finding));
+    EpisodeScreen.showFindings();
+  },
+};
+
+$("previous").onclick = () => EpisodeScreen.move(-1);
+$("next").onclick = () => EpisodeScreen.move(1);

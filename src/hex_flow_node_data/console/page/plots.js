@@ -1,0 +1,115 @@
+// A plot for each state, with the commands that move it dashed in the same colours.
+"use strict";
+
+const COLOURS = ["#62a8ff", "#f2b84b", "#43cf8b", "#ff8a8a", "#cf8cff", "#4fd8de", "#f58fd0", "#b9cf5a"];
+const PLOT_PX = 128;
+const AXIS_PX = 56; // --axis in review.css
+const RIGHT_PX = 12;
+
+const colourOf = (column) => COLOURS[column % COLOURS.length];
+const shortNumber = (value) => (value === null ? "–" : Math.abs(value) >= 1000 ? value.toFixed(0) : value.toFixed(3));
+
+/** A topic's columns as uPlot takes them: with nulls inside each gap, so that no line crosses it. */
+function tableOf({ t, columns, gaps, holds }) {
+  const table = [[], ...columns.map(() => [])];
+  const add = (time, index) => {
+    table[0].push(time);
+    columns.forEach((column, number) => table[number + 1].push(index === null ? null : column.values[index]));
+  };
+  const beforeGap = new Set(gaps.map(([from]) => lastAtOrBefore(t, from)));
+  const instant = 1e-5; // less than the time between any two samples
+  t.forEach((time, index) => {
+    add(time, index);
+    const next = t[index + 1] ?? Player.playback.duration_s;
+    if (next <= time) return;
+    if (holds) add(next - instant, index);
+    else if (beforeGap.has(index)) [time + instant, next - instant].forEach((inside) => add(inside, null));
+  });
+  return table;
+}
+
+class PlotView {
+  constructor({ title, traces }) {
+    this.traces = traces;
+    this.outputs = traces.map((trace) => trace.columns.map(() => make("output")));
+    const [first, ...commands] = traces;
+    const legend = first.columns.map((column, number) => {
+      const values = this.outputs.flatMap((outputs, index) => (outputs[number] ? [index ? " → " : " ", outputs[number]] : []));
+      const entry = make("span", {}, column.name, ...values);
+      entry.style.color = colourOf(number);
+      return entry;
+    });
+    const against = commands.length > 0 && make("span.muted", {}, `→ ${commands.map(({ topic }) => topic).join(", ")}, dashed`);
+    this.element = make("div.plot", {}, make("header", {}, make("strong", {}, title), against, make("span.legend", {}, ...legend)));
+  }
+
+  draw() {
+    const axis = { stroke: "#97a3b6", font: "11px sans-serif", grid: { stroke: "#252e3c", width: 1 }, ticks: { show: false } };
+    const series = this.traces.flatMap((trace, index) =>
+      trace.columns.map((_, number) => ({ stroke: colourOf(number), width: 1.25, dash: index ? [5, 4] : [], points: { show: false } })),
+    );
+    const options = {
+      width: $("plots").clientWidth,
+      height: PLOT_PX,
+      padding: [6, RIGHT_PX, 6, 0],
+      cursor: { show: false }, // and with it uPlot's own dragging and zooming
+      legend: { show: false },
+      scales: { x: { time: false, range: () => Player.view } },
+      axes: [{ show: false }, { ...axis, size: AXIS_PX, space: 24 }],
+      series: [{}, ...series],
+    };
+    const tables = this.traces.map(tableOf);
+    const expandNulls = 2; // uPlot's NULL_EXPAND: a gap also covers the other topics' times inside it
+    const data = uPlot.join(tables, tables.map((table) => table.map(() => expandNulls)));
+    this.chart = new uPlot(options, data, this.element);
+    const gaps = this.traces.flatMap((trace) => trace.gaps);
+    Timeline.attach(this.chart.over, () => gaps.map((gap) => Timeline.band("gap", gap)));
+  }
+
+  showValues(time) {
+    this.traces.forEach(({ t, columns, gaps, holds }, trace) => {
+      const index = holds ? lastAtOrBefore(t, time) : nearestIndex(t, time);
+      const missing = index < 0 || gaps.some(([from, to]) => from < time && time < to);
+      columns.forEach(({ values }, number) => {
+        this.outputs[trace][number].textContent = shortNumber(missing ? null : values[index]);
+      });
+    });
+  }
+}
+
+const Plots = {
+  views: [],
+
+  open(plots) {
+    Plots.views = plots.map((plot) => new PlotView(plot));
+    $("plots").replaceChildren(...Plots.views.map((view) => view.element));
+    if (!plots.length) $("plots").append(make("p.empty", {}, "This episode has no numbers to plot."));
+    for (const view of Plots.views) view.draw();
+  },
+
+  close() {
+    for (const view of Plots.views) view.chart.destroy();
+    Plots.views = [];
+    Timeline.surfaces.length = 1;
+  },
+
+  showView() {
+    for (const { chart } of Plots.views) chart.setScale("x", { min: Player.view[0], max: Player.view[1] });
+  },
+
+  showValues(time) {
+    for (const view of Plots.views) view.showValues(time);
+  },
+
+  /** Tints the plots of these topics, and scrolls to the first of them. */
+  reveal(topics) {
+    const named = Plots.views.filter((view) => view.traces.some((trace) => topics.includes(trace.topic)));
+    for (const view of Plots.views) view.element.classList.toggle("named", named.includes(view));
+    if (named.length) $("plots").scrollTop = named[0].element.offsetTop;
+    $("plots").scrollIntoView({ block: "nearest" });
+  },
+};
+
+new ResizeObserver(() => {
+  for (const { chart } of Plots.views) chart.setSize({ width: $("plots").clientWidth, height: PLOT_PX });
+}).observe($("plots"));

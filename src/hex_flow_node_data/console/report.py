@@ -1,0 +1,129 @@
+"""The Review screen as static files. Each episode is a script of its own, which is loaded when it is opened."""
+
+import base64
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..episodes.finding import EpisodeFile
+from ..episodes.opening import opened
+from ..episodes.reader import Reader
+from ..episodes.safe_values import safe_value
+from ..errors import DataError, MalformedError, MissingExtraError, explain
+from ..exporting.checking import refuse_unknown_events
+from ..jobs.places import Place
+from ..jobs.runner import Runner
+from ..messages.preview import Previewer
+from ..quality.check import Verdict, check_episode, compare, unreadable
+from ..settings.thresholds import Thresholds
+from ..timing.clocks import Events
+from .assets import REPORT_SCRIPT, page_files, script_setting
+from .clock import Clock
+from .playback import Playback, camera_names, picture, playback_of, thumbnail
+from .rows import Facts, Listing, are_independent, row_of
+from .streams import Indexes, Stream
+
+_PICTURE_SIDE = 320
+_PICTURE_QUALITY = 60
+_RETIRED_FILES = ("plotly.min.js", "summary.js", "report.css")  # of reports by earlier versions
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    out: Path
+    frames: int  # pictures to keep of each camera
+    limits: Thresholds
+    events: Mapping[str, Events]
+
+
+class _Drawn(NamedTuple):
+    facts: Facts
+    verdict: Verdict
+
+
+def write_report(
+    sources: list[Place], episodes: list[EpisodeFile], runner: Runner, options: ReportOptions
+) -> list[Verdict]:
+    """Writes `index.html` last, so that a report that opens is whole."""
+    files = page_files()
+    _clear(options.out)
+    drawn = runner.map("drawing", _draw, [(file.place, str(number), options) for number, file in enumerate(episodes)])
+    verdicts = [verdict for _, verdict in drawn]
+    refuse_unknown_events(options.events, (name for verdict in verdicts for name in verdict["topics"]))
+    compare(verdicts, options.limits)
+    rows = [
+        row_of(str(number), file.name, str(file.place), facts, verdict)
+        for number, (file, (facts, verdict)) in enumerate(zip(episodes, drawn, strict=True))
+    ]
+    listing = Listing(
+        title=safe_value(", ".join(source.name for source in sources)),
+        episodes=rows,
+        sources=safe_value([str(source) for source in sources]),
+        sources_are_exact=not any(row.error for row in rows),
+        only_ok_agrees=options.limits == Thresholds() and not options.events and are_independent(verdicts),
+        read_only=True,
+    )
+    findings = safe_value([verdict["findings"] for verdict in verdicts])
+    (options.out / REPORT_SCRIPT).write_bytes(
+        script_setting("const REPORT", {"listing": listing, "findings": findings})
+    )
+    for name in sorted(files, key=lambda name: name == "index.html"):
+        shutil.copyfile(files[name], options.out / name)
+    return verdicts
+
+
+def _clear(out: Path) -> None:
+    if out.exists() and not (out / REPORT_SCRIPT).exists() and (not out.is_dir() or any(out.iterdir())):
+        raise DataError(f"{out} holds other files; give a new or empty folder, or that of an earlier report")
+    (out / "episodes").mkdir(parents=True, exist_ok=True)
+    (out / REPORT_SCRIPT).touch()  # marks the folder as a report's, should this one be cut short
+    stale = [*out.glob("episodes/[0-9]*.js"), *out.glob("episodes/[0-9]*.jpg")]
+    for path in (out / "index.html", *stale, *(out / name for name in _RETIRED_FILES)):
+        path.unlink(missing_ok=True)
+
+
+def _draw(episode: Place, id: str, options: ReportOptions) -> _Drawn:
+    """Checks one episode, and writes its script and its thumbnail."""
+    folder = options.out / "episodes"
+    try:
+        with opened(episode) as reader:
+            verdict = check_episode(reader, str(episode), options.limits, options.events)
+            script = script_setting("document.currentScript.playback", _playback(reader, verdict, options))
+            (folder / f"{id}.js").write_bytes(script)
+            with suppress(MalformedError):
+                if camera_names(reader):
+                    (folder / f"{id}.jpg").write_bytes(thumbnail(reader))
+            return _Drawn(Facts(reader.duration_s, (folder / f"{id}.jpg").exists(), reader.facts), verdict)
+    except DataError as error:
+        return _Drawn(Facts(None, False, {}, explain(error)), unreadable(str(episode), error))
+
+
+def _playback(reader: Reader, verdict: Verdict, options: ReportOptions) -> Playback | dict[str, str]:
+    moments_s = [finding["at_s"] for finding in verdict["findings"] if finding["at_s"] is not None]
+    try:
+        playback = playback_of(reader, options.limits, options.events, partial(_kept, options.frames, moments_s))
+    except MissingExtraError:
+        raise
+    except DataError as error:
+        return {"error": safe_value(explain(error))}
+    for camera in playback.cameras:
+        preview = Previewer(_PICTURE_SIDE, _PICTURE_QUALITY)
+        for number in camera.numbers.tolist():
+            jpeg = b""
+            with suppress(MalformedError):  # the page says so, and it is among the findings
+                jpeg = picture(reader, camera.name, number, preview)
+            camera.pictures.append(base64.b64encode(jpeg).decode())
+    return playback
+
+
+def _kept(count: int, findings_s: list[float], stream: Stream, clock: Clock) -> Indexes:
+    """Frames that are spread evenly, and those at findings."""
+    total = len(stream.order)
+    spread = np.linspace(0, total - 1, min(count, total)).round().astype(np.int64)
+    return np.union1d(spread, stream.nearest(clock.to_recording(np.array(findings_s, float))))

@@ -1,0 +1,95 @@
+"""The list of episodes as the page gets it, from the server or in a report."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..episodes.labels import Labels, Segment
+from ..episodes.safe_values import safe_text
+from ..exporting.run import FORMATS
+from ..quality.check import Verdict
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What an episode's summary tells, with no message read."""
+
+    duration_s: float | None
+    has_camera: bool
+    labels: Labels
+    error: str | None = None  # why it cannot be read
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str  # another file under the same name has another
+    name: str
+    path: str
+    duration_s: float | None
+    has_camera: bool
+    error: str | None
+    task: str | None
+    outcome: str | None
+    quality: object
+    note: str | None
+    conditions: dict[str, str]  # quality and metadata, as `export --where` spells them
+    trim: list[float] | None
+    segments: list[Segment]
+    verdict: str | None  # None: not checked yet
+    reason: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    episodes: list[Row]
+    sources: list[str]  # the paths that were given
+    sources_are_exact: bool  # exporting them takes these episodes and no others
+    only_ok_agrees: bool  # `export --only-ok` would come to the same verdicts, whatever other filters leave
+    read_only: bool
+    version: str = ""
+    problem: str | None = None
+    formats: tuple[str, ...] = tuple(FORMATS)
+
+
+def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None) -> Row:
+    labels = facts.labels
+    conditions = {"quality": labels.get("quality"), **labels.get("metadata", {})}
+    return Row(
+        id=id,
+        name=safe_text(name),
+        path=safe_text(path),
+        duration_s=facts.duration_s,
+        has_camera=facts.has_camera,
+        error=facts.error and safe_text(facts.error),
+        task=labels.get("task") or None,
+        outcome=labels.get("outcome"),
+        quality=labels.get("quality"),
+        note=labels.get("note"),
+        conditions={key: _spelled(value) for key, value in conditions.items() if value is not None},
+        trim=labels.get("trim"),
+        segments=labels.get("segments", []),
+        verdict=verdict and _word(verdict),
+        reason=safe_text(_reason(verdict)) if verdict else "",
+    )
+
+
+def _word(verdict: Verdict) -> str:
+    return str(verdict.get("verdict") or ("fit" if verdict["ok"] else "unfit"))
+
+
+def _reason(verdict: Verdict) -> str:
+    return str(verdict.get("reason") or next((f["detail"] for f in verdict["findings"]), "No fault was found."))
+
+
+def _spelled(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def are_independent(verdicts: Iterable[Verdict | None]) -> bool:
+    """Whether all are known, and none rests on how its episode differs from the others, which a filter changes."""
+    return all(
+        verdict
+        and not any(item["kind"] == "inconsistent" and item["severity"] != "note" for item in verdict["findings"])
+        for verdict in verdicts
+    )

@@ -1,0 +1,53 @@
+"""When each message of a topic lies on the page's time axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..episodes.catalog import TopicInfo
+from ..episodes.tracks import is_event_like, period_ns
+from ..timing.pairing import pair
+from ..timing.timeline import Timeline
+from .clock import Clock, Seconds, common_seconds, strictly_rising
+
+Indexes = NDArray[np.int64]
+
+_GAP_PERIODS = 2.5  # with two samples missing in a row, a line between the others would be a guess
+_LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being scheduled late
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    topic: TopicInfo
+    order: Indexes  # its messages, by the time of their acquisition
+    seconds: Seconds  # of recording, in that order
+    before_gaps: Indexes  # the positions in that order after which a gap begins
+    on_change: bool
+
+    def nearest(self, seconds: Seconds) -> Indexes:
+        """The position of the sample that is nearest to each moment."""
+        wanted_ns, own_ns = (np.rint(times * 1e9).astype(np.int64) for times in (seconds, self.seconds))
+        return pair(wanted_ns, own_ns, np.inf, "nearest").index
+
+    def gaps(self, seconds: Seconds, positions: Indexes) -> list[list[float]]:
+        """The start and end of each, for a selection of `positions` with these `seconds` that holds their ends."""
+        starts = np.searchsorted(positions, self.before_gaps)
+        return [[seconds[start], seconds[start + 1]] for start in starts.tolist()]
+
+    def select(self, *wanted: Indexes) -> tuple[Indexes, Seconds]:
+        """These positions, with the ends of the stream and of its gaps; and their times as the page needs them."""
+        ends = [np.array([0, len(self.order) - 1]), self.before_gaps, self.before_gaps + 1]
+        positions = np.unique(np.concatenate([*wanted, *ends]))
+        return positions, strictly_rising(self.seconds[positions])
+
+
+def stream_of(topic: TopicInfo, timeline: Timeline, clock: Clock) -> Stream:
+    times_ns = timeline.times_ns[topic.name]
+    order = np.argsort(times_ns, kind="stable")
+    common_s = common_seconds(timeline, times_ns[order])
+    on_change = is_event_like(topic, times_ns)
+    longest_s = np.inf if on_change else max(_GAP_PERIODS * period_ns(times_ns) / 1e9, _LEAST_GAP_S)
+    # What was acquired just before the take began is shown at its start.
+    seconds = clock.to_recording(common_s).clip(0)
+    return Stream(topic, order, seconds, np.flatnonzero(np.diff(common_s) > longest_s), on_change)
