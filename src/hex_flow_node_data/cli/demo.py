@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import DataError
+from .record import check_seconds
 
 
 def demo(
@@ -16,6 +16,5 @@ def demo(
     """Record a synthetic robot: no hardware, and a router of its own."""
     from ..nodes.demo import run_demo
 
-    if seconds is not None and not 0 < seconds < 1e6:
-        raise DataError(f"--seconds {seconds:g} is not valid: expected a number above 0")
+    check_seconds(seconds)
     return run_demo(out.expanduser().absolute(), seconds, port)

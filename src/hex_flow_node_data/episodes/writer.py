@@ -7,11 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple, cast
-
-from mcap.data_stream import RecordBuilder
-from mcap.records import Channel, Schema
-from mcap.writer import CompressionType, Writer
+from typing import Any, NamedTuple
 
 from ..messages.form import Form
 from ..messages.reflection import Table
@@ -21,8 +17,10 @@ from ..messages.stored import Stored, load_frame, table_form
 from . import frame_index
 from .folder import PARTIAL, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
+from .mcap.writing import CHUNK_BYTES, McapWriter
 
-_CHUNK_BYTES = 2 * 2**20
+_HELD_FRAME_BYTES = 4 * CHUNK_BYTES  # frames wait for chunks of their own, up to this much in all
+_SEQUENCE_MASK = 0xFFFFFFFF  # MCAP's numbers have 32 bits
 
 Size = tuple[int, int]  # width, height
 
@@ -31,6 +29,7 @@ class _OpenChannel(NamedTuple):
     spec: TopicSpec
     form: Form
     number: int
+    is_image: bool
 
 
 class Output:
@@ -66,9 +65,6 @@ class Output:
 
     def tell(self) -> int:
         return self._size
-
-    def flush(self) -> None:
-        """Writes are not buffered."""
 
     def sync(self) -> None:
         try:
@@ -115,8 +111,7 @@ class EpisodeWriter:
         self, output: Output, manifest: Mapping[str, Any], tables: Iterable[Table] = (), profile: str = ""
     ) -> None:
         self.output = output
-        self.mcap = Writer(cast(IO[bytes], output), _CHUNK_BYTES, CompressionType.LZ4)
-        self.mcap.start(profile, f"hex_flow_node_data {package_version()}")
+        self.mcap = McapWriter(output, profile, f"hex_flow_node_data {package_version()}")
         self.mcap.add_metadata(RECORD_NAME, to_record(manifest))
         self._schemas: dict[Form, int] = {}
         self._channels: dict[tuple[object, ...], int] = {}
@@ -131,46 +126,44 @@ class EpisodeWriter:
     def schema(self, form: Form) -> int:
         if form.schema_name and form not in self._schemas:
             self._schemas[form] = self.mcap.register_schema(form.schema_name, form.schema_encoding, form.schema)
-            self._repeat(Schema(self._schemas[form], form.schema, form.schema_encoding, form.schema_name))
         return self._schemas.get(form, 0)
 
     def channel(self, topic: str, form: Form, metadata: Mapping[str, str]) -> int:
         identity = (topic, form, *metadata.items())
         if identity not in self._channels:
             schema = self.schema(form)
-            self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, dict(metadata))
-            self._repeat(Channel(self._channels[identity], topic, form.message_encoding, dict(metadata), schema))
+            self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, metadata)
             self._described[self._channels[identity]] = topic, form
         return self._channels[identity]
 
-    def _repeat(self, definition: Schema | Channel) -> None:
-        """Also outside the chunk, since until there is a summary one bad chunk would cost a topic its name."""
-        definition.write(builder := RecordBuilder())
-        self.output.write(builder.end())  # type: ignore[no-untyped-call]
-
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
-        self.mcap.add_message(channel, arrival_ns, data, arrival_ns, sequence & 0xFFFFFFFF)
+        self.mcap.add_message(channel, arrival_ns, data, arrival_ns, sequence & _SEQUENCE_MASK)
 
     def add_frame(self, channel: int, arrival_ns: int, sequence: int, data: bytes, size: Size = (0, 0)) -> None:
         topic, form = self._described[channel]
-        row = frame_index.describe(form.schema_name, arrival_ns, sequence & 0xFFFFFFFF, data, size)
+        row = frame_index.describe(form.schema_name, arrival_ns, sequence & _SEQUENCE_MASK, data, size)
         self._frame_rows.setdefault(topic, bytearray()).extend(row)
         self._frames.setdefault(channel, []).append((arrival_ns, sequence, data))
         self._frame_bytes += len(data)
-        if self._frame_bytes > 4 * _CHUNK_BYTES:
+        if self._frame_bytes > _HELD_FRAME_BYTES:
             self.flush()
 
     def write(self, spec: TopicSpec, message: Stored, size: Size = (0, 0)) -> None:
         """One message with its side channels. `size` is that of an H.264 frame."""
-        if message.raw is not None:
-            self.write_beside(spec.name, RAW_SUFFIX, message.arrival_ns, message.sequence, message.raw)
-        if message.attachment:
-            self.write_beside(spec.name, LINEAGE_SUFFIX, message.arrival_ns, message.sequence, message.attachment)
-        channel = self._channel_of(spec, message)
-        if spec.is_image:
-            self.add_frame(channel, message.arrival_ns, message.sequence, message.data, size)
+        _, form, arrival_ns, sequence, data, raw, attachment = message
+        if raw is not None:
+            self.write_beside(spec.name, RAW_SUFFIX, arrival_ns, sequence, raw)
+        if attachment:
+            self.write_beside(spec.name, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
+        channel = self._channel_of(spec, form, data)
+        if channel.is_image:
+            self.add_frame(channel.number, arrival_ns, sequence, data, size)
         else:
-            self.add(channel, message.arrival_ns, message.sequence, message.data)
+            self.add(channel.number, arrival_ns, sequence, data)
+
+    def state_channel(self, spec: TopicSpec, form: Form) -> int:
+        """For `add`, which is the short way for many messages that have no side channels."""
+        return self._channel_of(spec, form, b"").number
 
     def write_beside(self, topic: str, suffix: str, arrival_ns: int, sequence: int, data: bytes) -> None:
         """Alone, with RAW_SUFFIX, this keeps a malformed payload."""
@@ -181,23 +174,22 @@ class EpisodeWriter:
         metadata = spec.to_metadata() | {"of": spec.name}
         self.add(self.channel(spec.name + BEFORE_SUFFIX, form, metadata), first_ns, 0, data)
 
-    def _channel_of(self, spec: TopicSpec, message: Stored) -> int:
+    def _channel_of(self, spec: TopicSpec, form: Form, data: bytes) -> _OpenChannel:
         latest = self._latest.get(spec.name)
-        if latest is None or latest.spec is not spec or latest.form is not message.form:
+        if latest is None or latest.spec is not spec or latest.form is not form:
             stored = spec
             if spec.is_image:  # the frame knows better than the topic's name
-                is_depth = load_frame(message.form.schema_name, message.data).is_depth
-                stored = replace(spec, role=Role.DEPTH if is_depth else Role.COLOR)
-            channel = self.channel(spec.name, message.form, stored.to_metadata())
-            latest = self._latest[spec.name] = _OpenChannel(spec, message.form, channel)
-        return latest.number
+                stored = replace(spec, role=Role.DEPTH if load_frame(form.schema_name, data).is_depth else Role.COLOR)
+            number = self.channel(spec.name, form, stored.to_metadata())
+            latest = self._latest[spec.name] = _OpenChannel(spec, form, number, spec.is_image)
+        return latest
 
     def flush(self) -> None:
-        self.mcap.flush()  # type: ignore[no-untyped-call]
+        self.mcap.flush()
         for channel, frames in self._frames.items():
             for frame in frames:
                 self.add(channel, *frame)
-            self.mcap.flush()  # type: ignore[no-untyped-call]
+            self.mcap.flush()
         self._frames.clear()
         self._frame_bytes = 0
 
@@ -206,7 +198,7 @@ class EpisodeWriter:
         for topic, rows in self._frame_rows.items():
             self.mcap.add_attachment(0, 0, frame_index.attachment_name(topic), frame_index.MEDIA_TYPE, bytes(rows))
         self.mcap.add_metadata(RECORD_NAME, to_record(manifest))
-        self.mcap.finish()  # type: ignore[no-untyped-call]
+        self.mcap.finish()
 
 
 @contextmanager

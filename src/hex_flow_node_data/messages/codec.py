@@ -21,10 +21,11 @@ _MAX_PLANS = 64
 Values = dict[str, Any]
 
 
-class _Plan:
+class Plan:
     """How to read or fill the buffers of one layout."""
 
     def __init__(self, buffer: bytes, layout: Layout, table: Object) -> None:
+        self.layout = layout
         guard, position = "<", 0
         for start, end in layout.structure:
             guard += f"{start - position}x{end - start}s"
@@ -89,22 +90,22 @@ class Codec:
         self._flat = all(item.type in SCALARS for item in table.fields) and not any(
             item.vector and item.type == "uint8" for item in table.fields
         )
-        self._plans: dict[int, list[_Plan]] = {}
-        self._templates: dict[tuple[int, ...], tuple[bytes, _Plan]] = {}
+        self._plans: dict[int, list[Plan]] = {}
+        self._templates: dict[tuple[int, ...], tuple[bytes, Plan]] = {}
 
     def decode(self, payload: bytes) -> Values:
         return self.read(payload)[0]
 
     def read(self, payload: bytes) -> tuple[Values, bool]:
         """The values, and whether they are all that the payload holds. Raises MalformedError."""
-        plan = self._plan(payload)
+        plan = self.plan(payload)
         if plan.nested:
             walk = _Walk(payload, self.table.objects)
             return walk.values(plan, 0), walk.whole
         return plan.read(payload), plan.whole
 
     def verify(self, payload: bytes) -> None:
-        if self._plan(payload).nested:
+        if self.plan(payload).nested:
             self.read(payload)
 
     def encode(self, values: Mapping[str, Any]) -> bytes:
@@ -117,7 +118,7 @@ class Codec:
 
     def restamp(self, payload: bytes, ts_ns: int) -> bytes:
         """The message with another `ts_ns`, and otherwise the same bytes where it has room for one."""
-        for name, packer, at in self._plan(payload).scalars:
+        for name, packer, at in self.plan(payload).scalars:
             if name == "ts_ns":
                 return b"".join((payload[:at], packer.pack(ts_ns), memoryview(payload)[at + packer.size :]))
         return self.encode(self.decode(payload) | {"ts_ns": ts_ns}) if "ts_ns" in self._fields else payload
@@ -129,7 +130,7 @@ class Codec:
             if len(self._templates) >= _MAX_PLANS:
                 self._templates.clear()
             layout = locate(template, 0, self._root, self.table.objects)
-            known = self._templates[shape] = (template, _Plan(template, layout, self._root))
+            known = self._templates[shape] = (template, Plan(template, layout, self._root))
         buffer, plan = bytearray(known[0]), known[1]
         for name, packer, at in plan.scalars:
             packer.pack_into(buffer, at, values.get(name, plan.defaults[name]))
@@ -137,7 +138,8 @@ class Codec:
             packer.pack_into(buffer, at, *values[name])
         return bytes(buffer)
 
-    def _plan(self, payload: bytes) -> _Plan:
+    def plan(self, payload: bytes) -> Plan:
+        """Raises MalformedError."""
         try:
             for plan in self._plans.get(len(payload), ()):
                 if plan.guard(payload) == plan.structure:
@@ -150,7 +152,7 @@ class Codec:
             raise MalformedError(f"not a {self.table.name}: {error}") from None
         return plan
 
-    def _compile(self, payload: bytes) -> _Plan:
+    def _compile(self, payload: bytes) -> Plan:
         if len(payload) > MAX_MESSAGE_BYTES:
             raise MalformedError("it is over the limit of 64 MB")
         layout = locate(payload, 0, self._root, self.table.objects)
@@ -160,7 +162,7 @@ class Codec:
             present = [place.field.name for place in layout.places if place.field.vector]
             if not present or (layout.unknown and self._vectors[0] not in present):
                 raise MalformedError(f"it has no {self._vectors[0]}")
-        plan = _Plan(payload, layout, self._root)
+        plan = Plan(payload, layout, self._root)
         if len(self._plans) >= _MAX_PLANS:
             self._plans = {}
         self._plans[len(payload)] = [plan, *self._plans.get(len(payload), ())[:7]]
@@ -176,7 +178,7 @@ class _Walk:
         self._budget = 16 * len(buffer)  # shared offsets could make a small buffer expand without end
         self.whole = True
 
-    def values(self, plan: _Plan, depth: int) -> Values:
+    def values(self, plan: Plan, depth: int) -> Values:
         self._spend(8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(b - a for _, a, b in plan.blobs))
         self.whole &= plan.whole
         values = plan.read(self._buffer)
@@ -209,7 +211,7 @@ class _Walk:
         inner = self._objects[item.type]
         if is_struct(item, self._objects):
             return {member.name: self._member(member, at + member.offset, depth + 1) for member in inner.fields}
-        plan = _Plan(self._buffer, locate(self._buffer, at, inner, self._objects), inner)
+        plan = Plan(self._buffer, locate(self._buffer, at, inner, self._objects), inner)
         plan.check(self._buffer)
         return self.values(plan, depth + 1)
 

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from ..bus.router import Router, free_endpoint
@@ -20,10 +21,10 @@ from ..launch.signals import Stop
 from ..recording.status import Status
 from ..settings.declare import load
 from ..settings.nodes import RecordTestSettings
-from .keyboard import HOLD_S
+from .console_process import console_nodes, noting_address
 from .record_test import key_help
 from .status_display import StatusDisplay, is_silent, without_status_of
-from .tty import is_foreground
+from .tty import HOLD_S, is_foreground
 
 _KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d"}
 _RECORD_KEY = "demo/record"
@@ -50,6 +51,7 @@ def _nodes(folder: Path, port: int) -> list[Node]:
         node("keyboard", "keyboard", {"teleop_keyboard": controls["keys"]}, {}, hidden=True),
         node("test", "record_test", commands | controls, _KEYS, hidden=True),
         node("recorder", "record", sensors | commands | controls, recording),
+        *console_nodes(folder, sensors | commands | controls),
     ]
 
 
@@ -68,31 +70,37 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     attended = seconds is None and os.isatty(0) and os.isatty(1) and is_foreground(0)
     endpoint, port = free_endpoint(), _usable_port(port)
     # Whatever the shell says about Zenoh or the test node must not lead these nodes anywhere else.
-    foreign = ("ZENOH_", "HEX_", "RATE_HZ", "ARM_CTRL_MODE", "GRIP_CTRL_MODE", "FOXGLOVE_")
+    foreign = ("ZENOH_", "HEX_", "RATE_HZ", "ARM_CTRL_MODE", "GRIP_CTRL_MODE", "FOXGLOVE_", "ROS2_TOPICS")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     typist, terminal = (None, None) if attended else pty.openpty()
     keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
     print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
-    *_, recorder = nodes = _nodes(folder, port)
-    launcher = Launcher(nodes, environment | {"ZENOH_CONNECT": endpoint}, without_status_of(recorder), terminal)
+    nodes = _nodes(folder, port)
+    echo = without_status_of(next(node for node in nodes if node.name == "recorder"))
     stop = Stop.on_signals()
     with ExitStack() as stack:
+        display = stack.enter_context(closing(StatusDisplay())) if attended else None
+        if display:
+            display.set_note("keys", keys)
+            display.set_note("viewer", f"Foxglove: ws://127.0.0.1:{port}")
+            echo = noting_address(echo, partial(display.set_note, "console"))
+        launcher = Launcher(nodes, environment | {"ZENOH_CONNECT": endpoint}, echo, terminal)
         stack.enter_context(closing(Router([endpoint], None)))
         session = _Session(stack.enter_context(closing(Bus("demo", [endpoint]))), launcher, stop)
         stack.enter_context(launcher)
-        if typist is None:
-            display = stack.enter_context(closing(StatusDisplay(f"{keys}  Foxglove: ws://127.0.0.1:{port}")))
+        if display:
             session.on_status = display.show
             session.wait(lambda _: False, float("inf"))
-        elif not session.record_once(typist, seconds or _UNATTENDED_S) and not stop.wait(0):
-            launcher.say(f"the demo made no episode: {session.status.get('error') or 'a node did not come up'}")
+        elif typist and not session.record_once(typist, seconds or _UNATTENDED_S) and not stop.wait(0):
+            error = session.status and session.status["error"]
+            launcher.say(f"the demo made no episode: {error or 'a node did not come up'}")
             return 1
     return 1 if launcher.failed else 0
 
 
 class _Session:
     def __init__(self, bus: Bus, launcher: Launcher, stop: Stop) -> None:
-        self.status: Status = {}
+        self.status: Status | None = None
         self.on_status: Callable[[Status], None] = lambda _: None
         self._launcher = launcher
         self._stop = stop
@@ -102,8 +110,8 @@ class _Session:
 
     def _receive(self, sample: Sample) -> None:
         with suppress(ValueError):
-            self.status = json.loads(sample.payload.to_bytes())
-            self.on_status(self.status)
+            self.status = status = json.loads(sample.payload.to_bytes())
+            self.on_status(status)
 
     def wait(self, condition: Callable[[Status], object], timeout_s: float) -> bool:
         deadline_s = time.monotonic() + timeout_s
@@ -124,11 +132,11 @@ class _Session:
         if not self.wait(lambda status: status["state"] == "recording" or status["error"], _PATIENCE_S):
             return False
         self.wait(lambda status: status["state"] != "recording", end_s - time.monotonic())
-        if self.status["state"] == "recording" and seconds > HOLD_S + 0.25:
+        if self.status and self.status["state"] == "recording" and seconds > HOLD_S + 0.25:
             os.write(typist, b"s")
         else:
             self._toggle.put(b"\0")  # the key still counts as held
         finished = self.wait(
             lambda status: status["error"] or (status["path"] and Path(status["path"]).exists()), _PATIENCE_S
         )
-        return finished and not self.status["error"]
+        return finished and self.status is not None and not self.status["error"]

@@ -11,10 +11,7 @@ from ..settings.nodes import KeyboardSettings
 from ..terminal import log
 from ..timing.now import open_clock
 from .runtime import open_bus, run_node, ticks, wait_for_router
-from .tty import find_terminal, is_foreground, read_keys, single_keys
-
-# A terminal sends no release. This outlasts the usual delay before a held key starts to repeat.
-HOLD_S = 0.7
+from .tty import HOLD_S, find_terminal, is_foreground, read_keys, single_keys
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
 """A recorder with its sources, its status and its live view: what the node and `hex-flow-data record` share."""
 
+import gc
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import orjson
 
@@ -63,7 +63,7 @@ class RecorderService:
         self, settings: RecordSettings, bus: Bus, topics: Sequence[TopicSpec], show: Callable[[Status], None]
     ) -> None:
         """Starts the bus. `topics` are Zenoh's, and `show` gets each status."""
-        keep_freed_memory()
+        _tune_process()
         self.recorder = Recorder(settings)
         self._bus = bus
         self._show = show
@@ -95,18 +95,27 @@ class RecorderService:
         self._statuses.put(orjson.dumps(status))
         self._show(status)
         if self._live:
-            self._live.show_status(dict[str, Any](status))
+            self._live.show_status(status)
         if self._recovery and self._recovery.poll() is not None:
             self._recovery = None
 
-    def close(self, ended: str = "signal") -> bool:
+    @property
+    def is_connected(self) -> bool:
+        return self._bus.connected.is_set()
+
+    def wait_until_ready(self, timeout_s: float) -> None:
+        """Raises DataError if a topic stays silent."""
+        for source in self._sources:
+            source.wait_until_ready(timeout_s)
+
+    def close(self) -> bool:
         """Ends any take. Returns whether every file was finished."""
         if recovery := self._recovery:
             recovery.terminate()
         if self.recorder.take:
             for source in self._sources:
                 source.flush(_FLUSH_S)
-        safe = self.recorder.shut_down(Command(Event.SHUTDOWN, ended=ended), _CLOSING_S - _FLUSH_S)
+        safe = self.recorder.shut_down(Command(Event.SHUTDOWN, ended="signal"), _CLOSING_S - _FLUSH_S)
         self._monitor.stop()
         for source in self._sources:
             source.close()
@@ -114,6 +123,15 @@ class RecorderService:
         if not safe:
             log.error("a take could not be finished; its .partial file is recovered at the next start")
         return safe
+
+
+def _tune_process() -> None:
+    """This process is ours. `record()` runs in the user's, and leaves that as it is."""
+    # Zenoh's thread waits this long for a busy one, which shows in arrival times. The default is 5 ms.
+    sys.setswitchinterval(0.0005)
+    # Waiting messages form no cycles, yet by default every 700th would start a search for some.
+    gc.set_threshold(50_000)
+    keep_freed_memory()
 
 
 def _announce(settings: RecordSettings, topics: Sequence[TopicSpec]) -> None:

@@ -41,9 +41,16 @@ def headline(status: Status) -> str:
     return ", ".join(parts)
 
 
+def _is_missed(topic: TopicStatus) -> bool:
+    """A topic that may be sent on change is missed only until it has been heard."""
+    return topic["age_s"] is None or (is_silent(topic) and not topic.get("on_change"))
+
+
 def without_status_of(recorder: Node) -> Callable[[str], None]:
     """A launcher's echo, for when it shows that recorder's table itself."""
-    status_line = re.compile(rf"\[{re.escape(printable(recorder.name))}\] +{STATUS_PREFIX}(idle|recording) ?")
+    status_line = re.compile(
+        rf"\[{re.escape(printable(recorder.name))}\] +{STATUS_PREFIX}(idle|recording episode_\S+)(,|$)"
+    )
 
     def echo(line: str) -> None:
         if not status_line.match(line):
@@ -77,8 +84,8 @@ def following(recorder: Node, environment: Mapping[str, str]) -> Iterator[None]:
 
 
 class StatusDisplay:
-    def __init__(self, footer: str = "") -> None:
-        self._footer = footer
+    def __init__(self) -> None:
+        self._notes: dict[str, str] = {}
         self._shown: tuple[str, int | None] | None = None
         self._line_due_s = 0.0
         self._status: Status | None = None
@@ -90,6 +97,12 @@ class StatusDisplay:
             # Drawn by rich's own thread, so a paused terminal holds up nobody.
             self._live = Live(get_renderable=self._render, refresh_per_second=4, transient=True)
             self._live.start()
+
+    def set_note(self, name: str, text: str, *, logged: bool = False) -> None:
+        """A line above the table. Where there is no table, a `logged` one is printed whenever it changes."""
+        if logged and not self._live and text != self._notes.get(name):
+            log.info("%s", text)
+        self._notes = {**self._notes, name: text}  # a new dict, since rich's thread walks this one
 
     def show(self, status: Status) -> None:
         self._status = status
@@ -117,15 +130,25 @@ class StatusDisplay:
         recording = status["state"] == "recording"
         text.append("\n").append(" ● REC " if recording else " ○ ", "bold white on red" if recording else "bold")
         text.append(f" {headline(status)}\n", "bold")
+        for title, said in (("task", status.get("task")), ("subtask", status.get("subtask"))):
+            if said:
+                text.append(f"{title}: {printable(said)}\n")
+        if status.get("intervening"):
+            text.append("INTERVENTION\n", "bold black on yellow")
         if status["error"]:
             text.append(f"last error: {printable(status['error'])}\n", "red")
-        if self._footer:
-            text.append(f"{self._footer}\n", "cyan")
+        if warning := status.get("warning"):
+            text.append(f"{printable(warning)}\n", "yellow")
+        for note in self._notes.values():
+            text.append(f"{note}\n", "cyan")
         topics = status["topics"]
-        rows = [(name, t["hz"], t["age_s"], t["dropped"], t["malformed"]) for name, t in topics.items()]
-        header, *lines = table(("topic", "Hz", "age s", "dropped", "malformed"), rows)
+        rows = [
+            (name, topic["hz"], topic["age_s"], topic["dropped"], topic["malformed"], topic.get("estimated_lost"))
+            for name, topic in topics.items()
+        ]
+        header, *lines = table(("topic", "Hz", "age s", "dropped", "malformed", "lost (est.)"), rows)
         text.append(header, "dim")
         for line, topic in zip(lines, topics.values(), strict=True):
-            style = "red" if topic["dropped"] or topic["malformed"] else "yellow" if is_silent(topic) else ""
-            text.append(f"\n{line}{'  silent' if is_silent(topic) else ''}", style)
+            style = "red" if topic["dropped"] or topic["malformed"] else "yellow" if _is_missed(topic) else ""
+            text.append(f"\n{line}{'  silent' if _is_missed(topic) else ''}", style)
         return text

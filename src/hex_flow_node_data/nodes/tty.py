@@ -4,9 +4,15 @@ import os
 import re
 import select
 import termios
+import time
 import tty
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+# A terminal sends no release. This outlasts the usual delay before a held key starts to repeat.
+HOLD_S = 0.7
+_REPEAT_S = 0.12  # longer than the time between a held key's repeats, and shorter than that between two presses
 
 # An escape sequence is one key: the letters in it (F4 is ESC O S) are not presses.
 _KEY = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b.|.", re.DOTALL)
@@ -56,3 +62,31 @@ def read_keys(terminal: int, timeout_s: float = 0.0) -> list[str]:
         if not _UNFINISHED.search(data):
             break
     return _KEY.findall(data.decode(errors="ignore"))
+
+
+class Presses:
+    """A terminal's keys without the repeats of one that is held down."""
+
+    def __init__(self, terminal: int) -> None:
+        self._terminal = terminal
+        self._waiting: deque[str] = deque()
+        self._last_key = ""
+        self._last_s = 0.0
+        self._repeating = False
+
+    def read(self, timeout_s: float) -> Iterator[str]:
+        """Raises EOFError once the terminal has hung up."""
+        self._waiting += read_keys(self._terminal, timeout_s)
+        while self._waiting:
+            key, pause_s = self._waiting.popleft(), time.monotonic() - self._last_s
+            is_again = key == self._last_key and pause_s < HOLD_S
+            self._repeating = is_again and ((self._repeating and pause_s < _REPEAT_S) or self._comes_again(key))
+            self._last_key, self._last_s = key, time.monotonic()
+            if not self._repeating:
+                yield key
+
+    def _comes_again(self, key: str) -> bool:
+        """A held key's first repeat looks like a second press, until the next one follows it closely."""
+        if not self._waiting:
+            self._waiting += read_keys(self._terminal, _REPEAT_S)
+        return bool(self._waiting) and self._waiting[0] == key

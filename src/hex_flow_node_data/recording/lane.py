@@ -41,7 +41,7 @@ class Lane:
     newest_frame: "Future[EncodedFrame] | None" = None
     size: Size | None = None
     first_ns: int | None = None
-    payload_bytes: int = 0
+    charged_bytes: int = 0  # of the message whose joints were counted
     joints: int = 0
     received: int = 0
     shed: int = 0

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..messages.spec import Origin, Role, TopicSpec
 
@@ -18,6 +19,8 @@ _TOLERANCE = 0.25
 # A state that pauses for longer may be one that is sent only while it changes. A camera never is.
 _MAX_STATE_GAP_PERIODS = 10
 _MAX_STATE_GAP_NS = 100_000_000
+# With this many gaps that would hold more than ever arrived, the short intervals are those within a bunch.
+_MIN_BUNCHES = 3
 # Any publisher misses a tick now and then, so an estimate below this share is shown but raises no warning.
 _NOTABLE_SHARE = 0.005
 _NOTABLE_COUNT = 3
@@ -68,7 +71,7 @@ class Gaps:
         while len(self.stamps) >= 2 * _WINDOW:
             self._settled += self._missing_in(self.stamps[: _WINDOW + 1])
             del self.stamps[:_WINDOW]
-        self.missing = self._settled + self._missing_in(self.stamps)
+        self.missing = max(self._settled + self._missing_in(self.stamps), 0)
 
     def _missing_in(self, stamps: list[int]) -> int:
         if len(stamps) < _MIN_STAMPS:
@@ -81,7 +84,18 @@ class Gaps:
         steps = np.rint(periods)
         if np.mean(np.abs(periods - steps) <= _TOLERANCE) < _STEADY_SHARE or np.mean(steps == 1) <= 0.5:
             return 0
+        is_odd = (np.abs(periods - 1) > _TOLERANCE) & (periods >= 0) & ~_is_another_rate(steps)
         if not self._is_camera:
-            steps = steps[(steps <= _MAX_STATE_GAP_PERIODS) | (intervals_ns <= _MAX_STATE_GAP_NS)]
-        # A late message leaves a gap too, but those that catch up after it are early, and cancel it.
-        return max(int(np.sum(steps[steps >= 0] - 1)), 0)
+            is_odd &= (steps <= _MAX_STATE_GAP_PERIODS) | (intervals_ns <= _MAX_STATE_GAP_NS)
+        # A late message leaves a gap too, but those that catch up are early. So odd intervals in a row count as one.
+        run_numbers = np.cumsum(~is_odd)[is_odd]
+        missing = np.rint(np.bincount(run_numbers, weights=periods[is_odd] - 1))
+        missing *= np.bincount(run_numbers, weights=steps[is_odd] != 1) > 0  # slow for a while is no gap
+        comes_in_bunches = np.count_nonzero(missing) >= _MIN_BUNCHES and missing.sum() > len(stamps)
+        return 0 if comes_in_bunches else int(missing.sum())
+
+
+def _is_another_rate(steps: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Three equal gaps in a row are no accident."""
+    starts = (steps[:-2] > 1) & (steps[:-2] == steps[1:-1]) & (steps[:-2] == steps[2:])
+    return np.convolve(starts, np.ones(3)) > 0

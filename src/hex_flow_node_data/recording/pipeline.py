@@ -1,10 +1,10 @@
 """One take's messages, from the queue through the encoders into its writer."""
 
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
-from typing import Any, SupportsBytes
+from typing import Any, NamedTuple, SupportsBytes
 
 from ..episodes.writer import EpisodeWriter
 from ..errors import MalformedError, explain
@@ -25,6 +25,13 @@ _STATE_BATCH = 1000
 _FLOWING_NS = 150_000_000
 
 
+class _Ready(NamedTuple):
+    """A topic's share of a batch, encoded in one go."""
+
+    channel: int
+    data: Iterator[bytes]
+
+
 class Pipeline:
     """`put` is called by intake and never blocks. Everything else runs on the take's thread."""
 
@@ -42,12 +49,15 @@ class Pipeline:
         self._states: deque[tuple[Lane, int, Arrival]] = deque()
 
     def add_lane(self, stream: Stream) -> None:
-        lane = Lane(stream, Compressor(self._codecs) if stream.to_frame else None, stream.last)
+        before = None if stream.latched else stream.last  # latched messages are in the take itself
+        lane = Lane(stream, Compressor(self._codecs) if stream.to_frame else None, before)
         self.lanes = {**self.lanes, stream.name: lane}  # a new dict, since other threads walk this one
 
     def put(self, arrival: Arrival) -> None:
         stream, time_ns, payload, attachment, size = arrival
         lane = self.lanes[stream.name]
+        if lane.compress is None:
+            stream.last = arrival
         if not lane.received:
             lane.first_ns = time_ns
         lane.received += 1
@@ -73,35 +83,58 @@ class Pipeline:
     def is_drained(self) -> bool:
         return not self._states and not any(lane.frames for lane in self.lanes.values())
 
+    @property
+    def waiting_states(self) -> int:
+        return len(self._states)
+
     def write_states(self, writer: EpisodeWriter) -> bool:
         """A batch at most, so that the caller keeps its deadlines. Returns whether that left a backlog."""
-        freed, waiting = 0, len(self._states)
-        for _ in range(min(waiting, _STATE_BATCH)):
-            lane, sequence, (stream, time_ns, payload, attachment, size) = self._states.popleft()
-            freed += size
-            time_ns += self._offset_ns
-            try:
-                if payload is None:
-                    raise MalformedError("it is over the limit of 64 MB, or could not be read")
-                form, data, ts_ns, raw = stream.encode(payload)
-            except Exception as error:  # whatever an encoder makes of a message, its bytes and the take are kept
-                self._reject(writer, lane, time_ns, sequence, _bytes_of(payload), explain(error))
-                continue
-            if size != lane.payload_bytes:
-                lane.payload_bytes = size
-                self._note_joints(lane, payload)
-            if raw is not None and stream.spec.origin is not Origin.ROS2:  # where that is routine
-                self._warnings.warn(
-                    (stream.name, "copied"),
-                    f"{stream.name}: JSON cannot hold all of a message (unknown fields, or infinity); "
-                    f"its bytes are also kept in {stream.name}{RAW_SUFFIX}",
-                )
-            writer.write(stream.spec, Stored(stream.name, form, time_ns, sequence, data, raw, attachment))
-            lane.written += 1
-            if lane.estimates_loss and ts_ns is not None:
-                lane.gaps.stamps.append(ts_ns)
-        self._budget.release(freed)
+        waiting = len(self._states)
+        batch = [self._states.popleft() for _ in range(min(waiting, _STATE_BATCH))]
+        by_lane: defaultdict[Lane, list[Arrival]] = defaultdict(list)
+        for lane, _, arrival in batch:
+            by_lane[lane].append(arrival)
+        self._budget.release(sum([arrival.charged_bytes for _, _, arrival in batch]))
+        ready = {lane: self._encode_together(writer, lane, arrivals) for lane, arrivals in by_lane.items()}
+        for lane, sequence, arrival in batch:
+            if share := ready[lane]:
+                writer.add(share.channel, arrival.time_ns + self._offset_ns, sequence, next(share.data))
+                lane.written += 1
+            else:
+                self._write_state(writer, lane, sequence, arrival)
         return waiting > _STATE_BATCH
+
+    def _encode_together(self, writer: EpisodeWriter, lane: Lane, arrivals: list[Arrival]) -> _Ready | None:
+        payloads = [arrival.payload for arrival in arrivals if arrival.payload and not arrival.attachment]
+        encode_batch = lane.stream.encode_batch
+        if not (encode_batch and len(payloads) == len(arrivals) and (batch := encode_batch(payloads))):
+            return None
+        self._note_joints(lane, arrivals[0])
+        if lane.estimates_loss:
+            lane.gaps.stamps += batch.stamps_ns
+        return _Ready(writer.state_channel(lane.stream.spec, batch.form), iter(batch.data))
+
+    def _write_state(self, writer: EpisodeWriter, lane: Lane, sequence: int, arrival: Arrival) -> None:
+        stream, time_ns, payload, attachment, _ = arrival
+        time_ns += self._offset_ns
+        try:
+            if payload is None:
+                raise MalformedError("it is over the limit of 64 MB, or could not be read")
+            form, data, ts_ns, raw = stream.encode(payload)
+        except Exception as error:  # whatever an encoder makes of a message, its bytes and the take are kept
+            self._reject(writer, lane, time_ns, sequence, _bytes_of(payload), explain(error))
+            return
+        self._note_joints(lane, arrival)
+        if raw is not None and stream.spec.origin is not Origin.ROS2:  # where that is routine
+            self._warnings.warn(
+                (stream.name, "copied"),
+                f"{stream.name}: JSON cannot hold all of a message (unknown fields, or infinity); "
+                f"its bytes are also kept in {stream.name}{RAW_SUFFIX}",
+            )
+        writer.write(stream.spec, Stored(stream.name, form, time_ns, sequence, data, raw, attachment))
+        lane.written += 1
+        if lane.estimates_loss and ts_ns is not None:
+            lane.gaps.stamps.append(ts_ns)
 
     def write_frames(self, writer: EpisodeWriter) -> bool:
         """The next frame of each camera, if it is encoded. Returns whether there was any."""
@@ -172,10 +205,12 @@ class Pipeline:
         self._budget.release(arrival.charged_bytes - charged_bytes)
         return EncodedFrame(charged_bytes, Encoded(form, data, frame.ts_ns), (frame.width, frame.height))
 
-    def _note_joints(self, lane: Lane, payload: Any) -> None:
+    def _note_joints(self, lane: Lane, arrival: Arrival) -> None:
+        """Another number of joints shows in a message's size."""
         spec = lane.stream.spec
-        if spec.origin is Origin.ZENOH and spec.table:
-            joints = len(codec_for(spec.table).decode(payload).get("jnt_pos", ()))
+        if arrival.charged_bytes != lane.charged_bytes and spec.origin is Origin.ZENOH and spec.table:
+            lane.charged_bytes = arrival.charged_bytes
+            joints = len(codec_for(spec.table).decode(arrival.payload).get("jnt_pos", ()))
             if joints and lane.joints not in (0, joints):
                 self._warnings.warn((spec.name, "size"), f"{spec.name}: the joint count changed to {joints}")
             lane.joints = joints or lane.joints

@@ -28,10 +28,11 @@ from .intake import OVERHEAD_BYTES, Budget, Earlier, PreRoll
 from .machine import Action, Event, State, step
 from .pipeline import Pipeline
 from .streams import Arrival, Stream, Uncopied
-from .take import ClosingMetadata, Hooks, Take
+from .take import Hooks, SourceMetadata, Take
 
 SILENT_NS = 1_200_000_000  # a little over the period of a 1 Hz topic
 _MAX_ENCODERS = 16
+_new_tuple = tuple.__new__  # makes a NamedTuple in half the time of its constructor
 
 Reply = Future[Path | None] | Future[Path]  # the episode's path, once a command has taken effect on the disk
 
@@ -60,7 +61,7 @@ class Recorder:
         self.streams: dict[str, Stream] = {}
         self.live: Tap | None = None
         self.risks: Callable[[], list[str]] = list
-        self.closing_metadata: ClosingMetadata = lambda _: {}
+        self.source_metadata: SourceMetadata = lambda _: {}
         self.take: Take | None = None
         self.last: Take | None = None
         self.history: list[TakeResult] = []  # of the takes that have been stopped
@@ -120,9 +121,9 @@ class Recorder:
                 time_ns = max(time_ns - waited_ns, (stream.heard_ns or 0) + 1, self._opened_ns)
             stream.heard_ns = time_ns
             stream.count += 1
-            arrival = Arrival(stream, time_ns, payload, attachment, size + OVERHEAD_BYTES)
+            arrival = _new_tuple(Arrival, (stream, time_ns, payload, attachment, size + OVERHEAD_BYTES))
             if self.take:
-                self._record(self.take.pipeline, arrival)
+                self.take.pipeline.put(arrival)
             elif self._pre_roll:
                 self._pre_roll.put(arrival)
             elif not stream.to_frame:
@@ -159,12 +160,6 @@ class Recorder:
         with self._lock:
             if self.take:
                 self.take.pipeline.lanes[stream.name].lost += count
-
-    @staticmethod
-    def _record(pipeline: Pipeline, arrival: Arrival) -> None:
-        pipeline.put(arrival)
-        if not arrival.stream.to_frame:
-            arrival.stream.last = arrival
 
     def _tick(self) -> int:
         """Strictly increasing even if a PTP clock is stepped back, so that time order is arrival order."""
@@ -250,8 +245,8 @@ class Recorder:
                 pipeline.put(arrival._replace(time_ns=start_ns))
                 pipeline.latched_count += 1
         for arrival in earlier.arrivals:
-            self._record(pipeline, arrival)
-        hooks = Hooks(lambda take, fault: self.obey(fault, only=take), self.report, self.closing_metadata)
+            pipeline.put(arrival)
+        hooks = Hooks(lambda take, fault: self.obey(fault, only=take), self.report, self.source_metadata)
         self.take = take = Take(self.settings, merge_labels(manifest, command.labels), pipeline, now_ns, hooks)
         take.result.opened.add_done_callback(lambda _: self.changed.set())
         take.result.done.add_done_callback(lambda _: self.changed.set())

@@ -31,7 +31,7 @@ class Source(Protocol):
         """Hands over what has been sent and is still on its way, before the last take ends."""
 
     def metadata(self, counts: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-        """What to add to a take's metadata at its end, given the manifest's counts of each topic."""
+        """What to add to a take's metadata, given each topic's counts at its end, and none at its start."""
 
     def close(self) -> None: ...
 
@@ -51,7 +51,7 @@ def start_sources(recorder: Recorder, bus: Bus | None, topics: Sequence[TopicSpe
             source.close()
         raise
     recorder.risks = lambda: [risk for source in sources if (risk := source.risk())]
-    recorder.closing_metadata = lambda counts: {k: v for source in sources for k, v in source.metadata(counts).items()}
+    recorder.source_metadata = lambda counts: {k: v for source in sources for k, v in source.metadata(counts).items()}
     return sources
 
 
@@ -103,7 +103,7 @@ class ZenohSource:
 
     def risk(self) -> str | None:
         has_camera = any(topic.is_image for topic in self._topics)
-        return " ".join(self._bus.loss_risks()) if has_camera else None
+        return "; ".join(self._bus.loss_risks()) if has_camera else None
 
     def flush(self, timeout_s: float) -> None:
         self._bus.catch_up(timeout_s)

@@ -1,9 +1,10 @@
 """A topic as the recorder keeps it, and its messages as they arrive."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsBytes
 
+from ..messages.batches import Batch, BatchEncoder
 from ..messages.form import OPAQUE
 from ..messages.frames import Frame, from_wire
 from ..messages.json_topics import JsonEncoder
@@ -28,6 +29,7 @@ class Stream:
     encode: Callable[[Any], Encoded] = _opaque
     to_frame: Callable[[Any], Frame] | None = None
     counts_loss: bool = False  # whether its source knows how many messages never arrived
+    encode_batch: Callable[[Sequence[Any]], Batch | None] | None = None  # a faster `encode`, which may decline
 
     # The recorder keeps these up to date.
     heard_ns: int | None = None
@@ -58,7 +60,8 @@ def wire_stream(spec: TopicSpec, state_format: str) -> Stream:
     if spec.is_image:
         return Stream(spec, to_frame=from_wire)
     if spec.table:
-        return Stream(spec, StateEncoder(spec.table, state_format).encode)
+        batches = BatchEncoder(spec.table, state_format)
+        return Stream(spec, StateEncoder(spec.table, state_format).encode, encode_batch=batches.encode)
     if spec.decoding is Decoding.BYTES:
         return Stream(spec)
     encoder = JsonEncoder(spec)

@@ -27,6 +27,10 @@ from .summary import log_summary
 from .take_labels import TakeLabels
 
 _POLL_S = 0.05
+# Intake gets little of the interpreter while states are written, so a fast stream is written in smaller, more
+# frequent batches: what arrives meanwhile has to fit the socket's buffer.
+_MIN_POLL_S = 0.004
+_STATES_A_POLL = 400
 _FLUSH_S = 0.18  # with one poll on top, under 250 ms
 _DRAIN_POLL_S = 0.002  # while the last frames are encoded
 _ESTIMATE_S = 1.0  # between two looks at the gaps in the stamps
@@ -37,7 +41,8 @@ _RETRY_S = 0.5
 _HURRY_S = 0.7
 _GIVE_UP_S = 1.9
 
-ClosingMetadata = Callable[[Mapping[str, Mapping[str, int]]], dict[str, Any]]  # from each topic's counts
+Counts = Mapping[str, Mapping[str, int]]  # of each topic, as in the manifest
+SourceMetadata = Callable[[Counts], dict[str, Any]]
 
 
 class Hooks(NamedTuple):
@@ -45,7 +50,7 @@ class Hooks(NamedTuple):
 
     end: Callable[["Take", Command], object]  # asks it to close this take
     report: Callable[[str], None]  # makes an error known
-    closing_metadata: ClosingMetadata
+    source_metadata: SourceMetadata
 
 
 def free_mb(folder: Path) -> float:
@@ -146,7 +151,9 @@ class Take:
             raise DataError(shortage)
         self.output = output = Output(*claim_next(folder, self._settings.start_cnt))
         tables = {table for lane in self.pipeline.lanes.values() if (table := lane.stream.spec.table)}
-        writer = EpisodeWriter(output, dict(self.manifest), sorted(tables, key=lambda table: table.name))
+        writer = EpisodeWriter(
+            output, self._with_metadata(self.manifest, {}), sorted(tables, key=lambda table: table.name)
+        )
         if output.error:
             output.close()
             output.path.unlink()
@@ -181,7 +188,7 @@ class Take:
             output.close()
 
     def _write(self, writer: EpisodeWriter) -> None:
-        pipeline, began_s = self.pipeline, time.monotonic()
+        pipeline, began_s, poll_s = self.pipeline, time.monotonic(), _MIN_POLL_S
         flush_s, estimate_s = began_s + _FLUSH_S, began_s + _ESTIMATE_S
         while not writer.output.error and time.monotonic() < self._signalled_s + _GIVE_UP_S:
             closed = self._closed.is_set()
@@ -200,7 +207,8 @@ class Take:
             if closed:
                 time.sleep(_DRAIN_POLL_S)
             else:
-                self._closed.wait(_POLL_S)
+                self._closed.wait(poll_s)
+                poll_s = min(max(poll_s * _STATES_A_POLL / (pipeline.waiting_states + 1), _MIN_POLL_S), _POLL_S)
         pipeline.write_earlier_messages(writer)
         pipeline.estimate_loss()
 
@@ -254,10 +262,13 @@ class Take:
     def _closing_manifest(self) -> Manifest:
         counts = {name: lane.counts for name, lane in self.pipeline.lanes.items()}
         manifest = merge_labels(self.manifest, self.labels.for_manifest) | {"topics": counts}
-        manifest["metadata"] = self._hooks.closing_metadata(counts) | manifest["metadata"]
         if self.fault:  # it may have struck after the take was stopped
             manifest |= {"ended": self.fault.ended, "reason": self.fault.reason}
-        return manifest
+        return self._with_metadata(manifest, counts)
+
+    def _with_metadata(self, manifest: Manifest, counts: Counts) -> Manifest:
+        """The user's entries win over those of the sources."""
+        return manifest | {"metadata": self._hooks.source_metadata(counts) | manifest["metadata"]}
 
     def _give_final_name(self, output: Output) -> Path:
         with self.labels.saving:

@@ -1,0 +1,100 @@
+"""`hex-flow-data record`, as a real process on a real terminal."""
+
+import os
+import signal
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from hex_flow_node_data import Dataset, Episode
+from hex_flow_node_data.nodes.tty import Presses
+from hex_flow_node_data.recording.discovery import name_keys
+from tests.support import wire
+from tests.support.episodes import desk_messages, write_episode
+from tests.support.processes import ROOT, until
+
+NO_VIEW = {"FOXGLOVE_ENABLE": "no", "MIN_FREE_MB": 1}
+
+
+def test_keys_get_the_shortest_names_that_tell_their_type_and_keep_them_apart():
+    keys = ["left/arm_state", "right/arm_state", "a/b/head_color", "base/jnt/state", "lab/lidar", "lab/force"]
+    found = name_keys([*keys, "desk/record", "desk/record/status", "hfmd/nodes/1/node_name"], typed=["force"])
+    assert found.known == {
+        "left_arm_state": "left/arm_state",
+        "right_arm_state": "right/arm_state",
+        "head_color": "a/b/head_color",
+        "jnt_state": "base/jnt/state",
+        "force": "lab/force",
+    }
+    assert found.unknown == ["lab/lidar"]
+
+
+def test_a_key_that_is_held_down_is_one_press():
+    terminal, typist = os.pipe()
+    presses, seen = Presses(terminal), []
+    for typed in (b"s", b"ssss", b"y", b"s", b"m"):
+        os.write(typist, typed)
+        seen += presses.read(1)
+    assert seen == ["s", "y", "s", "m"]
+
+
+def test_it_finds_the_topics_records_on_keys_and_publishes_only_its_status(desk):
+    write_episode(desk.folder, desk_messages())
+    overheard = desk.listen("**")
+    desk.keep_sending("left_arm_state", wire.arm_state, 50)
+    desk.keep_sending("lidar", lambda _: b"\1", 10)
+    command = desk.run("hex-flow-data", "record", desk.folder, "--task", "pour", terminal=True, COLUMNS=200, **NO_VIEW)
+    command.expect("not recorded.*robot/lidar")
+    command.expect("today: 0 success, 0 failure, 1 unlabelled")
+    command.expect("task: pour")
+    for number, keys in enumerate(("miy", "n", "d"), 2):
+        command.type("s")
+        command.expect(rf"REC.*episode_00000{number}")
+        partial = desk.folder / f"episode_00000{number}.mcap.partial"
+        until(lambda partial=partial: b"left_arm_state" in partial.read_bytes().partition(b"HexArmState")[2])
+        command.type(keys)
+        until(lambda partial=partial: not partial.exists())
+    command.expect("today: 1 success, 1 failure, 1 unlabelled, 1 discarded")
+    command.expect(r"Console: http://127\.0\.0\.1:\d+")
+    (console,) = psutil.Process(command.pid).children()
+
+    command.process.send_signal(signal.SIGTSTP)
+    command.expect("Ctrl-Z is ignored")
+    assert (command.stop(signal.SIGINT), console.is_running()) == (0, False)
+    _, success, failure = Dataset(desk.folder)
+    assert (success.outcome, failure.outcome, success.task) == ("success", "failure", "pour")
+    assert [segment["kind"] for segment in success.labels["segments"]] == ["subtask", "intervention"]
+    assert list(success.topics) == ["left_arm_state"]
+    published = {key for key, *_ in overheard if not key.startswith("hfmd/")}
+    assert published == {"robot/left_arm_state", "robot/lidar", "record/status"}
+
+
+def test_it_brings_a_router_and_records_the_example_sensors_for_some_seconds(bare_desk):
+    types = {"wrist_force": "json"}
+    command = bare_desk.run("hex-flow-data", "record", bare_desk.folder, "--seconds", 0.5, TOPIC_TYPES=types, **NO_VIEW)
+    command.expect("started a Zenoh router")
+    bare_desk.run(sys.executable, ROOT / "example/own_sensor.py")
+    assert command.wait() == 0, command.output
+    episode = Episode(bare_desk.episode().path)
+    force, joints = episode.arrays("wrist_force"), episode.arrays("turntable_jnt_state")
+    assert (force["force"].shape[1], force["contact"].dtype) == (3, bool)
+    both, in_force, in_joints = np.intersect1d(force["ts_ns"], joints["ts_ns"], return_indices=True)
+    assert len(both) > 5 and abs(both[0] - time.perf_counter_ns()) < 60e9
+    assert force["force"][in_force, 1].tolist() == joints["jnt_pos"][in_joints, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--topic", "arm_state"], "expected KEY=VALUE"),
+        (["--topic", "a_state=x", "--topic", "a_state=y"], "two keys"),
+        (["--topic", "a_state=x//y"], "not a valid Zenoh key"),
+        (["--seconds", "0"], "above 0"),
+    ],
+)
+def test_a_bad_argument_gets_one_line(bare_desk, arguments, words):
+    command = bare_desk.run("hex-flow-data", "record", bare_desk.folder, *arguments)
+    assert (command.wait(), len(command.output.splitlines()), words in command.output) == (2, 1, True), command.output
