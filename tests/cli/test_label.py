@@ -145,7 +145,7 @@ def test_labels_follow_a_link_and_discarding_it_leaves_the_episode(episode_path,
 
 
 @pytest.mark.parametrize(
-    "text", ['{"outcome": "Success"}', '{"outcome": "success "}', '{"Outcome": "success"}', '{" OUTCOME ": "SUCCESS"}']
+    "text", ['{"outcome": "Success"}', '{"outcome": "success "}', '{"Outcome": "success"}', '{" OUTCOME ": "SUCCESS."}']
 )
 def test_an_outcome_typed_by_hand_is_understood(episode_path, text):
     labels_file(episode_path).write_text(text)
@@ -160,7 +160,9 @@ def test_a_misspelt_label_is_pointed_out(episode_path, text, words):
     assert words in cli("info", episode_path.parent, "--outcome", "success").err
 
 
-def test_a_broken_trim_is_refused_by_its_files_name(episode_path):
+def test_a_trim_may_be_in_quotes_and_a_broken_one_is_refused_by_its_files_name(episode_path):
+    labels_file(episode_path).write_text('{"Trim": ["0.2", "0.5"]}')
+    assert Episode(episode_path).labels["trim"] == [0.2, 0.5]
     labels_file(episode_path).write_text('{"trim": [5, 2]}')
     with pytest.raises(DataError, match=r"episode_000001\.labels\.json: trim needs seconds"):
         Episode(episode_path)

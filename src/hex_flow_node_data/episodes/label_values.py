@@ -1,7 +1,9 @@
 """Which labels there are, and what each may hold. Times are seconds of recording from the episode's start."""
 
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypedDict
 
 from ..errors import DataError, suggest
@@ -23,12 +25,14 @@ class Segment(TypedDict):
 
 
 def word_of(text: str) -> str:
-    """A name or an outcome as someone typed it, without its case and spaces."""
-    return text.strip().lower()
+    """A name or an outcome as someone typed it, without its case, its spaces and a closing full stop."""
+    return unicodedata.normalize("NFKC", text).strip().removesuffix(".").lower()
 
 
 def check_span(name: str, start_s: Any, end_s: Any, duration_s: float | None = None) -> list[float]:
     """With `duration_s`, the span must begin within the episode, and is cut at its end."""
+    with suppress(ValueError):  # typed in quotes
+        start_s, end_s = (float(time) if isinstance(time, str) else time for time in (start_s, end_s))
     are_numbers = all(isinstance(time, int | float) and not isinstance(time, bool) for time in (start_s, end_s))
     if not (are_numbers and 0 <= start_s < end_s <= sys.float_info.max):
         raise DataError(f"{name} needs seconds with 0 <= start < end, not {start_s!r:.30} and {end_s!r:.30}")
