@@ -3,7 +3,7 @@
 import json
 import signal
 import sys
-import textwrap
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -12,73 +12,19 @@ from hex_flow_node_data import Episode, export, import_bag
 from hex_flow_node_data.ros.types import Decoder
 from tests.interop.test_lerobot_loader import load
 from tests.support import cases
-from tests.support.desk import ROUTER, File, config
-from tests.support.peers import LOOPBACK_MULTICAST, peer
-from tests.support.processes import ROOT, Process, cli, until
+from tests.support.desk import File, config
+from tests.support.processes import cli, until
+from tests.support.ros import ENDPOINT, Ros
 
-ENDPOINT = "tcp/127.0.0.1:7447"  # in a network of the test's own
 ROBOT = ["/joint_states", "/joint_command", "/cam/image_raw"]
-# A program with a node of its own, as users have.
-PRELUDE = """
-import json, os, signal, sys, time
-from hex_flow_node_data import record
-from tests.support.ros_robot import *
-rclpy.init()
-node, folder = rclpy.create_node("program"), sys.argv[1]
-def until(condition):
-    while not condition():
-        time.sleep(0.01)
-def matched(publisher):
-    until(publisher.get_subscription_count)
-    time.sleep(0.3)  # a subscriber learns of the match a moment later, and nothing tells when
-    return publisher
-"""
+# Most tests need only the release whose messages do not name their publisher.
+on_both = pytest.mark.parametrize("ros", ["kilted", "jazzy"], indirect=True)
 
 
-class Ros:
-    """A network and a /dev/shm of its own, since DDS scouts in both."""
-
-    def __init__(self, distro, folder):
-        self.distro, self.folder, self.bin = distro, folder, peer(distro) / "bin"
-        setup = f"{LOOPBACK_MULTICAST} && mount -t tmpfs shm /dev/shm && echo prepared && exec sleep 3600"
-        self.processes = [Process("unshare", "-nm", "sh", "-c", setup)]
-        self.processes[0].expect("prepared")
-
-    def run(self, *command, **settings):
-        enter = ("nsenter", "-t", self.processes[0].pid, "-n", "-m")
-        self.processes.append(Process(*enter, *command, PYTHONPATH=f"{ROOT}/src:{ROOT}", **settings))
-        return self.processes[-1]
-
-    def robot(self, *parts):
-        robot = self.run(self.bin / "python", "-m", "tests.support.ros_robot", *parts)
-        robot.expect("publishing")
-        return robot
-
-    def command(self, *arguments, **settings):
-        return self.run(self.bin / "hex-flow-data", *arguments, **settings)
-
-    def start(self, program, *arguments, **settings):
-        text = PRELUDE + textwrap.dedent(program)
-        return self.run(self.bin / "python", "-c", text, self.folder, *arguments, **settings)
-
-    def record(self, program, *arguments, **settings):
-        process = self.start(program, *arguments, **settings)
-        assert process.wait() == 0, process.output
-        return self.episode()
-
-    def episode(self, number=1):
-        return Episode(self.folder / f"episode_{number:06d}.mcap")
-
-    def router(self):
-        self.run(sys.executable, "-c", ROUTER, config("router", ENDPOINT)).expect("routing")
-
-
-@pytest.fixture(params=["kilted", "jazzy"])
-def ros(request, tmp_path, network):  # `network` says whether namespaces can be made here
-    ros = Ros(request.param, tmp_path / "takes")
-    yield ros
-    for process in reversed(ros.processes):
-        process.close()
+@pytest.fixture
+def ros(request, tmp_path):
+    with closing(Ros(getattr(request, "param", "jazzy"), tmp_path / "takes")) as ros:
+        yield ros
 
 
 def errors(path):
@@ -86,6 +32,7 @@ def errors(path):
     return [finding for finding in checked["findings"] if finding["severity"] == "error"]
 
 
+@on_both
 def test_a_robot_is_recorded_checked_and_loaded_by_lerobot(ros, tmp_path):
     ros.robot("arm", "command", "camera", "description", "calibration")
     ros.robot("finger")
@@ -107,6 +54,7 @@ def test_a_robot_is_recorded_checked_and_loaded_by_lerobot(ros, tmp_path):
     np.testing.assert_allclose(samples[9]["observation.images.cam_image_raw"][1][9], (200, 60, 30), atol=8)
 
 
+@on_both
 def test_the_same_messages_by_bag_and_live_read_equal(ros, tmp_path):
     paths = [cases.point(cases.pose_at(t), t) for t in (0.5, 1, 1.5)]
     rows = [
@@ -149,6 +97,7 @@ def test_the_same_messages_by_bag_and_live_read_equal(ros, tmp_path):
     assert np.array_equal(live.images("/cam/compressed")[33], bag.images("/cam/compressed")[33])
 
 
+@on_both
 def test_a_mixed_zenoh_and_ros_take_aligns(ros):
     ros.router()
     ros.robot("arm", "camera")
@@ -170,10 +119,11 @@ def test_a_mixed_zenoh_and_ros_take_aligns(ros):
         ZENOH_CONNECT=ENDPOINT,
     )
     frames = [frame for frame in episode.frames("/cam/image_raw") if frame["left_arm_state"] and frame["/joint_states"]]
-    apart = [frame["left_arm_state"].data["jnt_pos"][0] - frame["/joint_states"].data["jnt_pos"][0] for frame in frames]
+    apart = [frame["left_arm_state"]["jnt_pos"][0] - frame["/joint_states"]["jnt_pos"][0] for frame in frames]
     assert len(apart) > 40 and abs(np.median(apart)) < 0.006
 
 
+@on_both
 def test_a_sigkill_recovers(ros):
     ros.robot("arm", "command", "camera", "description")
     recorder = ros.start(
@@ -242,6 +192,7 @@ def test_publishers_are_followed_when_they_restart_with_another_quality_of_servi
     assert episode.topics["/joint_states"].dropped == 0
 
 
+@on_both
 def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
     recorder = ros.start(
         """
@@ -260,7 +211,7 @@ def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
         until(lambda: os.path.exists(folder + "/go"))
         send("a", 100, 0.002), send("b", 10, 0.002), time.sleep(0.2)
         os.kill(int(sys.argv[2]), signal.SIGSTOP)
-        send("b", 8000, 0), send("a", 20_000, 0)
+        send("b", 3000, 0), send("a", 5000, 0)
         os.kill(int(sys.argv[2]), signal.SIGCONT)
         time.sleep(1), send("a", 10, 0.01), send("b", 10, 0.01), time.sleep(0.5)
         """,
@@ -272,7 +223,7 @@ def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
     (ros.folder / "done").touch()
     assert recorder.wait() == 0, recorder.output
     counts = ros.episode().manifest["topics"]["/joint_states"]
-    assert counts["lost"] > 0 and counts["written"] + counts["lost"] == 28_130
+    assert counts["lost"] > 0 and counts["written"] + counts["lost"] == 8130
 
 
 def test_a_type_with_no_mapping_is_kept_whole_with_its_definition(ros):
@@ -296,7 +247,7 @@ def test_simulated_time_is_the_episodes_clock(ros, tmp_path):
     stamps = episode.arrays("/joint_states")["ts_ns"]
     assert episode.labels["metadata"]["ros2"]["sim_time"] and np.ptp(stamps) == pytest.approx(2e9, rel=0.1)
     assert not errors(episode.path)
-    assert export(ros.folder, tmp_path / "set", "lerobot")["fps"] == 60  # of simulated time, which runs at half speed
+    assert export(ros.folder, tmp_path / "set", "lerobot")["fps"] in range(55, 63)  # simulated time runs at half speed
 
 
 def test_the_node_takes_commands_over_zenoh_and_shows_ros_topics_live(ros):

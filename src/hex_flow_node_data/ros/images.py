@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import MalformedError
-from ..messages.frames import Frame, Pixels, compressed_frame, from_pixels, to_pixels
+from ..messages.frames import RAW_FORMATS, Frame, Pixels, compressed_frame, from_pixels, raw_frame, to_pixels
 from .types import nanoseconds
 
 # Encoding → type of a sample, samples a pixel
@@ -86,6 +86,8 @@ def _raw(message: Any, ts_ns: int) -> Frame:
         raise MalformedError(
             f"short buffer: a {width}×{height} {encoding} image needs {needed} bytes, not {len(message.data)}"
         )
+    if encoding in RAW_FORMATS and step == row_bytes and not message.is_bigendian:  # as it is, without a copy
+        return raw_frame(ts_ns, encoding, width, height, message.data[:needed].data)
     strides = (step, samples * dtype.itemsize, dtype.itemsize)
     pixels: Pixels = np.ndarray((height, width, samples), dtype, message.data, strides=strides)
     if encoding.startswith("bayer_"):
