@@ -14,11 +14,9 @@ def loss_risks(session: zenoh.Session) -> list[str]:
     """Empty where frames can travel in shared memory, which no queue limits."""
     if may_lock_memory():
         return []
-    risks = ["frames travel by TCP, where Zenoh may drop them; for shared memory, raise `ulimit -l` to 262144"]
+    risks = ["frames may be lost in transport: `ulimit -l` is below the 262144 that shared memory needs"]
     if not router_is_tuned(session):
-        risks.append(
-            "the router has Zenoh's small queues; use that of hex-flow-data launch, or example/zenoh_router.json5"
-        )
+        risks.append("the router's queues are small (hex-flow-data launch and example/zenoh_router.json5 raise them)")
     return risks
 
 
