@@ -10,6 +10,7 @@ from hex_flow_node_data.bus import tuning
 from hex_flow_node_data.bus.config import configured
 from hex_flow_node_data.bus.ordering import Link, Merger
 from hex_flow_node_data.bus.session import Bus
+from tests.support.desk import config
 from tests.support.processes import ROOT, until
 from tests.support.routers import as_ordinary_user, start_our_router
 
@@ -85,3 +86,26 @@ def test_a_barrier_whose_other_copy_was_dropped_does_not_hold_its_link_for_ever(
     for each in Link:
         merger.in_order(each, heard.append, barrier=True)("stop")
     assert heard == [*expected, "stop"]
+
+
+def test_a_configuration_with_an_id_gets_by_with_one_link(desk, tmp_path):
+    (tmp_path / "zenoh.json5").write_text(json.dumps(json.loads(config("client", desk.endpoint)) | {"id": "abc123"}))
+    heard = []
+    with closing(Bus("one link", config=tmp_path / "zenoh.json5")) as bus:
+        bus.subscribe("robot/frame", lambda _: heard.append("frame"), bulk=True)
+        bus.subscribe("robot/edge", lambda _: heard.append("edge"), barrier=True)
+        bus.start(), bus.wait_for_router(20)
+        desk.put("frame", b""), desk.put("edge", b"")
+        until(lambda: heard == ["frame", "edge"])
+
+
+def test_catching_up_waits_for_a_backlog_of_large_frames(desk):
+    heard = []
+    with closing(Bus("slow", [desk.endpoint])) as bus:
+        bus.subscribe("robot/frame", lambda _: (time.sleep(0.01), heard.append(1)), bulk=True)
+        bus.start(), bus.wait_for_router(20)
+        for _ in range(30):
+            desk.put("frame", bytes(900_000))
+        desk.settle()
+        bus.catch_up(20)
+        assert len(heard) == 30

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import socket
+from functools import cache
 from typing import Any
 
 Entries = dict[str, Any]  # a path in Zenoh's configuration → its value
@@ -61,6 +62,7 @@ def receiving() -> Entries:
     return {"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {}
 
 
+@cache  # once Zenoh has locked its share, the probe would no longer fit
 def may_lock_memory() -> bool:
     """Whether this process may map its publishers' shared memory, which Zenoh locks."""
     lock = getattr(ctypes.CDLL(None), "mlock2", None)
