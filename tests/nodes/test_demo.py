@@ -36,10 +36,17 @@ def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
         demo.expect(rf"REC.*episode_00000{number}")
         partial = folder / f"episode_00000{number}.mcap.partial"
         until(lambda partial=partial: partial.exists() and holds_states_and_frames(partial))
+        demo.type("mi" * (number == 1))
+        demo.expect("INTERVENTION")
         demo.type(key)
         demo.expect(rf"(saved|discarded) \S+episode_00000{number}".replace(r"\S+", r"[\s\S]{0,200}"))
         until(lambda released=released: time.monotonic() > released)
+    demo.expect(r"Console: http://127\.0\.0\.1:\d+")
+    demo.process.send_signal(signal.SIGTSTP)
+    demo.expect("Ctrl-Z is ignored")
     assert demo.stop(signal.SIGINT) == 0
+    segments = Episode(folder / "episode_000001.mcap").labels["segments"]
+    assert sorted(segment["kind"] for segment in segments) == ["intervention", "subtask"]
     rows = cli("info", folder, "--json").json["episodes"]
     assert [(row["path"][-6:], row["outcome"]) for row in rows] == [("1.mcap", "success"), ("2.mcap", "failure")]
     discarded = Episode(folder / "discarded/episode_000003.mcap").topics

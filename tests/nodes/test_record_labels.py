@@ -4,6 +4,7 @@ import json
 import math
 import signal
 import sys
+import time
 
 import psutil
 import pytest
@@ -132,7 +133,16 @@ def test_loss_that_is_likely_or_seen_is_said_with_its_remedy_and_ctrl_z_is_refus
     assert psutil.Process(node.pid).status() != psutil.STATUS_STOPPED
     assert desk.ask(op="stop")["ok"]
     node.expect(r"head_color +55 +55 +0 +0 +[\d.]+ +5\n")
-    node.expect(r"episode_000001.mcap: messages never arrived: about 5 of head_color")
+    node.expect(r"episode_000001.mcap: messages never arrived: about 5 of head_color.*\n +note: .*ulimit -l")
+
+
+def test_a_recorder_that_was_stopped_all_the_same_says_so(desk):
+    node = desk.recorder()
+    desk.ask(op="start")
+    node.process.send_signal(signal.SIGSTOP)
+    time.sleep(2.2)
+    node.process.send_signal(signal.SIGCONT)
+    node.expect("warning: the recorder was suspended")
 
 
 def test_json_topics_become_arrays_and_deep_json_spoils_nothing(desk):

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.writer import EpisodeWriter, create
 from hex_flow_node_data.errors import DataError
-from hex_flow_node_data.messages.batches import BatchEncoder
+from hex_flow_node_data.messages.batches import MIN_MESSAGES, BatchEncoder
 from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.encoding import encode
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_table, resolve_topics
 from hex_flow_node_data.recording import commands
-from hex_flow_node_data.recording.intake import Budget, PreRoll
+from hex_flow_node_data.recording.budget import Budget, PreRoll
 from hex_flow_node_data.recording.pipeline import Pipeline
 from hex_flow_node_data.recording.recorder import Recorder
 from hex_flow_node_data.recording.streams import Arrival, wire_stream
@@ -94,7 +94,7 @@ def test_each_arrival_is_counted_once_and_its_memory_is_given_back(tmp_path, aba
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 
 
-@given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), NUMBERS, NUMBERS), min_size=8, max_size=12))
+@given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), NUMBERS, NUMBERS), min_size=1, max_size=4))
 def test_a_batch_gives_the_bytes_that_its_messages_give_alone(rows):
     tables = {
         "HexArmState": lambda a, b: {"jnt_pos": [a, b], "jnt_vel": [b, a]},
@@ -102,7 +102,7 @@ def test_a_batch_gives_the_bytes_that_its_messages_give_alone(rows):
         "HexTeleopJoy": lambda a, b: {"btn_a": True, "axis_lx": a, "hat_y": b},
     }
     for name, values in tables.items():
-        payloads = [encode(name, ts_ns=ts_ns, **values(a, b)) for ts_ns, a, b in rows]
+        payloads = [encode(name, ts_ns=ts_ns, **values(a, b)) for ts_ns, a, b in rows] * MIN_MESSAGES
         for state_format in ("json", "flatbuffer"):
             batch = BatchEncoder(builtin_table(name), state_format).encode(payloads)
             alone = [StateEncoder(builtin_table(name), state_format).encode(payload) for payload in payloads]
@@ -114,8 +114,8 @@ def test_a_batch_declines_whatever_is_unusual():
     unusual = [grip(math.inf), grip(math.nan), bytes(len(usual)), usual + bytes(8)]
     unusual.append(encode("HexGripCtrl", ts_ns=1, ctrl_mode="force", jnt_pos=[0.5]))
     batches = BatchEncoder(builtin_table("HexGripCtrl"), "json")
-    assert batches.encode([usual] * 10)
-    assert [batches.encode([*[usual] * 9, odd]) for odd in unusual] == [None] * 5
+    assert batches.encode([usual] * MIN_MESSAGES)
+    assert [batches.encode([*[usual] * MIN_MESSAGES, odd]) for odd in unusual] == [None] * 5
 
 
 def test_the_last_message_before_a_take_is_kept_beside_it_and_counts_nowhere(tmp_path):

@@ -1,7 +1,7 @@
 """Encodes many wire messages of one layout at once, a column at a time.
 
-A steady topic's messages differ only in their numbers. The result is byte for byte that of `StateEncoder.encode`, at a
-third of its cost. Anything unusual is left to that.
+A steady topic's messages differ only in their numbers. The result is byte for byte that of `StateEncoder.encode`, at
+half its cost. Anything unusual is left to that.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from .layout import Place
 from .reflection import Table
 from .stored import table_form
 
-_MIN_MESSAGES = 8  # for fewer, NumPy's fixed costs outweigh the gain
+MIN_MESSAGES = 32  # for fewer, NumPy's fixed costs outweigh the gain
 _MAX_MESSAGE_BYTES = 2**12  # larger ones spend their time on their numbers either way
 
 
@@ -66,7 +66,7 @@ class BatchEncoder:
     def encode(self, payloads: Sequence[bytes]) -> Batch | None:
         """None unless they are all alike, and the stored form holds all of each."""
         first = payloads[0]
-        if len(payloads) < _MIN_MESSAGES or len(first) > _MAX_MESSAGE_BYTES or len(set(map(len, payloads))) > 1:
+        if len(payloads) < MIN_MESSAGES or len(first) > _MAX_MESSAGE_BYTES or len(set(map(len, payloads))) > 1:
             return None
         try:
             columns = _columns_of(self._codec.plan(first))

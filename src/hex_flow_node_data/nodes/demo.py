@@ -26,7 +26,7 @@ from .record_test import key_help
 from .status_display import StatusDisplay, is_silent, without_status_of
 from .tty import HOLD_S, is_foreground
 
-_KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d"}
+_KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d", "KEY_MARK": "m", "KEY_INTERVENE": "i"}
 _RECORD_KEY = "demo/record"
 _UNATTENDED_S = 5.0
 _PATIENCE_S = 60.0

@@ -12,7 +12,7 @@ from ..bus.session import Bus, Sample
 from ..episodes.folder import episode_name
 from ..launch.files import Node
 from ..launch.launcher import print_line
-from ..recording.recorder import SILENT_NS
+from ..recording.intake import SILENT_NS
 from ..recording.status import Status, TopicStatus
 from ..settings.declare import load
 from ..settings.nodes import NodeSettings

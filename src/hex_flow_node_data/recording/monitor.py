@@ -11,9 +11,10 @@ from ..messages.spec import Origin
 from ..terminal import Throttle, log
 from .commands import Command
 from .history import tally
+from .intake import SILENT_NS
 from .loss import has_rhythm
 from .machine import Event
-from .recorder import SILENT_NS, Recorder
+from .recorder import Recorder
 from .status import LastTake, Status, TopicStatus
 from .take import Take, free_mb
 
@@ -21,6 +22,7 @@ _STATUS_S = 0.5
 _MIN_GAP_S = 0.02  # between two statuses, however many bad commands come
 _RATE_STATUSES = 5  # a rate is the mean over so many
 _MIN_RATE_SPAN_NS = 10**8
+_FROZEN_S = 1.5  # a status that is this late was not merely held up by a busy machine
 _MIN_SIZING_S = 0.9  # of a take, before its size says how fast the disk fills
 
 
@@ -58,6 +60,8 @@ class Monitor:
         while True:
             stopped = self._stopped
             recorder.changed.clear()
+            if recorder.take and due_s and (late_s := time.monotonic() - due_s) > _FROZEN_S:
+                log.warning("the recorder was suspended or starved for %.0f s; messages may be lost or late", late_s)
             if time.monotonic() >= due_s:
                 due_s = max(due_s + _STATUS_S, time.monotonic() + _STATUS_S / 2)
                 counts = {name: stream.count for name, stream in recorder.streams.items()}
@@ -77,7 +81,8 @@ class Monitor:
         recorder = self._recorder
         if take is not self._watching:
             self._watching, self._silent, self._shed, self._warnings = take, set(), {}, Throttle()
-            for risk in recorder.risks():
+            take.risks = recorder.risks()
+            for risk in take.risks:
                 log.warning("%s", risk)
         if recorder.clock.now_ns() - self._began_ns > SILENT_NS:
             subscribed = [name for name, stream in recorder.streams.items() if stream.spec.origin is not Origin.LOG]

@@ -1,23 +1,23 @@
 """One take's messages, from the queue through the encoders into its writer."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, wait
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import suppress
-from typing import Any, NamedTuple, SupportsBytes
+from typing import NamedTuple
 
 from ..episodes.writer import EpisodeWriter
 from ..errors import MalformedError, explain
 from ..messages.codec import codec_for
-from ..messages.compression import Codecs, Compressor
-from ..messages.frames import Frame
+from ..messages.compression import Codecs
 from ..messages.sides import RAW_SUFFIX
 from ..messages.spec import Origin, Role
-from ..messages.stored import Encoded, Stored, store_frame
+from ..messages.stored import Stored
 from ..terminal import Throttle
-from .intake import OVERHEAD_BYTES, Budget
-from .lane import EncodedFrame, Lane, PendingFrame
-from .streams import Arrival, Stream, Uncopied
+from .budget import Budget
+from .frame_encoding import FrameEncoder
+from .lane import Lane
+from .streams import Arrival, Stream, Uncopied, bytes_of
 
 # After this many states, the take's thread looks at its deadlines and at the cameras.
 _STATE_BATCH = 1000
@@ -38,23 +38,20 @@ class Pipeline:
     def __init__(self, budget: Budget, pool: Executor, codecs: Codecs, offset_ns: int, warnings: Throttle) -> None:
         """`offset_ns` turns the recorder's clock into Unix time."""
         self.lanes: dict[str, Lane] = {}
-        self.hurrying: Callable[[], bool] = lambda: False
+        self.frames = FrameEncoder(budget, pool, codecs)
         self.latched_count = 0
-        self._abandoning = False
         self._budget = budget
-        self._pool = pool
-        self._codecs = codecs
         self._offset_ns = offset_ns
         self._warnings = warnings
         self._states: deque[tuple[Lane, int, Arrival]] = deque()
 
     def add_lane(self, stream: Stream) -> None:
         before = None if stream.latched else stream.last  # latched messages are in the take itself
-        lane = Lane(stream, Compressor(self._codecs) if stream.to_frame else None, before)
+        lane = Lane(stream, self.frames.new_compressor() if stream.to_frame else None, before)
         self.lanes = {**self.lanes, stream.name: lane}  # a new dict, since other threads walk this one
 
     def put(self, arrival: Arrival) -> None:
-        stream, time_ns, payload, attachment, size = arrival
+        stream, time_ns, payload, _, size = arrival
         lane = self.lanes[stream.name]
         if lane.compress is None:
             stream.last = arrival
@@ -66,9 +63,7 @@ class Pipeline:
         elif lane.compress is None or payload is None:
             self._states.append((lane, lane.received, arrival))
         else:
-            previous = lane.newest_frame if self._codecs.color == "h264" else None
-            lane.newest_frame = self._pool.submit(self._encode_frame, lane, arrival, previous)
-            lane.frames.append(PendingFrame(time_ns, lane.received, attachment, lane.newest_frame))
+            self.frames.submit(lane, arrival)
 
     @property
     def first_ns(self) -> int | None:
@@ -122,7 +117,7 @@ class Pipeline:
                 raise MalformedError("it is over the limit of 64 MB, or could not be read")
             form, data, ts_ns, raw = stream.encode(payload)
         except Exception as error:  # whatever an encoder makes of a message, its bytes and the take are kept
-            self._reject(writer, lane, time_ns, sequence, _bytes_of(payload), explain(error))
+            self._reject(writer, lane, time_ns, sequence, bytes_of(payload), explain(error))
             return
         self._note_joints(lane, arrival)
         if raw is not None and stream.spec.origin is not Origin.ROS2:  # where that is routine
@@ -166,7 +161,7 @@ class Pipeline:
             before, lane.before = lane.before, None
             if before is None or before.payload is None or _is_flowing(lane, before):
                 continue
-            with suppress(MalformedError):  # it is no message of the take, so it is neither kept nor counted
+            with suppress(Exception):  # a malformed one is no message of the take, so it is neither kept nor counted
                 payload = bytes(before.payload.buffer) if isinstance(before.payload, Uncopied) else before.payload
                 message = lane.stream.encode(payload)
                 writer.write_before(lane.stream.spec, message.form, message.data, first_ns + self._offset_ns)
@@ -177,33 +172,11 @@ class Pipeline:
 
     def abandon(self) -> None:
         """Counts whatever still waits as dropped. Intake must have stopped."""
-        self._abandoning = True
         self._budget.release(sum(arrival.charged_bytes for _, _, arrival in self._states))
         self._states.clear()
         for lane in self.lanes.values():
-            while lane.frames:
-                lane.frames.popleft().encoded.add_done_callback(self._release)
+            self.frames.abandon(lane)
             lane.abandoned = lane.received - lane.shed - lane.written - lane.malformed
-            lane.newest_frame = lane.compress = None
-
-    def _release(self, encoded: "Future[EncodedFrame]") -> None:
-        self._budget.release(encoded.result().charged_bytes)
-
-    def _encode_frame(self, lane: Lane, arrival: Arrival, previous: "Future[EncodedFrame] | None") -> EncodedFrame:
-        """Runs on the pool, which starts jobs in order, so `previous` is running or done."""
-        if previous:  # video is encoded in order
-            wait([previous])
-        compress, to_frame = lane.compress, lane.stream.to_frame
-        if self._abandoning or compress is None or to_frame is None:
-            return EncodedFrame(arrival.charged_bytes)
-        try:
-            frame = to_frame(arrival.payload)
-            form, data = store_frame(compress(frame, arrival.time_ns, hurry=self.hurrying()), lane.stream.name)
-        except Exception as error:  # whatever an encoder makes of a frame, its bytes are kept
-            return EncodedFrame(arrival.charged_bytes, rejected=_bytes_of(arrival.payload), problem=explain(error))
-        charged_bytes = len(data) + OVERHEAD_BYTES
-        self._budget.release(arrival.charged_bytes - charged_bytes)
-        return EncodedFrame(charged_bytes, Encoded(form, data, frame.ts_ns), (frame.width, frame.height))
 
     def _note_joints(self, lane: Lane, arrival: Arrival) -> None:
         """Another number of joints shows in a message's size."""
@@ -224,12 +197,6 @@ class Pipeline:
             writer.write_beside(name, RAW_SUFFIX, time_ns, sequence, payload)
         fate = "is not kept" if payload is None else f"is kept in {name}{RAW_SUFFIX}"
         self._warnings.warn((name, "malformed"), f"{name}: a malformed message {fate} ({problem})")
-
-
-def _bytes_of(payload: Any) -> bytes | None:
-    if isinstance(payload, Frame):
-        return bytes(payload.data)
-    return bytes(payload) if isinstance(payload, SupportsBytes | bytes | memoryview) else None
 
 
 def _is_flowing(lane: Lane, before: Arrival) -> bool:

@@ -9,7 +9,7 @@ from ..errors import DataError, suggest
 from ..messages.codec import MAX_MESSAGE_BYTES
 from ..messages.spec import Decoding, TopicSpec
 from ..settings.nodes import RecordSettings
-from .intake import BULK_BYTES
+from .budget import BULK_BYTES
 from .recorder import Recorder
 from .streams import Stream, wire_stream
 

@@ -55,6 +55,13 @@ class Uncopied(NamedTuple):
     buffer: SupportsBytes
 
 
+def bytes_of(payload: Any) -> bytes | None:
+    """What can be kept of a malformed payload."""
+    if isinstance(payload, Frame):
+        return bytes(payload.data)
+    return bytes(payload) if isinstance(payload, SupportsBytes | bytes | memoryview) else None
+
+
 def wire_stream(spec: TopicSpec, state_format: str) -> Stream:
     """For a topic whose payloads are hex-flow's FlatBuffers, JSON, or bytes of no known type."""
     if spec.is_image:

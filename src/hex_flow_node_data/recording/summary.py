@@ -1,6 +1,6 @@
 """What the log says of a take at its end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..episodes.manifest import Manifest
@@ -11,7 +11,9 @@ from .loss import loss_warning
 _COUNTS = ("received", "written", "dropped", "malformed")
 
 
-def log_summary(path: Path, manifest: Manifest, lanes: Mapping[str, Lane], *, discarded: bool) -> None:
+def log_summary(
+    path: Path, manifest: Manifest, lanes: Mapping[str, Lane], risks: Sequence[str], *, discarded: bool
+) -> None:
     seconds = max(manifest["end_ns"] - manifest["start_ns"], 1) / 1e9
     facts = [f"{seconds:.1f} s", manifest["ended"], manifest["outcome"], manifest["reason"]]
     log.info("%s %s (%s)", "discarded" if discarded else "saved", path, ", ".join(filter(None, facts)))
@@ -25,6 +27,8 @@ def log_summary(path: Path, manifest: Manifest, lanes: Mapping[str, Lane], *, di
         log.warning("%s lacks %d dropped messages", path.name, dropped)
     if warning := loss_warning(lane.loss for lane in lanes.values()):
         log.warning("%s: %s", path.name, warning)
+    for risk in risks:
+        log.info("  note: %s", risk)
 
 
 def _estimate(lane: Lane) -> int | None:

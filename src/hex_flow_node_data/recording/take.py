@@ -26,12 +26,12 @@ from .pipeline import Pipeline
 from .summary import log_summary
 from .take_labels import TakeLabels
 
-_POLL_S = 0.05
+_POLL_S = 0.1
 # Intake gets little of the interpreter while states are written, so a fast stream is written in smaller, more
 # frequent batches: what arrives meanwhile has to fit the socket's buffer.
 _MIN_POLL_S = 0.004
 _STATES_A_POLL = 400
-_FLUSH_S = 0.18  # with one poll on top, under 250 ms
+_FLUSH_S = 0.14  # with one poll on top, under 250 ms
 _DRAIN_POLL_S = 0.002  # while the last frames are encoded
 _ESTIMATE_S = 1.0  # between two looks at the gaps in the stamps
 _DISK_CHECK_S = 0.25
@@ -69,12 +69,13 @@ class Take:
         self.waits_for_disk = True  # for as long as a full disk refuses the end of the file
         self.output: Output | None = None
         self.fault: Command | None = None
+        self.risks: list[str] = []  # why loss is likely
         self._settings = settings
         self._hooks = hooks
         self._closed = threading.Event()
         self._synced = threading.Event()
         self._signalled_s = math.inf
-        pipeline.hurrying = lambda: time.monotonic() > self._signalled_s + _HURRY_S
+        pipeline.frames.hurrying = lambda: time.monotonic() > self._signalled_s + _HURRY_S
 
     @property
     def name(self) -> str | None:
@@ -252,7 +253,7 @@ class Take:
         if self._signalled_s == math.inf:
             output.sync()  # after a signal the name comes first, since a kill may follow
         result.path = path = self._give_final_name(output)
-        log_summary(path, manifest, self.pipeline.lanes, discarded=result.discarded)
+        log_summary(path, manifest, self.pipeline.lanes, self.risks, discarded=result.discarded)
         failed_before = output.error
         output.sync()
         sync_folder(path.parent)
