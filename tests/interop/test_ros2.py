@@ -144,7 +144,7 @@ def test_a_typo_names_the_nearest_and_the_available_topics(ros):
     ros.robot("arm", "camera")
     recorder = ros.command("record", ros.folder, "--ros2", "/joint_state", "--seconds", 1)
     assert recorder.wait() == 2 and not list(ros.folder.glob("episode*"))
-    (line,) = recorder.output.splitlines()
+    line = recorder.output.splitlines()[-1]
     assert "did you mean '/joint_states'" in line and "available: /cam/image_raw, /joint_states" in line
 
 

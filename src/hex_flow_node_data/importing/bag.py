@@ -14,7 +14,8 @@ from ..terminal import log
 from .finding import BagFiles
 from .storage import BagTopic, Record, open_storage, unpacked
 
-_CLOCK_JUMP_NS = 1_000_000_000  # a simulation that starts at 0 has its next message sooner than this
+# A simulation that really starts at 0 has its next message within a second, or within ten of its usual intervals.
+_CLOCK_JUMP_NS, _CLOCK_JUMP_INTERVALS = 1_000_000_000, 10
 
 
 class Bag:
@@ -77,8 +78,8 @@ class Bag:
         if all(topic.first_ns > 0 for topic in self.topics.values() if topic.count):
             return
         start_ns = next((record.time_ns for record in self.records(self.topics) if record.time_ns > 0), 0)
-        running = [t for t in self.topics.values() if t.count > 2 and t.last_ns > start_ns]
-        if start_ns > _CLOCK_JUMP_NS and running:
+        count, end_ns = sum(t.count for t in self.topics.values()), max(t.last_ns for t in self.topics.values())
+        if start_ns > max(_CLOCK_JUMP_NS, _CLOCK_JUMP_INTERVALS * (end_ns - start_ns) / count):
             self._clock_start_ns = start_ns
             for name, topic in self.topics.items():
                 first_ns, last_ns = max(topic.first_ns, start_ns), max(topic.last_ns, start_ns)
