@@ -1,7 +1,11 @@
-"""The shipped layout in the real Foxglove Studio, judged by what is on the screen."""
+"""The shipped layout in Foxglove Studio as it ships, judged by what is on the screen.
+
+1.48 is the last version that can be hosted from its package alone.
+"""
 
 import contextlib
 import io
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +14,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hex_flow_node_data.episodes.folder import claim_next
+from hex_flow_node_data.episodes.manifest import new_manifest
+from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
+from hex_flow_node_data.messages.form import OPAQUE
+from hex_flow_node_data.messages.json_form import to_json
+from hex_flow_node_data.messages.json_schema import inferred_schema
+from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
+from hex_flow_node_data.messages.stored import Stored, json_form
 from tests.support.peers import chromium, peer, screenshot
 from tests.support.processes import ROOT, free_port, until
 
@@ -21,9 +33,7 @@ def studio(bare_desk, tmp_path):
     for name in ("react", "react-dom"):
         shutil.copy(modules / f"{name}/umd/{name}.production.min.js", site)
     shutil.copy(Path(__file__).with_name("studio.html"), site / "index.html")
-    # Studio 1.48, the last that can be hosted like this, runs as it ships. It has an older name for the image panel.
-    layout = (ROOT / "example/foxglove_layout.json").read_text()
-    (site / "layout.json").write_text(layout.replace("Image!", "ImageViewPanel!"))
+    shutil.copy(ROOT / "example/foxglove_layout.json", site / "layout.json")
     port = free_port()
     bare_desk.run(sys.executable, "-u", "-m", "http.server", port, "--bind", "127.0.0.1", cwd=site).expect("Serving")
     with chromium() as page:
@@ -47,6 +57,11 @@ def has_wall(colour):
     return (np.abs(colour - (205, 212, 222)).max(axis=2) < 8).mean() > 0.3
 
 
+def has_poses(scene):
+    """Each pose is tied to the origin by a yellow line."""
+    return (scene[..., :2].min(axis=2) - scene[..., 2] > 80).sum() > 40
+
+
 def load(page, url, file=None):
     """On about one load in four, Studio 1.48's image panels miss the topic list and stay dead: then load again."""
     for _ in range(12):
@@ -59,15 +74,10 @@ def load(page, url, file=None):
     pytest.fail("the colour panel stayed empty on every load")
 
 
-def alerts(page):
-    page.execute_script("document.querySelector('[data-testid=problems-left]')?.click()")
-    return page.execute_script("return [...document.querySelectorAll('[data-testid=ErrorIcon]')].length")
-
-
 def wait_for_robot(page, depth_shows, name, poses=True):
     def shows():
         colour, depth, scene, plot = pictures(page)
-        if poses and ((scene[..., 2] - scene[..., 0] > 80).sum() < 20):  # the blue z axes
+        if poses and not has_poses(scene):
             return False
         return has_wall(colour) and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
 
@@ -94,3 +104,31 @@ def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
     page.execute_script("document.querySelector('[title=Play], [aria-label=Play]').click()")
     # This viewer draws 16-bit millimetres as very dark grey.
     wait_for_robot(page, lambda depth: (depth.min(axis=2) > 0) & (depth.max(axis=2) < 12), "file", poses=False)
+
+
+def problems_in(page, site, file):
+    """The text of Studio's list of problems, once it has opened the file."""
+    page.get(site)
+    until(lambda: page.find_elements("css selector", "input[type=file]"), 120)[0].send_keys(str(file))
+    script = """
+        const tab = [...document.querySelectorAll('[role=tab]')].find(tab => tab.innerText.startsWith('Problems'));
+        return tab && document.body.innerText.includes('logged/lineage') && (tab.click(), true);
+    """
+    until(lambda: page.execute_script(script), 120, lambda: screenshot(page, "failed"))
+    return page.execute_script("return document.body.innerText")
+
+
+def test_side_channels_and_matrices_raise_no_alert(studio, tmp_path):
+    page, site = studio
+    (tmp_path / "site/layout.json").write_text('{"configById": {}}')
+    values = {"ts_ns": 1, "jacobian": [[1.0, 2.0], [3.0, 4.0]]}
+    form = json_form("logged", inferred_schema(values))
+    with all_or_nothing(Output(*claim_next(tmp_path / "takes"))) as output:
+        writer = EpisodeWriter(output, new_manifest())
+        spec = TopicSpec("logged", Role.OTHER, Decoding.JSON)
+        writer.write_before(spec, form, to_json(dict(values)), 10**9)
+        writer.write(spec, Stored("logged", form, 10**9, 1, to_json(dict(values)), b"\xff raw", b"\x00 lineage"))
+        writer.add(writer.channel("unknown_type", OPAQUE, {}), 2 * 10**9, 1, b"?")  # shows that alerts are seen
+        writer.finish(new_manifest())
+    alerts = re.findall(r"Error in topic (\S+)", problems_in(page, site, output.path))
+    assert alerts == ["unknown_type"]
