@@ -8,6 +8,7 @@ import io
 import re
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,13 @@ from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.messages.form import OPAQUE
+from hex_flow_node_data.messages.frames import from_pixels, to_wire
 from hex_flow_node_data.messages.json_form import to_json
 from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_form
+from hex_flow_node_data.nodes.demo_robot import _Arm, _render
+from tests.support import wire
 from tests.support.peers import chromium, peer, screenshot
 from tests.support.processes import ROOT, free_port, until
 
@@ -64,12 +68,12 @@ def has_poses(scene):
 
 def load(page, url, file=None):
     """On about one load in four, Studio 1.48's image panels miss the topic list and stay dead: then load again."""
-    for _ in range(12):
+    for _ in range(6):
         page.get(url)
         if file:
             until(lambda: page.find_elements("css selector", "input[type=file]"))[0].send_keys(str(file))
         with contextlib.suppress(AssertionError):
-            return until(lambda: has_wall(pictures(page)[0]), 20)
+            return until(lambda: has_wall(pictures(page)[0]), 40)
     screenshot(page, "failed")
     pytest.fail("the colour panel stayed empty on every load")
 
@@ -85,13 +89,39 @@ def wait_for_robot(page, depth_shows, name, poses=True):
     screenshot(page, name)
 
 
-def test_plots_colour_and_depth_show_live(bare_desk, studio):
+def slow_robot():
+    """Topic → its next message, of the demo's robot and its cube."""
+    arms = [_Arm(side) for side in ("left", "right")]
+    now_s, now_ns = time.perf_counter, time.perf_counter_ns
+
+    def state(arm):
+        x, y = arm.outline(now_s())[-1]
+        pose = {"pose_pos": [0.4, (160 - x) / 150, (260 - y) / 300], "pose_quat": [1, 0, 0, 0]}
+        return wire.message("HexArmState", ts_ns=now_ns(), **arm.joints(now_s()), **pose)
+
+    makers = {
+        "head_color": lambda _: to_wire(from_pixels(now_ns(), _render(arms, now_s())[0][..., ::-1], "bgr")),
+        "head_depth": lambda _: to_wire(from_pixels(now_ns(), _render(arms, now_s())[1])),
+        "obj_pose": lambda _: wire.message(
+            "HexPoseState", ts_ns=now_ns(), pose_pos=[0.8, 0, 0], pose_quat=[1, 0, 0, 0]
+        ),
+    }
+    for arm in arms:
+        makers[f"{arm.side}_arm_state"] = lambda _, arm=arm: state(arm)
+        makers[f"{arm.side}_grip_state"] = lambda _, arm=arm: wire.message("HexGripState", **arm.grip(now_s()))
+    return makers
+
+
+def test_plots_colour_depth_and_poses_show_live(desk, studio):
     page, site = studio
-    demo = bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, terminal=True)
-    url = demo.expect(r"open (ws://\S+)").group(1)
+    makers = slow_robot()
+    url = desk.recorder(makers, FOXGLOVE_ENABLE="yes", FOXGLOVE_PORT=0).expect(r"open (ws://\S+)").group(1)
+    for topic, make in makers.items():  # slowly, since the browser has no graphics card
+        desk.keep_sending(topic, make, 6 if topic.endswith("state") else 1)
     load(page, f"{site}?ds=foxglove-websocket&ds.url={url}")
-    demo.type("s")
-    until(lambda: "free_mb" in page.page_source, 120)
+    page.execute_script("document.querySelector('[role=tooltip] button')?.click()")  # a tip that covers the 3D panel
+    desk.toggle(True)
+    until(lambda: "episode_000001" in page.page_source, 120)
     wait_for_robot(page, lambda depth: np.ptp(depth, axis=2) > 60, "live")
 
 
@@ -99,7 +129,8 @@ def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
     page, site = studio
     assert bare_desk.run("hex-flow-data", "demo", "--out", bare_desk.folder, "--port", 0, "--seconds", 8).wait() == 0
     layout = tmp_path / "site/layout.json"
-    layout.write_text(layout.read_text().replace("head_depth_cmap", "head_depth"))  # a file has no _cmap topic
+    # A file has no _cmap or _tf topic.
+    layout.write_text(layout.read_text().replace("head_depth_cmap", "head_depth").replace("3D!", "SourceInfo!"))
     load(page, site, bare_desk.episode().path)
     page.execute_script("document.querySelector('[title=Play], [aria-label=Play]').click()")
     # This viewer draws 16-bit millimetres as very dark grey.
@@ -114,13 +145,13 @@ def problems_in(page, site, file):
         const tab = [...document.querySelectorAll('[role=tab]')].find(tab => tab.innerText.startsWith('Problems'));
         return tab && document.body.innerText.includes('logged/lineage') && (tab.click(), true);
     """
-    until(lambda: page.execute_script(script), 120, lambda: screenshot(page, "failed"))
+    until(lambda: page.execute_script(script), 60, lambda: screenshot(page, "failed"))
     return page.execute_script("return document.body.innerText")
 
 
 def test_side_channels_and_matrices_raise_no_alert(studio, tmp_path):
     page, site = studio
-    (tmp_path / "site/layout.json").write_text('{"configById": {}}')
+    (tmp_path / "site/layout.json").write_text('{"configById": {}, "playbackConfig": {"speed": 1}, "userNodes": {}}')
     values = {"ts_ns": 1, "jacobian": [[1.0, 2.0], [3.0, 4.0]]}
     form = json_form("logged", inferred_schema(values))
     with all_or_nothing(Output(*claim_next(tmp_path / "takes"))) as output:

@@ -29,7 +29,7 @@ def view(
     origins = load(RecordSettings, {"FOXGLOVE_ORIGINS": os.environ.get("FOXGLOVE_ORIGINS", "")}).foxglove_origins
     start_logging(logging.INFO)
     try:
-        run_view(file, host, port, loop, Stop.on_signals(), origins)
+        run_view(file, host, port, loop, Stop.on_signals(suspendable=True), origins)
     except (DataError, OSError) as error:
         leave(2, explain(error))
     leave(0)
