@@ -4,13 +4,14 @@ The writer stores this as an MCAP attachment, so that aligning an episode reads 
 file that lacks it, the reader builds the same from the frames' headers.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import MalformedError
 from ..messages import h264
+from ..messages.frames import Frame
 from ..messages.stored import load_frame, stamp_of
 
 MEDIA_TYPE = "application/x-hex-flow-frames"
@@ -29,21 +30,37 @@ ROW = np.dtype(
 FrameIndex = NDArray[Any]  # of ROW, in arrival order
 
 
+class Facts(NamedTuple):
+    """The part of a ROW that the frame itself tells."""
+
+    ts_ns: int
+    width: int = 0
+    height: int = 0
+    is_depth: bool = False
+    stands_alone: bool = True
+
+    @classmethod
+    def of(cls, frame: Frame, size: tuple[int, int] = (0, 0)) -> "Facts":
+        """`size` is the width and height of an H.264 frame, whose packet does not say."""
+        width, height = (frame.width, frame.height) if frame.width else size
+        return cls(frame.ts_ns, width, height, frame.is_depth, frame.format != "h264" or h264.is_keyframe(frame.data))
+
+    def row(self, arrival_ns: int, sequence: int) -> bytes:
+        ts_ns, *rest = self
+        return np.array((arrival_ns, ts_ns, sequence, *rest), ROW).tobytes()
+
+
 def attachment_name(topic: str) -> str:
     return f"{topic}/frames"
 
 
 def describe(schema_name: str, arrival_ns: int, sequence: int, data: bytes, size: tuple[int, int] = (0, 0)) -> bytes:
-    """One ROW. `size` is the width and height of an H.264 frame, whose packet does not say."""
+    """One ROW, from a stored frame."""
     try:
-        frame = load_frame(schema_name, data)
+        facts = Facts.of(load_frame(schema_name, data), size)
     except MalformedError:
-        facts: tuple[int, ...] = (stamp_of(schema_name, data), sequence, 0, 0, False, True)
-    else:
-        stands_alone = frame.format != "h264" or h264.is_keyframe(frame.data)
-        width, height = (frame.width, frame.height) if frame.width else size
-        facts = (frame.ts_ns, sequence, width, height, frame.is_depth, stands_alone)
-    return np.array((arrival_ns, *facts), ROW).tobytes()
+        facts = Facts(stamp_of(schema_name, data))
+    return facts.row(arrival_ns, sequence)
 
 
 def from_rows(rows: bytes) -> FrameIndex:

@@ -139,17 +139,28 @@ class EpisodeWriter:
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
         self.mcap.add_message(channel, arrival_ns, data, arrival_ns, sequence & _SEQUENCE_MASK)
 
-    def add_frame(self, channel: int, arrival_ns: int, sequence: int, data: bytes, size: Size = (0, 0)) -> None:
+    def add_frame(
+        self,
+        channel: int,
+        arrival_ns: int,
+        sequence: int,
+        data: bytes,
+        size: Size = (0, 0),
+        facts: frame_index.Facts | None = None,
+    ) -> None:
         topic, form = self._described[channel]
-        row = frame_index.describe(form.schema_name, arrival_ns, sequence & _SEQUENCE_MASK, data, size)
+        place = (arrival_ns, sequence & _SEQUENCE_MASK)
+        row = facts.row(*place) if facts else frame_index.describe(form.schema_name, *place, data, size)
         self._frame_rows.setdefault(topic, bytearray()).extend(row)
         self._frames.setdefault(channel, []).append((arrival_ns, sequence, data))
         self._frame_bytes += len(data)
         if self._frame_bytes > _HELD_FRAME_BYTES:
             self.flush()
 
-    def write(self, spec: TopicSpec, message: Stored, size: Size = (0, 0)) -> None:
-        """One message with its side channels. `size` is that of an H.264 frame."""
+    def write(
+        self, spec: TopicSpec, message: Stored, size: Size = (0, 0), facts: frame_index.Facts | None = None
+    ) -> None:
+        """One message with its side channels. `size` is that of an H.264 frame; `facts` save parsing a frame."""
         _, form, arrival_ns, sequence, data, raw, attachment = message
         if raw is not None:
             self.write_beside(spec.name, RAW_SUFFIX, arrival_ns, sequence, raw)
@@ -157,7 +168,7 @@ class EpisodeWriter:
             self.write_beside(spec.name, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
         channel = self._channel_of(spec, form, data)
         if channel.is_image:
-            self.add_frame(channel.number, arrival_ns, sequence, data, size)
+            self.add_frame(channel.number, arrival_ns, sequence, data, size, facts)
         else:
             self.add(channel.number, arrival_ns, sequence, data)
 

@@ -27,6 +27,9 @@ IMAGE_TYPES: dict[str, Any] = {
 }
 
 
+_LENGTH_DELIMITED = 2  # protobuf's wire type of bytes
+
+
 class Stored(NamedTuple):
     """A message as an episode holds it."""
 
@@ -105,8 +108,14 @@ def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
         message = IMAGE_TYPES[name](format=frame.format)
     message.timestamp.seconds, message.timestamp.nanos = divmod(frame.ts_ns, 1_000_000_000)
     message.frame_id = frame_id
-    message.data = bytes(frame.data)
-    return image_form(name), message.SerializeToString()
+    # Protobuf takes fields in any order. Setting this one on the message would copy the picture twice more.
+    tag = message.DESCRIPTOR.fields_by_name["data"].number << 3 | _LENGTH_DELIMITED
+    return image_form(name), b"".join((message.SerializeToString(), _varint(tag), _varint(len(frame.data)), frame.data))
+
+
+def _varint(number: int) -> bytes:
+    """Seven bits a byte, the lowest first; the eighth says that more follow."""
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def _parse_image(schema_name: str, data: bytes) -> tuple[int, Any]:

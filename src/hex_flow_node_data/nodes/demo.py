@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from pathlib import Path
 
 from ..bus.router import Router, free_endpoint
@@ -21,7 +20,7 @@ from ..launch.signals import Stop
 from ..recording.status import Status
 from ..settings.declare import load
 from ..settings.nodes import RecordTestSettings
-from .console_process import console_nodes, noting_address
+from .console_process import START_S, ConsoleProcess
 from .record_test import key_help
 from .status_display import StatusDisplay, is_silent, without_status_of
 from .tty import HOLD_S, is_foreground
@@ -51,7 +50,6 @@ def _nodes(folder: Path, port: int) -> list[Node]:
         node("keyboard", "keyboard", {"teleop_keyboard": controls["keys"]}, {}, hidden=True),
         node("test", "record_test", commands | controls, _KEYS, hidden=True),
         node("recorder", "record", sensors | commands | controls, recording),
-        *console_nodes(folder, sensors | commands | controls),
     ]
 
 
@@ -75,19 +73,21 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     typist, terminal = (None, None) if attended else pty.openpty()
     keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
     print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
-    nodes = _nodes(folder, port)
-    echo = without_status_of(next(node for node in nodes if node.name == "recorder"))
+    *_, recorder = nodes = _nodes(folder, port)
+    console = ConsoleProcess(folder, recorder.remap)
     stop = Stop.on_signals()
     with ExitStack() as stack:
         display = stack.enter_context(closing(StatusDisplay())) if attended else None
         if display:
             display.set_note("keys", keys)
             display.set_note("viewer", f"Foxglove: ws://127.0.0.1:{port}")
-            echo = noting_address(echo, partial(display.set_note, "console"))
-        launcher = Launcher(nodes, environment | {"ZENOH_CONNECT": endpoint}, echo, terminal)
+        echo = console.watching(without_status_of(recorder), display)
+        launcher = Launcher(nodes + console.nodes, environment | {"ZENOH_CONNECT": endpoint}, echo, terminal)
         stack.enter_context(closing(Router([endpoint], None)))
         session = _Session(stack.enter_context(closing(Bus("demo", [endpoint]))), launcher, stop)
         stack.enter_context(launcher)
+        if not display:
+            session.wait(lambda _: not console.is_starting, START_S)
         if display:
             session.on_status = display.show
             session.wait(lambda _: False, float("inf"))

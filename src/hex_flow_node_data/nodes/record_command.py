@@ -1,11 +1,11 @@
 """`hex-flow-data record`: a router, a recorder, its keys and the console, with no launch file."""
 
 import os
+import subprocess
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from ..bus.config import check_remap
@@ -22,7 +22,7 @@ from ..recording.discovery import Discovered, name_keys
 from ..settings.nodes import RecordSettings
 from ..settings.spelling import read_settings
 from ..terminal import log
-from .console_process import console_nodes, noting_address
+from .console_process import START_S, ConsoleProcess
 from .day_tally import DayTally
 from .record_keys import KEY_HELP, RecordKeys
 from .runtime import flush_log, open_bus, start_logging
@@ -65,10 +65,12 @@ def run_record(request: Request) -> int:
         bus = open_bus(settings, NODE_NAME)
         service = RecorderService(settings, bus, topics, display.show)
         try:
-            if nodes := console_nodes(request.folder, remap | {"record": settings.key("record")}):
-                echo = noting_address(print_line, partial(display.set_note, "console"))
-                stack.enter_context(Launcher(nodes, os.environ | routing.environment, echo, _nothing_to_read(stack)))
+            console = ConsoleProcess(request.folder, remap | {"record": settings.key("record")})
+            if console.nodes:
+                echo, environment = console.watching(print_line, display), os.environ | routing.environment
+                stack.enter_context(Launcher(console.nodes, environment, echo, subprocess.DEVNULL))
             if request.seconds:
+                _wait(stop, lambda: not console.is_starting, START_S)
                 _record_once(service, request.seconds, stop, must_hear_all=remap is request.remap)
             else:
                 _record_on_keys(service, display, stop)
@@ -99,10 +101,6 @@ def _settings_for(request: Request) -> RecordSettings:
     for warning in reading.warnings:
         log.warning("%s", warning)
     return settings
-
-
-def _nothing_to_read(stack: ExitStack) -> int:
-    return stack.enter_context(open(os.devnull)).fileno()
 
 
 def _discover(settings: RecordSettings, stop: Stop, patience_s: float) -> dict[str, str]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
 
+from ..episodes.frame_index import Facts
 from ..errors import explain
 from ..messages.compression import Codecs, Compressor
-from ..messages.stored import Encoded, store_frame
+from ..messages.stored import store_frame
 from .budget import OVERHEAD_BYTES, Budget
-from .lane import EncodedFrame, Lane, PendingFrame
+from .lane import EncodedFrame, Lane, PendingFrame, StoredFrame
 from .streams import Arrival, bytes_of
 
 
@@ -45,9 +46,10 @@ class FrameEncoder:
             return EncodedFrame(arrival.charged_bytes)
         try:
             frame = to_frame(arrival.payload)
-            form, data = store_frame(compress(frame, arrival.time_ns, hurry=self.hurrying()), lane.stream.name)
+            compressed = compress(frame, arrival.time_ns, hurry=self.hurrying())
+            stored = StoredFrame(*store_frame(compressed, lane.stream.name), Facts.of(compressed))
         except Exception as error:  # whatever an encoder makes of a frame, its bytes are kept
             return EncodedFrame(arrival.charged_bytes, rejected=bytes_of(arrival.payload), problem=explain(error))
-        charged_bytes = len(data) + OVERHEAD_BYTES
+        charged_bytes = len(stored.data) + OVERHEAD_BYTES
         self._budget.release(arrival.charged_bytes - charged_bytes)
-        return EncodedFrame(charged_bytes, Encoded(form, data, frame.ts_ns), (frame.width, frame.height))
+        return EncodedFrame(charged_bytes, stored)

@@ -5,18 +5,24 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..episodes.frame_index import Facts
 from ..episodes.manifest import topic_counts
 from ..episodes.writer import Size
 from ..messages.compression import Compressor
-from ..messages.stored import Encoded
+from ..messages.form import Form
 from .loss import Gaps, Loss, has_rhythm
 from .streams import Arrival, Stream
 
 
+class StoredFrame(NamedTuple):
+    form: Form
+    data: bytes
+    facts: Facts
+
+
 class EncodedFrame(NamedTuple):
     charged_bytes: int
-    message: Encoded | None = None  # None: it is malformed, or the take gave it up
-    size: Size = (0, 0)
+    stored: StoredFrame | None = None  # None: it is malformed, or the take gave it up
     rejected: bytes | None = None  # the payload of a malformed frame
     problem: str = ""
 

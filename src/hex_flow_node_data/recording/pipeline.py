@@ -139,18 +139,18 @@ class Pipeline:
             frame, spec = encoded.result(), lane.stream.spec
             self._budget.release(frame.charged_bytes)
             time_ns += self._offset_ns
-            if (message := frame.message) is None:
+            if frame.stored is None:
                 self._reject(writer, lane, time_ns, sequence, frame.rejected, frame.problem)
                 continue
-            if lane.size not in (None, frame.size):
-                width, height = frame.size
-                self._warnings.warn((spec.name, "size"), f"{spec.name}: the resolution changed to {width}×{height}")
-            stored = Stored(spec.name, message.form, time_ns, sequence, message.data, None, attachment)
-            writer.write(spec, stored, frame.size)
-            lane.size = frame.size
+            form, data, facts = frame.stored
+            if lane.size not in (None, (facts.width, facts.height)):
+                change = f"{spec.name}: the resolution changed to {facts.width}×{facts.height}"
+                self._warnings.warn((spec.name, "size"), change)
+            writer.write(spec, Stored(spec.name, form, time_ns, sequence, data, None, attachment), facts=facts)
+            lane.size = (facts.width, facts.height)
             lane.written += 1
-            if lane.estimates_loss and message.ts_ns is not None:
-                lane.gaps.stamps.append(message.ts_ns)
+            if lane.estimates_loss:
+                lane.gaps.stamps.append(facts.ts_ns)
         return bool(ready)
 
     def write_earlier_messages(self, writer: EpisodeWriter) -> None:
