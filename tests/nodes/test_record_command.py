@@ -14,7 +14,7 @@ from hex_flow_node_data.nodes.tty import Presses
 from hex_flow_node_data.recording.discovery import name_keys
 from tests.support import wire
 from tests.support.episodes import desk_messages, write_episode
-from tests.support.processes import ROOT, until
+from tests.support.processes import ROOT, cli, until
 
 NO_VIEW = {"FOXGLOVE_ENABLE": "no", "MIN_FREE_MB": 1}
 
@@ -95,6 +95,5 @@ def test_it_brings_a_router_and_records_the_example_sensors_for_some_seconds(bar
         (["--seconds", "0"], "above 0"),
     ],
 )
-def test_a_bad_argument_gets_one_line(bare_desk, arguments, words):
-    command = bare_desk.run("hex-flow-data", "record", bare_desk.folder, *arguments)
-    assert (command.wait(), len(command.output.splitlines()), words in command.output) == (2, 1, True), command.output
+def test_a_bad_argument_gets_one_line(tmp_path, arguments, words):
+    assert cli("record", tmp_path, *arguments).is_refusal(words)

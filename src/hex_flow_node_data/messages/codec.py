@@ -15,8 +15,10 @@ from .layout import Layout, Place, element_size, follow, is_struct, locate, read
 from .reflection import SCALARS, Field, Object, Table
 
 MAX_MESSAGE_BYTES = 64 * 2**20
-_MAX_DEPTH = 32
+_MAX_DEPTH = 32  # of inner tables; FlatBuffers' own verifier has a limit too
+# A topic has a few layouts. These bound the memory that one with ever new ones can take.
 _MAX_PLANS = 64
+_MAX_PLANS_A_LENGTH = 8
 
 Values = dict[str, Any]
 
@@ -131,7 +133,8 @@ class Codec:
                 self._templates.clear()
             layout = locate(template, 0, self._root, self.table.objects)
             known = self._templates[shape] = (template, Plan(template, layout, self._root))
-        buffer, plan = bytearray(known[0]), known[1]
+        template, plan = known
+        buffer = bytearray(template)
         for name, packer, at in plan.scalars:
             packer.pack_into(buffer, at, values.get(name, plan.defaults[name]))
         for name, packer, at in plan.vectors:
@@ -165,7 +168,7 @@ class Codec:
         plan = Plan(payload, layout, self._root)
         if len(self._plans) >= _MAX_PLANS:
             self._plans = {}
-        self._plans[len(payload)] = [plan, *self._plans.get(len(payload), ())[:7]]
+        self._plans[len(payload)] = [plan, *self._plans.get(len(payload), ())][:_MAX_PLANS_A_LENGTH]
         return plan
 
 

@@ -87,7 +87,7 @@ def locate(buffer: bytes, pointer: int, table: Object, objects: dict[str, Object
         if count or not item.vector:
             places.append(Place(item, at, count))
 
-    if any(a[1] > b[0] for a, b in pairwise(sorted([*used, *shareable]))):
+    if any(end > next_start for (_, end), (next_start, _) in pairwise(sorted([*used, *shareable]))):
         raise MalformedError("its fields overlap")
     _check_sizes(places)
     unknown = any(offsets[len(table.fields) :]) or any(

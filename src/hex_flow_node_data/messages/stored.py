@@ -101,7 +101,7 @@ class StateEncoder:
 def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
     if frame.format in RAW_FORMATS:
         name = RAW_IMAGE
-        step = frame.width * RAW_FORMATS[frame.format][2]
+        step = len(frame.data) // frame.height
         message = RawImage(width=frame.width, height=frame.height, encoding=frame.format, step=step)
     else:
         name = COMPRESSED_VIDEO if frame.format == "h264" else COMPRESSED_IMAGE
@@ -127,7 +127,8 @@ def _parse_image(schema_name: str, data: bytes) -> tuple[int, Any]:
 
 
 def stamp_of(schema_name: str, data: bytes) -> int:
-    return _parse_image(schema_name, data)[0]
+    ts_ns, _ = _parse_image(schema_name, data)
+    return ts_ns
 
 
 def load_frame(schema_name: str, data: bytes) -> Frame:
