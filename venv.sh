@@ -23,7 +23,7 @@ if [[ ! -x $venv/bin/python || $(cat "$venv/.stamp" 2>/dev/null) != "$stamp" ]];
     python=$(find_python)
     if uv --version >/dev/null 2>&1; then
         [[ -x $venv/bin/python ]] || uv venv --quiet --allow-existing --python "$python" "$venv"
-        (cd "$root" && uv pip install --quiet --python "$venv/bin/python" --editable '.[dev]')
+        (cd "$root" && uv pip install --quiet --compile-bytecode --python "$venv/bin/python" --editable '.[dev]')
     else
         [[ -x $venv/bin/python ]] || "$python" -m venv "$venv"
         "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip

@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from .episodes.dataset import Dataset
     from .episodes.episode import Episode
     from .errors import DataError
-    from .exporting.run import export
+    from .exporting.api import export
     from .importing.convert import import_bag
     from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
     from .messages.encoding import encode
     from .quality.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream
+    from .samples.dataset import Samples
     from .timing.causality import lineage
     from .timing.pairing import pair
 
@@ -21,12 +22,13 @@ _HOMES = {
     "DataError": "errors",
     "Dataset": "episodes.dataset",
     "Episode": "episodes.episode",
+    "Samples": "samples.dataset",
     "default_data_record_node": "launch.helpers",
     "default_data_record_test_node": "launch.helpers",
     "default_data_replay_node": "launch.helpers",
     "encode": "messages.encoding",
     "evaluate": "quality.evaluation",
-    "export": "exporting.run",
+    "export": "exporting.api",
     "import_bag": "importing.convert",
     "lineage": "timing.causality",
     "pair": "timing.pairing",
@@ -38,6 +40,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "Episode",
+    "Samples",
     "default_data_record_node",
     "default_data_record_test_node",
     "default_data_replay_node",

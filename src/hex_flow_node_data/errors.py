@@ -13,6 +13,10 @@ class MalformedError(DataError):
     """Bytes that are not what their topic or file says they are."""
 
 
+class RetryError(DataError):
+    """A fault of a worker or a store, and not of the input: the same call may succeed."""
+
+
 class MissingExtraError(DataError):
     """A fault of the installation, not of the file that was being read."""
 

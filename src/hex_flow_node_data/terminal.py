@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
@@ -19,7 +20,11 @@ def printable(value: object) -> str:
 
 def with_flags(text: str) -> str:
     """The library names its arguments as `max_hold_s` or `action='next-state'`; a command line calls them --flags."""
-    return _ARGUMENT.sub(lambda match: f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip(), text)
+    return _ARGUMENT.sub(lambda match: _flag(*match.groups()), text)
+
+
+def _flag(name: str, value: str | None) -> str:
+    return "--" + name.replace("_", "-") + ("" if value is None else f" {shlex.quote(value)}")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

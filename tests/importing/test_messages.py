@@ -107,7 +107,7 @@ def encoded(pixels, form):
 
 def test_compressed_images_are_not_encoded_again(imported):
     episode = imported(compressed(T, "rgb8; jpeg compressed bgr8", data := encoded(RGB, "JPEG")), color_codec="png")
-    assert bytes(episode._reader.stills("/t").frame(0).data) == data
+    assert bytes(episode._reader.images("/t").frame(0).data) == data
 
 
 def test_compressed_depth_is_exact_or_turned_back_from_inverse_depth(imported):

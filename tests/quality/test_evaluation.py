@@ -31,7 +31,7 @@ def test_frames_keep_residuals_and_show_what_is_unmatched(tmp_path):
 
 def test_the_error_is_given_for_each_joint_and_frame(tmp_path):
     states = stream("left_arm_state", moving_state, 100, 1)
-    messages = states[:45] + states[56:] + stream("head_color", colour, 30, 1) + numbered_commands(link=True)
+    messages = states[9:] + stream("head_color", colour, 30, 1) + numbered_commands(link=True)
 
     def policy(observation):
         assert observation.keys() == {"head_color", "left_arm_state"}

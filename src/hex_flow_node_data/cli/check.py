@@ -7,13 +7,13 @@ import typer
 
 from ..settings.thresholds import Thresholds
 from ..terminal import table
-from .common import AsJson, Jobs, Location, Scheduler, show, show_json
+from .common import AsJson, Jobs, Locations, Scheduler, find, show, show_json
 from .thresholds import EventsFile, read_events, with_thresholds
 
 
 @with_thresholds
 def check(
-    path: Location,
+    paths: Locations,
     limits: Thresholds,
     events: EventsFile = None,
     jobs: Jobs = None,
@@ -24,17 +24,14 @@ def check(
     as_json: AsJson = False,
 ) -> int:
     """Measure timing and find faults. Only an error exits 1."""
-    from ..episodes.finding import find_episodes
     from ..episodes.opening import opened
-    from ..exporting.checking import check_all
-    from ..importing.finding import refuse_bag
     from ..jobs.places import Place
     from ..jobs.runner import Runner
+    from ..quality.checking import check_all
 
-    place = Place.of(path)
-    episodes = [file.place for file in find_episodes(refuse_bag(place.local) if place.local else place.url)]
-    if episodes == [place]:
-        with opened(place, whole=False):
+    episodes = [file.place for file in find(paths)]
+    if len(paths) == 1 and episodes == [Place.of(paths[0])]:
+        with opened(episodes[0], whole=False):
             pass  # a single file that is no episode is bad input, not a finding
     with Runner(jobs, scheduler) as runner:
         verdicts = check_all(episodes, runner, limits, read_events(events))

@@ -6,15 +6,22 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import DataError
 from ..terminal import printable, with_flags
 
+if TYPE_CHECKING:
+    from ..episodes.finding import EpisodeFile
+
 EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
 Location = Annotated[str, typer.Argument(metavar="PATH", help="An episode or a folder; may be an fsspec URL.")]
+Locations = Annotated[
+    list[str],
+    typer.Argument(metavar="PATH...", help="Episodes, folders of them, or folders of such; also fsspec URLs."),
+]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use; by default one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
@@ -22,7 +29,8 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 TaskFilter = Annotated[str | None, typer.Option("--task", help="Only episodes with this task.")]
 OutcomeFilter = Annotated[str | None, typer.Option("--outcome", help="Only success, failure or none.")]
 Where = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata.")
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata; also >=, <=, >, < and !=."),
 ]
 _TOPICS = "Exactly these topics are {}, separated by commas; '' for none."
 Video = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("video"))]
@@ -65,8 +73,15 @@ def split_pair(option: str, text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def conditions_of(where: list[str] | None) -> dict[str, str]:
-    return dict(split_pair("--where", text) for text in where or ())
+def find(paths: list[str]) -> "list[EpisodeFile]":
+    """For commands that take episodes alone."""
+    from ..episodes.finding import find_episodes, places_of
+    from ..importing.finding import refuse_bag
+
+    for place in places_of(paths):
+        if place.local:
+            refuse_bag(place.local)
+    return find_episodes(paths)
 
 
 def metadata_of(assignments: list[str] | None) -> dict[str, Any]:

@@ -15,9 +15,9 @@ from .common import (
     TaskFilter,
     Video,
     Where,
-    conditions_of,
     show,
     show_json,
+    split_pair,
 )
 from .thresholds import EventsFile, read_events
 
@@ -27,9 +27,13 @@ def _flag(name: str, text: str) -> Any:
 
 
 def export(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="An episode, a folder, an fsspec URL or a ROS 2 bag.")],
+    path: Annotated[list[str], typer.Argument(metavar="PATH...", help="Episodes, folders, fsspec URLs or ROS 2 bags.")],
     dest: Annotated[str, typer.Argument(metavar="DEST", help="A new folder; may be an fsspec URL.")],
-    format: Annotated[str, typer.Option(metavar="F", help="lerobot, hdf5, npz or mcap.")],
+    format: Annotated[
+        str | None, typer.Option(metavar="F", help="As rows: lerobot, lerobot-v2, act or zarr. Else hdf5, npz or mcap.")
+    ] = None,
+    recipe: Annotated[str | None, typer.Option(metavar="FILE", help="What rows hold; see the command recipe.")] = None,
+    append: Annotated[bool, _flag("--append", "Add the episodes that the set in DEST lacks.")] = False,
     video: Video = None,
     sensors: Sensors = None,
     actions: Actions = None,
@@ -42,23 +46,31 @@ def export(
     val_by: Annotated[
         str | None, typer.Option(metavar="KEY", help="Keep episodes that share this metadata together.")
     ] = None,
-    fps: Annotated[int | None, typer.Option(help="lerobot: by default the slowest camera's rate.")] = None,
-    action: Annotated[str | None, typer.Option(help="lerobot: command (the default) or next-state.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="PART", help="Write only train, or only val.")] = None,
+    fps: Annotated[int | None, typer.Option(help="rows: by default the slowest camera's rate.")] = None,
+    action: Annotated[str | None, typer.Option(help="rows: command (the default) or next-state.")] = None,
     action_field: Annotated[
-        list[str] | None, typer.Option(metavar="[TOPIC=]FIELD", help="lerobot: instead of jnt_pos.")
+        list[str] | None, typer.Option(metavar="[TOPIC=]FIELD", help="rows: instead of jnt_pos.")
     ] = None,
-    depth: Annotated[bool, _flag("--depth", "lerobot: export depth too.")] = False,
+    depth: Annotated[bool, _flag("--depth", "rows: export depth too.")] = False,
     depth_max_m: Annotated[
         float | None, typer.Option(help="lerobot: the range of 12-bit depth; by default 4.095.")
     ] = None,
     tolerance_ms: Annotated[
-        float | None, typer.Option(help="lerobot, npz: by default 15, or what a slow topic needs.")
+        float | None, typer.Option(help="rows, npz: by default 15, or what a slow topic needs.")
     ] = None,
-    rule: Annotated[str | None, typer.Option(help="lerobot, npz: nearest (the default) or previous.")] = None,
+    rule: Annotated[str | None, typer.Option(help="rows, npz: nearest (the default) or previous.")] = None,
     max_hold_s: Annotated[
-        float | None, typer.Option(help="lerobot, npz: refuse to hold a value longer; by default 0.25.")
+        float | None, typer.Option(help="rows, npz: refuse to hold a value longer; by default 0.25.")
     ] = None,
     events: EventsFile = None,
+    video_codec: Annotated[
+        str | None, typer.Option(help="lerobot, lerobot-v2: h264 (the default), or copy for the JPEGs as they are.")
+    ] = None,
+    topic_types: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=TABLE", help="mcap: decode a topic that was recorded as another type."),
+    ] = None,
     color_codec: Annotated[str | None, typer.Option(help="mcap: jpeg, png, h264 or raw.")] = None,
     state_format: Annotated[str | None, typer.Option(help="mcap: json or flatbuffer.")] = None,
     overwrite: Annotated[bool, _flag("--overwrite", "Replace an earlier export in DEST.")] = False,
@@ -69,10 +81,12 @@ def export(
 ) -> int:
     """Turn episodes into a training set, or upload them."""
     given = {name: value for name, value in locals().items() if value is not None and name != "as_json"}
-    from ..exporting import run
+    from ..episodes.selection import words_of
+    from ..exporting import api
 
-    given |= {"where": conditions_of(where), "events": read_events(events)}
-    summary = run.export(**given)
+    types = dict(split_pair("--topic-types", text) for text in words_of(topic_types or ()))
+    given |= {"events": read_events(events), "topic_types": types}
+    summary = api.export(**given)
     if as_json:
         show_json(summary)
         return 0
@@ -81,8 +95,11 @@ def export(
         show(_plan_lines(summary))
     splits = ", ".join(f"{count} {name}" for name, count in Counter(row["split"] for row in episodes).items())
     frames = f", {summary['frames']} frames at {summary['fps']} fps" if "fps" in summary else ""
-    count = f"{len(episodes)} episode{'s' * (len(episodes) != 1)}"
-    show([f"{'would export' if dry_run else 'exported'} {count} ({splits}){frames} to {dest}"])
+    count = f"{len(episodes)} episode{'s' * (len(episodes) != 1)} ({splits}){frames}"
+    if "added" in summary:
+        show([f"{'would add' if dry_run else 'added'} {summary['added']} to {dest}, which makes {count}"])
+    else:
+        show([f"{'would export' if dry_run else 'exported'} {count} to {dest}"])
     return 0
 
 
@@ -94,5 +111,5 @@ def _plan_lines(summary: dict[str, Any]) -> Iterator[str]:
         yield from (f"{key}: {', '.join(names)}" for key, names in summary["dimensions"].items())
     else:
         yield from table(("topic", "kind"), kinds.items())
-    rows = [(row["source"].rpartition("/")[2], row["split"], ", ".join(row["targets"])) for row in episodes]
+    rows = [(f"{row['name']}.mcap", row["split"], ", ".join(row["targets"])) for row in episodes]
     yield from table(("episode", "split", "goes to"), rows)

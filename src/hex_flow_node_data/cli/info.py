@@ -1,7 +1,8 @@
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import DataError, explain
 from ..terminal import table
@@ -9,23 +10,26 @@ from .bags import show_bags
 from .common import (
     Actions,
     AsJson,
-    EpisodePath,
+    Locations,
     OutcomeFilter,
     Sensors,
     TaskFilter,
     Video,
     Where,
     complain,
-    conditions_of,
     show,
     show_json,
 )
+
+if TYPE_CHECKING:
+    from ..episodes.finding import Found
+    from ..jobs.places import Place
 
 Row = dict[str, Any]
 
 
 def info(
-    path: EpisodePath,
+    paths: Locations,
     task: TaskFilter = None,
     outcome: OutcomeFilter = None,
     where: Where = None,
@@ -34,39 +38,53 @@ def info(
     actions: Actions = None,
     as_json: AsJson = False,
 ) -> int:
-    """Show the topics of a file or a ROS 2 bag, or the episodes of a folder."""
-    from ..episodes.catalog import Catalog
-    from ..episodes.folder import episode_paths
+    """Show the topics of a file or a ROS 2 bag, or the episodes of folders."""
+    from ..episodes.finding import places_of, search
+    from ..episodes.opening import GoneError, open_catalog
     from ..episodes.selection import LabelFilter, TopicChoice
     from ..importing.finding import is_bag, refuse_bag
 
-    path, choice = path.expanduser(), TopicChoice.of(video, sensors, actions)
-    if is_bag(path):
-        show_bags(path, choice, as_json)
+    places, choice = places_of(paths), TopicChoice.of(video, sensors, actions)
+    if len(places) == 1 and places[0].local and is_bag(bag := Path(paths[0]).expanduser()):
+        show_bags(bag, choice, as_json)
         return 0
     if choice.listed:
-        raise DataError(f"--video, --sensors and --actions apply to a ROS 2 bag, which {path} is not")
-    wanted = LabelFilter(task, outcome, conditions_of(where))
-    rows, unreadable = [], []
-    for file in episode_paths(refuse_bag(path), allow_empty=True):
+        raise DataError("--video, --sensors and --actions apply to a single ROS 2 bag")
+    for folder in filter(None, (place.local for place in places)):
+        refuse_bag(folder)
+    wanted, found = LabelFilter(task, outcome, where), search(paths)
+    is_one_file = [file.place for file in found.episodes] == places and len(places) == 1
+    rows, unreadable = {}, []
+    for file in found.episodes:
         try:
-            catalog = Catalog(file)
-        except DataError as error:
-            if not path.is_dir():
-                raise
-            unreadable.append({"path": str(file), "error": explain(error)})
+            with closing(open_catalog(file.place)) as catalog:
+                if wanted.accepts(catalog.facts):
+                    rows[file.name] = catalog.summary() | {"path": _as_typed(file.place, paths, places)}
+        except GoneError:
             continue
-        if wanted.accepts(catalog.facts):
-            rows.append(catalog.summary())
+        except DataError as error:
+            if is_one_file:
+                raise
+            unreadable.append({"path": _as_typed(file.place, paths, places), "error": explain(error)})
     if as_json:
-        show_json({"episodes": rows} | ({"unreadable": unreadable} if unreadable else {}))
-    elif path.is_dir():
-        show(_folder_lines(path, rows))
+        show_json({"episodes": list(rows.values())} | ({"unreadable": unreadable} if unreadable else {}))
+    elif is_one_file:
+        show(_file_lines(*rows.values()) if rows else [f"{paths[0]} does not match the filter"])
     else:
-        show(_file_lines(rows[0]) if rows else [f"{path} does not match the filter"])
+        show(_folder_lines(rows, found))
     for entry in unreadable:
         complain(entry["error"])
     return 1 if unreadable else 0
+
+
+def _as_typed(file: "Place", paths: list[str], places: "list[Place]") -> str:
+    """Relative if the folder that it was found in was given so."""
+    path, place = next(pair for pair in zip(paths, places, strict=True) if f"{file}/".startswith(f"{pair[1] / ''}"))
+    return (
+        str(Path(path).expanduser() / file.url[len(place.url) :].lstrip("/"))
+        if file.local and "://" not in path
+        else file.url
+    )
 
 
 def _total(row: Row, name: str) -> int:
@@ -80,15 +98,18 @@ def _file_lines(row: Row) -> Iterator[str]:
             yield f"{name}: {row[name]}"
     if row["metadata"]:
         yield "metadata: " + ", ".join(f"{key}={value}" for key, value in row["metadata"].items())
+    if trim := row.get("trim"):
+        yield f"trim: {trim[0]:g} s to {trim[1]:g} s"
+    for segment in row.get("segments", ()):
+        yield f"{segment['kind']}: {segment['start_s']:g} s to {segment['end_s']:g} s {segment['text'] or ''}".rstrip()
     if row["ended"] == "cut":
         yield "the file is unfinished or damaged; hex-flow-data recover makes it whole"
     columns = ("type", "count", "hz", "dropped", "malformed")
     yield from table(("topic", *columns), [(n, *(t[c] for c in columns)) for n, t in row["topics"].items()])
 
 
-def _folder_lines(folder: Path, rows: list[Row]) -> Iterator[str]:
-    from ..episodes.folder import DISCARDED, episode_paths, unfinished_paths
-
+def _folder_lines(by_name: dict[str, Row], found: "Found") -> Iterator[str]:
+    rows = list(by_name.values())
     labels = [
         "ended",
         "outcome",
@@ -99,15 +120,8 @@ def _folder_lines(folder: Path, rows: list[Row]) -> Iterator[str]:
         yield from table(
             ("episode", "seconds", "MB", "messages", "dropped", *labels),
             [
-                (
-                    Path(r["path"]).name,
-                    r["duration_s"],
-                    r["size_mb"],
-                    _total(r, "count"),
-                    _total(r, "dropped"),
-                    *(r[n] for n in labels),
-                )
-                for r in rows
+                (name, r["duration_s"], r["size_mb"], _total(r, "count"), _total(r, "dropped"), *(r[n] for n in labels))
+                for name, r in by_name.items()
             ],
         )
     outcomes = Counter(row["outcome"] or "unlabelled" for row in rows)
@@ -118,7 +132,9 @@ def _folder_lines(folder: Path, rows: list[Row]) -> Iterator[str]:
         *(f"{count} {outcome}" for outcome, count in sorted(outcomes.items())),
     ]
     yield f"total: {', '.join(totals)}"
-    if (folder / DISCARDED).is_dir() and (aside := episode_paths(folder / DISCARDED, allow_empty=True)):
-        yield f"left out: {len(aside)} in {DISCARDED}/"
-    for file in unfinished_paths(folder):
-        yield f"unfinished: {file.name} is being recorded, or needs hex-flow-data recover"
+    if found.discarded:
+        yield f"left out: {found.discarded} in discarded/"
+    for place, what in found.passed_over.items():
+        yield f"left out: {place} is {what}"
+    for place in found.unfinished:
+        yield f"unfinished: {place.name} is being recorded, or needs hex-flow-data recover"

@@ -18,6 +18,7 @@ from .import_ import import_
 from .info import info
 from .label import label
 from .launch import launch
+from .recipe import recipe
 from .record import record
 from .recover import recover
 from .report import report
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, record, console, launch, info, recover, view, label, check, report, export, import_):
+for _command in (demo, record, console, launch, info, recover, view, label, check, report, recipe, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

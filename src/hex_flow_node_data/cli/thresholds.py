@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import DataError
 from ..settings.thresholds import Thresholds
+
+if TYPE_CHECKING:
+    from ..timing.clocks import Events
 
 EventsFile = Annotated[
     Path | None,
@@ -38,15 +41,13 @@ def with_thresholds(command: Callable[..., int]) -> Callable[..., int]:
     return run
 
 
-def read_events(path: Path | None) -> dict[str, list[tuple[int, int]]]:
+def read_events(path: Path | None) -> "dict[str, Events]":
+    from ..timing.clocks import checked_events
+
     if path is None:
         return {}
     try:
         document = json.loads(path.expanduser().read_bytes())
-        events = {topic: [(int(ts), int(time)) for ts, time in moments] for topic, moments in document.items()}
-        if all(abs(time) < 2**62 for moments in events.values() for moment in moments for time in moment):
-            return events
-        cause = "a time is out of range"
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        cause = str(error)
-    raise DataError(f'{path} must hold {{"topic": [[its ts_ns, recorder_ns], ...]}} ({cause})')
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} must hold JSON ({error})") from None
+    return checked_events(document, str(path))

@@ -10,7 +10,7 @@ from ..episodes.labels import Labels
 from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
-from ..jobs.runner import _follow_parent
+from ..jobs.runner import follow_parent
 from ..quality.check import Verdict, check_episode
 from ..settings.thresholds import Thresholds
 
@@ -35,7 +35,7 @@ class Checker:
 
 def _start_worker() -> None:
     os.nice(_NICENESS)
-    _follow_parent()
+    follow_parent(os.getppid())
 
 
 def _check(path: Path, labels: Labels) -> Verdict:

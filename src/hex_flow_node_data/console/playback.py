@@ -81,7 +81,7 @@ def picture(reader: Reader, camera: str, number: int, preview: Previewer) -> byt
     """A JPEG. One that was stored as such, and is not too large, is passed on as it is."""
     if camera not in camera_names(reader) or not 0 <= number < reader.topic(camera).count:
         raise DataError(f"{reader.path.name} has no frame {number} of {camera!r}")
-    return bytes(preview(reader.stills(camera).frame(number)).data)
+    return bytes(preview(reader.images(camera).frame(number)).data)
 
 
 def thumbnail(reader: Reader) -> bytes:

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.opening import opened
+from ..episodes.outline import refuse_unknown_topics
 from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError, MalformedError, MissingExtraError, explain
-from ..exporting.checking import refuse_unknown_events
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.preview import Previewer
@@ -55,7 +55,7 @@ def write_report(
     _clear(options.out)
     drawn = runner.map("drawing", _draw, [(file.place, str(number), options) for number, file in enumerate(episodes)])
     verdicts = [verdict for _, verdict in drawn]
-    refuse_unknown_events(options.events, (name for verdict in verdicts for name in verdict["topics"]))
+    refuse_unknown_topics("`events`", options.events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, options.limits)
     rows = [
         row_of(str(number), file.name, str(file.place), facts, verdict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..episodes.labels import Labels, Segment
 from ..episodes.safe_values import safe_text
-from ..exporting.run import FORMATS
+from ..exporting.formats import FORMATS
 from ..quality.check import Verdict
 
 

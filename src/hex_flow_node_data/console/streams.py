@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..episodes.catalog import TopicInfo
-from ..episodes.tracks import is_event_like, period_ns
+from ..episodes.loading import LoadedTopic
+from ..samples.on_change import is_on_change
 from ..timing.pairing import pair
+from ..timing.rhythm import period_ns
 from ..timing.timeline import Timeline
 from .clock import Clock, Seconds, common_seconds, strictly_rising
 
@@ -46,7 +48,7 @@ def stream_of(topic: TopicInfo, timeline: Timeline, clock: Clock) -> Stream:
     times_ns = timeline.times_ns[topic.name]
     order = np.argsort(times_ns, kind="stable")
     common_s = common_seconds(timeline, times_ns[order])
-    on_change = is_event_like(topic, times_ns)
+    on_change = is_on_change(LoadedTopic(topic.spec, {"ts_ns": times_ns}), times_ns, timeline.origin_ns)
     longest_s = np.inf if on_change else max(_GAP_PERIODS * period_ns(times_ns) / 1e9, _LEAST_GAP_S)
     # What was acquired just before the take began is shown at its start.
     seconds = clock.to_recording(common_s).clip(0)

@@ -115,7 +115,7 @@ class Frames(Sequence[Sample]):
             return None
         if topic not in self._loaded:
             video = info.kind == "video"
-            self._loaded[topic] = Images(self._reader, topic, "rgb") if video else self._reader.arrays(topic)
+            self._loaded[topic] = self._reader.images(topic, "rgb") if video else self._reader.arrays(topic)
         loaded = self._loaded[topic]
         return (
             loaded[index]

@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcap.records import Channel
 
-from ..errors import MalformedError
+from ..errors import MalformedError, UnknownTopicError
 from ..messages.form import Form
 from ..messages.json_form import parse_json
 from ..messages.reflection import Table, parse_schema
@@ -53,14 +54,19 @@ class TopicInfo:
     spec: TopicSpec = field(repr=False, compare=False)
 
 
+class Side(NamedTuple):
+    topic: str
+    suffix: str
+
+
 def form_of(contents: Contents, channel: Channel) -> Form:
     if schema := contents.schemas.get(channel.schema_id):
         return Form(channel.message_encoding, schema.name, schema.encoding, schema.data)
     return Form(channel.message_encoding)
 
 
-def side_channels(contents: Contents) -> dict[int, tuple[str, str]]:
-    """Channel id → its topic and its suffix, for the channels that accompany a topic."""
+def side_channels(contents: Contents) -> dict[int, Side]:
+    """The channels that accompany a topic, by their ids."""
     if not (manifest := find_manifest(contents.metadata)):
         return {}
     names = {channel.topic for channel in contents.channels.values()} | manifest["topics"].keys()
@@ -71,7 +77,7 @@ def side_channels(contents: Contents) -> dict[int, tuple[str, str]]:
             # Recovery may have lost the metadata, but a topic that was logged or imported is never a side channel.
             unmarked = parent in names and "origin" not in channel.metadata and suffix != BEFORE_SUFFIX
             if channel.metadata.get("of") == parent or unmarked:
-                sides[channel.id] = parent, suffix
+                sides[channel.id] = Side(parent, suffix)
     return sides
 
 
@@ -127,6 +133,43 @@ class Catalog:
             if channel.id not in self.sides:
                 by_name.setdefault(channel.topic, []).append(channel)
         self.topics = {name: self._describe(name, by_name[name]) for name in sorted(by_name)}
+        # With the topics that spoke only before the take.
+        self.specs = {
+            side.topic: derive_spec(side.topic, self.forms[number], contents.channels[number].metadata, self.embedded)
+            for number, side in self.sides.items()
+            if side.suffix == BEFORE_SUFFIX
+        } | {name: topic.spec for name, topic in self.filled.items()}
+        self.specs = dict(sorted(self.specs.items()))
+
+    @cached_property
+    def filled(self) -> dict[str, TopicInfo]:
+        """The topics that have messages."""
+        return {name: topic for name, topic in self.topics.items() if topic.count}
+
+    @property
+    def silent(self) -> dict[str, TopicSpec]:
+        """The topics that were to be recorded, and of which the file has nothing. Their names are all that is known."""
+        names = sorted(self.manifest.get("topics", {}).keys() - self.specs.keys())
+        return {name: spec_of_table(name, builtin_table(t) if (t := table_name_for(name)) else None) for name in names}
+
+    def topic(self, name: str) -> TopicInfo:
+        if name not in self.topics:
+            silent = " (no message of it arrived)" if name in self.manifest.get("topics", {}) else ""
+            known = ", ".join(self.topics) or "none"
+            raise UnknownTopicError(f"{self.path.name} has no topic {name!r}{silent}; its topics: {known}")
+        return self.topics[name]
+
+    def spec(self, name: str) -> TopicSpec:
+        return self.specs.get(name) or self.topic(name).spec
+
+    def located(self, error: Exception, topic: str, arrival_ns: int) -> MalformedError:
+        return MalformedError(f"{self.path.name}: {topic} at {(arrival_ns - self.start_ns) / 1e9:.3f} s: {error}")
+
+    def stored_frame_index(self, topic: str) -> frame_index.FrameIndex | None:
+        """None if the file has none, or one that an older release's recovery has outdated."""
+        rows = self._index.attachment(frame_index.attachment_name(topic)) or b""
+        is_whole = len(rows) == self.topic(topic).count * frame_index.ROW.itemsize
+        return frame_index.from_rows(rows) if is_whole else None
 
     def close(self) -> None:
         self._index.source.close()
@@ -164,6 +207,7 @@ class Catalog:
             "duration_s": self.duration_s,
             "size_mb": self.size_bytes / 2**20,
             **{name: self.facts.get(name) for name in ("task", "outcome", "quality", "note", "metadata")},
+            **{name: self.facts[name] for name in ("trim", "segments") if name in self.facts},
             "ended": self.ended,
             "reason": self.manifest.get("reason"),
             "topics": {name: {c: getattr(topic, c) for c in columns} for name, topic in self.topics.items()},
@@ -171,7 +215,9 @@ class Catalog:
 
     def _describe(self, name: str, channels: list[Channel]) -> TopicInfo:
         numbers = tuple(channel.id for channel in channels)
-        metadata, form = channels[0].metadata, self.forms[numbers[0]]
+        # A topic that gains joints within a take goes on in a new channel, which knows them all.
+        described = channels[-1] if "joint_names" in channels[-1].metadata else channels[0]
+        metadata, form = described.metadata, self.forms[described.id]
         spec = derive_spec(name, form, metadata, self.embedded)
         count = sum(self._index.contents.counts[number] for number in numbers)
         if spec.is_image and count and "role" not in metadata:

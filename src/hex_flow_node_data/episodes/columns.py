@@ -13,6 +13,7 @@ from ..errors import DataError
 from ..messages.codec import Values
 
 Arrays = dict[str, NDArray[Any]]
+STAMPS = ("ts_ns", "arrival_ns")
 
 
 class ShapeChangedError(DataError):
@@ -61,20 +62,28 @@ class Columns:
         self._dtypes = dtypes
         self._start_ns = start_ns
         self._count = 0
+        self.shape_change: ShapeChangedError | None = None  # after one, only the stamps are kept
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._pieces: dict[str, list[tuple[slice | NDArray[np.intp], NDArray[Any]]]] = {}
 
     def add(self, rows: list[Values], ts_ns: NDArray[np.int64], arrival_ns: NDArray[np.int64]) -> None:
-        everyone = slice(self._count, self._count + len(rows))
+        """With no `rows`, the stamps alone."""
+        everyone = slice(self._count, self._count + len(ts_ns))
         self._pieces.setdefault("ts_ns", []).append((everyone, ts_ns))
         self._pieces.setdefault("arrival_ns", []).append((everyone, arrival_ns))
-        if not (rows and self._add_uniform(rows, everyone)):
-            rows = [dict(_flatten(row)) for row in rows]
-            for name in dict.fromkeys(chain.from_iterable(rows)):
-                having = np.flatnonzero([name in row for row in rows])
-                column = self._column(name, [rows[index][name] for index in having], arrival_ns[having])
-                self._pieces.setdefault(name, []).append((having + self._count, column))
-        self._count += len(rows)
+        if rows and not self.shape_change and not self._add_uniform(rows, everyone):
+            try:
+                self._add_mixed([dict(_flatten(row)) for row in rows], arrival_ns)
+            except ShapeChangedError as error:
+                self.shape_change = error
+                self._pieces = {name: self._pieces[name] for name in STAMPS}
+        self._count += len(ts_ns)
+
+    def _add_mixed(self, rows: list[Values], arrival_ns: NDArray[np.int64]) -> None:
+        for name in dict.fromkeys(chain.from_iterable(rows)):
+            having = np.flatnonzero([name in row for row in rows])
+            column = self._column(name, [rows[index][name] for index in having], arrival_ns[having])
+            self._pieces.setdefault(name, []).append((having + self._count, column))
 
     def _add_uniform(self, rows: list[Values], everyone: slice) -> bool:
         """The usual batch: every message has the same numbers and flat vectors of a known table."""

@@ -1,30 +1,26 @@
-"""A folder of episodes."""
+"""The episodes of some folders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
-from .catalog import Catalog
 from .episode import Episode
-from .folder import episode_paths
-from .selection import LabelFilter
+from .finding import EpisodeFile, Paths, search
+from .opening import open_catalog
+from .selection import LabelFilter, Where
 
 
 class Dataset(Sequence[Episode]):
-    """The finished episodes of a folder in order, without discarded ones. Each is opened on access."""
+    """Finished episodes in order, without discarded ones. Each is opened on access."""
 
-    def __init__(
-        self,
-        path: str | PathLike[str],
-        task: str | None = None,
-        outcome: str | None = None,
-        where: Mapping[str, Any] | None = None,
-    ) -> None:
-        """`outcome="none"` picks episodes without one; `where` compares quality, note and metadata."""
-        wanted = LabelFilter(task, outcome, where or {})
-        files = episode_paths(Path(path).expanduser().absolute(), allow_empty=True)
-        self.paths = [file for file in files if not wanted or wanted.accepts(Catalog(file).facts)]
+    def __init__(self, path: Paths, task: str | None = None, outcome: str | None = None, where: Where = None) -> None:
+        """`path` is one or several episodes, folders or URLs. `outcome="none"` picks episodes without an outcome."""
+        wanted = LabelFilter(task, outcome, where)
+        files = [file for file in search(path).episodes if not wanted or _is_wanted(file, wanted)]
+        # Text for an episode behind a URL.
+        self.paths: list[Path | str] = [file.place.local or file.place.url for file in files]
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -42,3 +38,22 @@ class Dataset(Sequence[Episode]):
 
     def __repr__(self) -> str:
         return f"<Dataset of {len(self)} episodes>"
+
+
+def _is_wanted(file: EpisodeFile, wanted: LabelFilter) -> bool:
+    with closing(open_catalog(file.place)) as catalog:
+        return wanted.accepts(catalog.facts)
+
+
+Episodes = Paths | Episode | Dataset | Sequence[Episode | Dataset]
+
+
+def paths_of(episodes: Episodes) -> list[str | PathLike[str]]:
+    """Of whatever a function that takes episodes may be given."""
+    if isinstance(episodes, str | PathLike):
+        return [episodes]
+    if isinstance(episodes, Episode):
+        return [episodes._place.url]
+    if isinstance(episodes, Dataset):
+        return list(episodes.paths)
+    return [path for item in episodes for path in paths_of(item)]

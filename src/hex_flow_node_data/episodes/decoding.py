@@ -10,11 +10,13 @@ from ..messages.codec import Values, codec_for
 from ..messages.evolution import grade
 from ..messages.json_form import from_json
 from ..messages.reflection import SCALARS, Table, parse_schema
+from ..messages.spec import TopicSpec
 from ..messages.stored import Stored
 from ..messages.topics import builtin_names, builtin_table
 from ..terminal import log
 from ..timing.causality import Lineage
 from .catalog import Catalog
+from .joints import pad_joints
 from .manifest import FORMAT_VERSION
 
 _noticed: set[str] = set()
@@ -47,15 +49,16 @@ def refuse_if_misread(catalog: Catalog) -> None:
                 log.warning("%s: %s", path.name, notice)
 
 
-def values_of(stored: Stored, table: Table | None) -> Values:
+def values_of(stored: Stored, spec: TopicSpec) -> Values:
     if stored.raw is not None:
         # From `take.log` it is JSON that spells out infinity; no FlatBuffer can start with these bytes.
         if stored.raw.startswith(b'{"') and stored.raw.endswith(b"}"):
             return from_json(stored.raw)
-        if table:
-            return codec_for(table).decode(stored.raw)
+        if spec.table:
+            return codec_for(spec.table).decode(stored.raw)
     if stored.form.message_encoding == "json":
-        return from_json(stored.data)
+        values = from_json(stored.data)
+        return pad_joints(spec, values) if "joint_fields" in spec.details else values
     return codec_for(parse_schema(stored.form.schema)).decode(stored.data)
 
 

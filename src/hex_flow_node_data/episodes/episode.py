@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import DataError
+from ..jobs.places import Place
 from ..messages.frames import to_pixels
+from ..terminal import log
 from ..timing.causality import parse_lineage
 from ..timing.clocks import Events
 from ..timing.pairing import DEFAULT_TOLERANCE_MS
@@ -14,7 +16,8 @@ from .aligned import Frames
 from .catalog import TopicInfo
 from .columns import Arrays
 from .decoding import Message, dtypes_of, with_arrays
-from .images import Images
+from .images import LOST_KEYFRAME, Images
+from .opening import open_reader
 from .reader import Reader
 
 
@@ -26,10 +29,11 @@ class Episode:
     """Opens through the file's index, and may be shared with threads and forked or spawned workers."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
-        if self.path.is_dir():
-            raise DataError(f"{self.path} is a folder; open it as a Dataset")
-        self._reader = Reader(self.path)
+        self._place = place = Place.of(path)
+        if place.is_folder():
+            raise DataError(f"{path} is a folder; open it as a Dataset")
+        self.path = Path(place.url if "://" in str(path) else path).expanduser()
+        self._reader = Reader(self.path) if place.local else open_reader(place)
 
     def __enter__(self) -> "Episode":
         return self
@@ -38,7 +42,7 @@ class Episode:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Episode({str(self.path)!r})"
+        return f"Episode({str(self.path if self._place.local else self._place)!r})"
 
     def close(self) -> None:
         self._reader.close()
@@ -54,7 +58,7 @@ class Episode:
 
     @property
     def labels(self) -> dict[str, Any]:
-        """Task, outcome and metadata, and quality and note if set. Later labels win over the manifest."""
+        """Task, outcome and metadata; quality, note, trim and segments if set. Later labels win over the manifest."""
         return self._reader.facts
 
     @property
@@ -83,7 +87,7 @@ class Episode:
             raise DataError(f"{topic} holds no images; these do: {', '.join(cameras) or 'none'}")
         if order not in ("rgb", "bgr"):
             raise DataError(f"the order {order!r} is not valid: expected rgb or bgr")
-        return Images(self._reader, topic, order)
+        return self._reader.images(topic, order)
 
     def messages(
         self, topics: str | Iterable[str] | None = None, start_s: float | None = None, end_s: float | None = None
@@ -96,8 +100,14 @@ class Episode:
         reader = self._reader
         dtypes = {name: dtypes_of(reader.tables[name]) for name in names}
         data: Any
+        broken: set[str] = set()
         for stored in reader.stored(names, reader.time_ns(start_s), reader.time_ns(end_s)):
             info = reader.topics[stored.topic]
+            if reader.is_lost(stored):
+                if stored.topic not in broken:
+                    broken.add(stored.topic)
+                    log.warning("%s: left out frames of %s: %s", self.path.name, stored.topic, LOST_KEYFRAME)
+                continue
             if info.kind == "video":
                 frame = reader.frame(stored)
                 ts_ns, data = frame.ts_ns, to_pixels(frame)
@@ -123,7 +133,3 @@ class Episode:
         `events` gives, for topics on another clock, moments as (the topic's stamp, the recorder's time).
         """
         return Frames(self._reader, reference, None if topics is None else _listed(topics), tolerance_ms, rule, events)
-
-
-def reader_of(episode: "Episode | str | PathLike[str]") -> Reader:
-    return (episode if isinstance(episode, Episode) else Episode(episode))._reader

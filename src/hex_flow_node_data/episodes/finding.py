@@ -20,12 +20,14 @@ _FOREIGN_MARKS = {"metadata.yaml": "a ROS 2 bag", "export.json": "an exported se
 class EpisodeFile:
     place: Place
     name: str  # its file name, after as many folders as tell it from the others: "monday/episode_000001.mcap"
+    imported_from: str | None = None  # the bag, if this is only its temporary copy
 
 
 @dataclass
 class Found:
     episodes: list[EpisodeFile] = field(default_factory=list)
     unfinished: list[Place] = field(default_factory=list)  # being recorded, or waiting to be recovered
+    discarded: int = 0
     passed_over: dict[Place, str] = field(default_factory=dict)  # subfolder → what it is
 
 
@@ -75,6 +77,8 @@ def _below(folder: Place, found: Found, seen: set[str]) -> Iterator[Place]:
         for name in sorted(files)
         if is_episode_name(name.removesuffix(PARTIAL)) and name.endswith(PARTIAL)
     ]
+    if DISCARDED in subfolders:
+        found.discarded += sum(map(is_episode_name, (folder / DISCARDED).listing()[0]))
     if names := sorted(filter(is_episode_name, files), key=natural_order):
         yield from (folder / name for name in names)
         return

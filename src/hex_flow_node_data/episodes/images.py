@@ -3,19 +3,33 @@
 import operator
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import MalformedError
 from ..messages import h264
 from ..messages.frames import Frame, Pixels, to_pixels
 from ..messages.stored import load_frame
-from .mcap.records import message_at
+from .mcap.records import Block, RawMessage, Source, message_at, read_block
 
-if TYPE_CHECKING:
-    from .reader import Reader
+LOST_KEYFRAME = "the H.264 frames that it builds on are lost"
+
+
+@dataclass(frozen=True, eq=False)
+class FrameAddresses:
+    """Where each frame of a camera lies in its file, in arrival order. With this, a frame costs one read."""
+
+    topic: str
+    start_ns: int  # of the episode
+    schema_names: Mapping[int, str]  # by channel
+    blocks: NDArray[np.int64]  # a row a frame: the offset and length of its block, and whether that is a chunk
+    offsets: NDArray[np.int64]  # within the block
+    arrival_ns: NDArray[np.int64]
+    decodable: NDArray[np.bool_] | None = None  # None: no frame is known to be lost
 
 
 class _Position:
@@ -23,31 +37,25 @@ class _Position:
 
     def __init__(self) -> None:
         self.process = os.getpid()
-        self.block = -1
+        self.block_offset = -1
         self.records = b""
         self.decoder = h264.Decoder()
-        self.decoded = -2
+        self.decoded: int | None = None
         self.picture: Frame | None = None
 
 
 class Images(Sequence[Pixels]):
     """uint8 (H, W, 3) colour, or uint16 (H, W) depth."""
 
-    def __init__(self, reader: "Reader", topic: str, order: str) -> None:
-        self._reader, self._topic, self._order = reader, topic, order
-        channels = reader.topic(topic).channels
-        self._blocks = reader._index.blocks_of(channels)
-        entries = [reader._index.entries(block, channels).astype(np.int64) for block in self._blocks]
-        owners = np.repeat(np.arange(len(entries)), [len(rows) for rows in entries])
-        rows = np.concatenate(entries) if entries else np.empty((0, 2), np.int64)
-        by_time = np.argsort(rows[:, 0], kind="stable")
-        self.arrival_ns = rows[by_time, 0]
-        self._offsets, self._owners = rows[by_time, 1], owners[by_time]
+    def __init__(self, source: Source, addresses: FrameAddresses, order: str = "rgb") -> None:
+        self.addresses = addresses
+        self.arrival_ns = addresses.arrival_ns
+        self._source, self._order = source, order
         self._local = threading.local()
         self._inherited: list[_Position] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Images, (self._reader, self._topic, self._order)
+        return Images, (self._source, self.addresses, self._order)
 
     def __len__(self) -> int:
         return len(self.arrival_ns)
@@ -63,11 +71,35 @@ class Images(Sequence[Pixels]):
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
         if not -len(self) <= (index := operator.index(index)) < len(self):
-            raise IndexError(f"{self._topic} has {len(self)} frames, so none at {index}")
+            raise IndexError(f"{self.addresses.topic} has {len(self)} frames, so none at {index}")
+        return self.decode(self.frame(index % len(self)), index)
+
+    def decode(self, frame: Frame, index: int) -> Pixels:
+        """The pixels of the frame that `frame(index)` gave."""
         try:
-            return to_pixels(self._still(index % len(self)), self._order)
+            return to_pixels(frame, self._order)
         except MalformedError as error:
-            raise self._reader.located(error, self._topic, int(self.arrival_ns[index])) from None
+            raise self.located(error, index) from None
+
+    def frame(self, index: int) -> Frame:
+        """In a form that needs no other frame: a JPEG or a PNG as it is stored, and H.264 decoded."""
+        try:
+            frame = self._stored(index)
+            return self._decode_video(index, frame) if frame.format == "h264" else frame
+        except MalformedError as error:
+            raise self.located(error, index) from None
+
+    def find(self, arrival_ns: int, data: bytes) -> int:
+        """The index of a stored message. Several frames may have one arrival time."""
+        first, end = np.searchsorted(self.arrival_ns, (arrival_ns, arrival_ns + 1)).tolist()
+        return int(next((index for index in range(first, end - 1) if self._message(index).data == data), end - 1))
+
+    def is_lost(self, index: int) -> bool:
+        return self.addresses.decodable is not None and not self.addresses.decodable[index]
+
+    def located(self, error: Exception, index: int) -> MalformedError:
+        at_s = (int(self.arrival_ns[index]) - self.addresses.start_ns) / 1e9
+        return MalformedError(f"{self._source.path.name}: {self.addresses.topic} at {at_s:.3f} s: {error}")
 
     @property
     def _position(self) -> _Position:
@@ -78,24 +110,27 @@ class Images(Sequence[Pixels]):
             self._local.position = position = _Position()
         return position
 
-    def _stored(self, index: int) -> Frame:
-        position, block = self._position, int(self._owners[index])
-        if position.block != block:
-            position.records, position.block = self._reader._index.read(self._blocks[block]), block
-        _, channel, _, _, data = message_at(position.records, int(self._offsets[index]))
-        return load_frame(self._reader.forms[channel].schema_name, data)
+    def _message(self, index: int) -> RawMessage:
+        position, (offset, length, chunked) = self._position, self.addresses.blocks[index].tolist()
+        if position.block_offset != offset:
+            position.records = read_block(self._source, Block(offset, length, 0, 0, {}, bool(chunked)))
+            position.block_offset = offset
+        return message_at(position.records, int(self.addresses.offsets[index]))
 
-    def _still(self, index: int) -> Frame:
-        """The frame in a form that needs no other frame."""
-        frame, position = self._stored(index), self._position
-        if frame.format != "h264":
-            return frame
-        if position.decoded != index or position.picture is None:
+    def _stored(self, index: int) -> Frame:
+        message = self._message(index)
+        return load_frame(self.addresses.schema_names[message.channel], message.data)
+
+    def _decode_video(self, index: int, frame: Frame) -> Frame:
+        position = self._position
+        if self.is_lost(index):
+            raise MalformedError(LOST_KEYFRAME)
+        if position.decoded != index:
             chain, first = [frame], index
-            while first > 0 and first != position.decoded + 1 and not _starts_video(chain[-1]):
+            while first > 0 and first - 1 != position.decoded and not _starts_video(chain[-1]):
                 first -= 1
                 chain.append(self._stored(first))
-            position.decoded = -2
+            position.decoded = None
             for link in reversed(chain):
                 position.picture = position.decoder.decode(link)
             position.decoded = index
@@ -105,16 +140,3 @@ class Images(Sequence[Pixels]):
 
 def _starts_video(frame: Frame) -> bool:
     return frame.format == "h264" and h264.is_keyframe(frame.data)
-
-
-class Stills(Images):
-    """For this package's own use: frames without decoding what need not be."""
-
-    def __init__(self, reader: "Reader", topic: str) -> None:
-        super().__init__(reader, topic, "rgb")
-
-    def frame(self, index: int) -> Frame:
-        try:
-            return self._still(index)
-        except MalformedError as error:
-            raise self._reader.located(error, self._topic, int(self.arrival_ns[index])) from None

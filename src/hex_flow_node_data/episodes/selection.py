@@ -1,35 +1,98 @@
 """Chooses episodes by their labels, and topics by their kind."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+import operator
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import DataError, suggest
 from .manifest import OUTCOMES
 
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "=": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_CONDITION = re.compile(rf"(.+?)({'|'.join(_COMPARISONS)})(.*)", re.DOTALL)
+
+# {"scene": "lab", "quality": [4, 5]}, or conditions as they are typed: ["scene=lab", "quality>=4"]
+Where = Mapping[str, Any] | str | Iterable[str] | None
+
 
 @dataclass(frozen=True)
-class LabelFilter:
-    task: str | None = None
-    outcome: str | None = None  # "none": episodes without one
-    where: Mapping[str, Any] = field(default_factory=dict)  # quality, note, or keys of the metadata
+class Condition:
+    key: str  # quality, note, or a key of the metadata
+    comparison: str
+    value: Any
 
-    def __post_init__(self) -> None:
-        if self.outcome not in (None, "none", *OUTCOMES):
-            raise DataError(f"the outcome {self.outcome!r} is not valid: expected {', '.join(OUTCOMES)} or none")
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        match = _CONDITION.fullmatch(text)
+        if not match or not match[1].strip() or match[3].startswith(("<", ">")) or text[0] in "<>=":
+            raise DataError(f"`where` {text!r} is not valid: expected KEY=VALUE, or one of >=, <=, >, < and != for =")
+        return cls(match[1].strip(), match[2].replace("==", "="), match[3].strip())
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        found = values.get(self.key)
+        if self.comparison in ("=", "!="):
+            equal = self.key in values and (found == self.value or self._spells(found))
+            return equal == (self.comparison == "=")
+        own, wanted = _as_number(found), _as_number(self.value)
+        if wanted is None:  # text, such as a date, compares with text
+            return isinstance(found, str) and _COMPARISONS[self.comparison](found, str(self.value))
+        return own is not None and _COMPARISONS[self.comparison](own, wanted)
+
+    def _spells(self, found: Any) -> bool:
+        """Whether the value is how one would type what was found: 4 for 4.0 and true for True, but not 7 for "007"."""
+        if isinstance(found, bool):
+            return str(found).lower() == str(self.value).lower()
+        return str(found) == str(self.value) or (isinstance(found, int | float) and found == _as_number(self.value))
+
+
+def _as_number(value: Any) -> float | None:
+    with suppress(TypeError, ValueError):
+        return int(value) if str(value).lstrip("-").isdecimal() else float(value)
+    return None
+
+
+def _conditions(where: Where) -> list[Condition]:
+    if not isinstance(where, Mapping):
+        return [Condition.parse(text) for text in ([where] if isinstance(where, str) else where or ())]
+    conditions = []
+    for key, wanted in where.items():
+        # A list matches a stored list, as well as each of its items.
+        choices = [wanted, *wanted] if isinstance(wanted, list | tuple | set) else [wanted]
+        conditions += [Condition(key, "=", choice) for choice in choices]
+    return conditions
+
+
+class LabelFilter:
+    """Several values for one key mean any of them. All other conditions must hold."""
+
+    def __init__(self, task: str | None = None, outcome: str | None = None, where: Where = None) -> None:
+        """The outcome "none" picks episodes without one."""
+        if outcome not in (None, "none", *OUTCOMES):
+            raise DataError(f"the outcome {outcome!r} is not valid: expected {', '.join(OUTCOMES)} or none")
+        self.task, self.outcome = task, outcome
+        self._groups: dict[object, list[Condition]] = {}
+        for number, condition in enumerate(_conditions(where)):
+            self._groups.setdefault(condition.key if condition.comparison == "=" else number, []).append(condition)
 
     def __bool__(self) -> bool:
-        return self.task is not None or self.outcome is not None or bool(self.where)
+        return self.task is not None or self.outcome is not None or bool(self._groups)
 
     def accepts(self, facts: Mapping[str, Any]) -> bool:
         values = {**facts, **facts["metadata"]}
         return (
             self.task in (None, facts["task"])
             and self.outcome in (None, facts["outcome"] or "none")
-            and all(
-                key in values and (values[key] == want or str(values[key]) == str(want))
-                for key, want in self.where.items()
-            )
+            and all(any(condition.holds(values) for condition in group) for group in self._groups.values())
         )
 
 
@@ -65,9 +128,9 @@ class TopicChoice:
         """The chosen topics with their kinds, from all with their usual ones. Listed topics keep their order."""
         chosen: dict[str, str] = {}
         for kind, names in self.listed.items():
-            for name in (find_topic(f"--{kind}", name, kinds) for name in names):
+            for name in (find_topic(f"`{kind}`", name, kinds) for name in names):
                 if chosen.setdefault(name, kind) != kind:
-                    raise DataError(f"{name} is in both --{chosen[name]} and --{kind}")
+                    raise DataError(f"{name} is in both `{chosen[name]}` and `{kind}`")
                 if (kind == "video") != (kinds[name] == "video"):
-                    raise DataError(f"--{kind} names {name}, which holds {'no ' if kind == 'video' else ''}images")
+                    raise DataError(f"`{kind}` names {name}, which holds {'no ' if kind == 'video' else ''}images")
         return chosen | {name: kind for name, kind in kinds.items() if name not in chosen and kind not in self.listed}

@@ -1,1 +1,1 @@
-"""Training sets: one module a format, run as jobs on a pool or a cluster."""
+"""Training sets: a small class a format, run as jobs on a pool or a cluster."""

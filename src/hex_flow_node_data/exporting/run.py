@@ -1,181 +1,163 @@
-"""An export from start to finish."""
+"""An export from its plan to its finished folder."""
 
+import base64
 import hashlib
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import json
+import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, replace
-from importlib import import_module
-from os import PathLike
-from pathlib import Path
-from typing import Any, Protocol, cast
+from pathlib import PurePosixPath
 
-from ..episodes.finding import find_episodes
+from ..episodes.finding import EpisodeFile
 from ..episodes.manifest import package_version
 from ..episodes.opening import opened
-from ..episodes.reader import Reader
-from ..episodes.selection import LabelFilter, Names, TopicChoice, words_of
-from ..errors import DataError, require, suggest
-from ..importing.convert import import_bag
-from ..importing.finding import is_bag, refuse_bag
+from ..episodes.safe_values import safe_text
+from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
+from ..samples.recipe_file import to_document, to_yaml
+from ..samples.sets import Shape, naming, warn_once
 from ..terminal import log
-from ..timing.clocks import Events, checked_events
-from .choosing import choose, split
-from .destination import Destination, Receipt, dump
-from .options import Job, Notes, Options
+from .choosing import Plan, make_plan
+from .destination import Destination, Receipt, Summary
+from .formats.base import Format
+from .plan import EpisodeRecord, Job, Layout, WholeSet, dump
+from .request import Request
 
-# Format → what it needs of the `export` extra
-FORMATS = {"lerobot": ("av", "pyarrow"), "hdf5": ("h5py",), "npz": ("av",), "mcap": ()}
-
-
-class Format(Protocol):
-    """A module of this package that is named like the format."""
-
-    def plan(self, jobs: list[Job], options: Options, runner: Runner) -> tuple[list[Job], Notes]:
-        """Settles each job's layout, and refuses what it can before anything is written."""
-
-    def targets(self, job: Job) -> list[str]:
-        """Where the episode will go."""
-
-    def write(self, reader: Reader, job: Job, options: Options, folder: Path) -> Notes:
-        """Writes one episode's files. Notes under `private` are for `finish` alone."""
-
-    def finish(self, jobs: list[Job], notes: list[Notes], options: Options, dest: Place, folder: Path) -> None:
-        """Writes the files that belong to the whole set."""
+RECIPE_FILE = "recipe.yml"
 
 
-def _format(name: str) -> Format:
-    return cast(Format, import_module(f".{name}", __package__))
+def plan_and_write(
+    sources: Sequence[Place],
+    files: Sequence[EpisodeFile],
+    target: Destination,
+    request: Request,
+    runner: Runner,
+    append: bool,
+    overwrite: bool,
+    dry_run: bool,
+) -> Summary:
+    names = [safe_text(source.url) for source in sources]
+    identity = {"source": names[0] if len(names) == 1 else names, "format": request.format_name}
+    old = target.finished_set()
+    target = replace(target, replaces=old is not None)
+    may_replace = overwrite or (append and target.replaces)
+    target.refuse_if_taken(identity, may_replace=may_replace)
+    continued = old if append else None
+    earlier = continued and _read_plan(target, continued, request)
+    asked = continued["request"] if continued else request.to_json()
+    request = request.continuing(continued) if continued else request
+    plan = make_plan(files, request, runner, earlier or None)
+    head = identity | {"package_version": package_version(), "request": asked}
+    if continued and not plan.jobs:
+        return continued | {"added": 0}
+    if dry_run:
+        warn_once({job.outline.name: _notices(job.record) for job in plan.jobs})
+        return _summary(head, plan, request, continued)
 
-
-def export(
-    path: str | PathLike[str],
-    dest: str | PathLike[str],
-    format: str,
-    *,
-    video: Names = None,
-    sensors: Names = None,
-    actions: Names = None,
-    camera: str | None = None,
-    task: str | None = None,
-    outcome: str | None = None,
-    where: Mapping[str, Any] | None = None,
-    only_ok: bool = False,
-    val_fraction: float = 0.0,
-    val_by: str | None = None,
-    fps: int | None = None,
-    action: str = Options.action,
-    action_field: Names = None,
-    depth: bool = False,
-    depth_max_m: float = Options.depth_max_m,
-    tolerance_ms: float | None = None,
-    rule: str = Options.rule,
-    max_hold_s: float | None = None,
-    events: Mapping[str, Events] | None = None,
-    color_codec: str | None = None,
-    state_format: str | None = None,
-    overwrite: bool = False,
-    dry_run: bool = False,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> dict[str, Any]:
-    """As `hex-flow-data export`, whose options these are. Returns what export.json holds."""
-    if format not in FORMATS:
-        raise DataError(f"the format {format!r} is not valid; {suggest(format, FORMATS)}")
-    if camera is not None and video is not None:
-        raise DataError("--camera and --video exclude each other")
-    options = Options(
-        format=format,
-        topics=TopicChoice.of(video if camera is None else camera, sensors, actions),
-        val_fraction=val_fraction,
-        fps=fps,
-        action=action,
-        action_field=tuple(words_of(action_field or ())),
-        depth=depth,
-        depth_max_m=depth_max_m,
-        tolerance_ms=tolerance_ms,
-        rule=rule,
-        max_hold_s=max_hold_s,
-        events={name: checked_events(moments) for name, moments in (events or {}).items()} or None,
-        color_codec=color_codec,
-        state_format=state_format,
-    )
-    require("export", *FORMATS[format])
-    wanted, writer = LabelFilter(task, outcome, where or {}), _format(format)
-    source, target = Place.of(path), Destination(Place.of(dest))
-    if source.is_within(target.place):
-        raise DataError(f"{target.place} holds the source; give another folder")
-    identity = {"source": str(source), "format": format}
-    target.refuse_if_taken(identity, overwrite)
-    if any(place.url.startswith("memory:") for place in (source, target.place)):
-        jobs = 1  # no other process sees it
-    # An imported bag is on this machine alone.
-    with (
-        _episodes(source, options, task) as (episodes, imported),
-        Runner(jobs, None if imported else scheduler) as runner,
-    ):
-        chosen = split(choose(episodes, runner, wanted, options, only_ok), val_fraction, val_by)
-        planned, facts = writer.plan(chosen, options, runner)
-        rows = [
-            {"source": str(source if imported else job.source), "split": job.split, "targets": writer.targets(job)}
-            | {"task": job.labels["task"], "outcome": job.labels["outcome"], "topics": job.kinds}
-            for job in planned
-        ]
-        summary = identity | {"package_version": package_version(), **facts, "episodes": rows}
-        if dry_run:
-            return summary
-        keys = [_key(job, options) for job in planned]
+    keys = [_key(job, request.format) for job in plan.jobs]
+    with target.locked():
+        if target.finished_set() != old or target.is_committing:
+            raise DataError(f"another export has written to {target.place} meanwhile; look at it, and run this again")
+        target.refuse_if_taken(identity, may_replace=may_replace)
         with target.begin(identity, keys) as receipts:
-            if receipts:
-                log.info("%d of %d episodes are there from an earlier run", len(receipts), len(keys))
-            missing = [
-                (job, options, target, key) for job, key in zip(planned, keys, strict=True) if key not in receipts
-            ]
-            receipts |= zip([call[-1] for call in missing], runner.map("exporting", _run, missing), strict=True)
-            target.verify(receipts.values())
-            notes = [receipts[key]["notes"] for key in keys]
-            with target.scratch() as folder:
-                writer.finish(planned, notes, options, target.place, folder)
-                receipts["set"] = target.deliver("set", folder, {})
-            for row, note in zip(rows, notes, strict=True):
-                row |= {name: value for name, value in note.items() if name != "private"}
-            summary["files"] = {name: entry for key in (*keys, "set") for name, entry in receipts[key]["files"].items()}
-            target.complete(summary)
-    _tell(rows)
+            done = [*_run_jobs(plan, keys, receipts, request.format, target, runner), _finish(plan, request, target)]
+            new_files = {name: entry for receipt in done for name, entry in receipt["files"].items()}
+            summary = _summary(head, plan, request, continued)
+            summary["for_append"] = _for_append(plan)
+            summary["files"] = (continued["files"] if continued else {}) | new_files
+            # A loader may find an episode's rows by their file alone, so that moves in after its videos.
+            order = sorted(new_files, key=lambda name: not name.startswith("videos/"))
+            target.commit(summary, order, list(old["files"]) if old and not continued else [])
+    warn_once({job.outline.name: _notices(job.record) for job in plan.jobs})
     return summary
 
 
-@contextmanager
-def _episodes(source: Place, options: Options, task: str | None) -> Iterator[tuple[list[Place], bool]]:
-    if not (source.local and is_bag(source.local)):
-        yield [file.place for file in find_episodes(refuse_bag(source.local) if source.local else source.url)], False
-        return
-    listed = options.topics.listed
-    kinds: dict[str, Any] = {kind: listed.get(kind) for kind in ("video", "sensors", "actions")}
-    codec = options.color_codec or ("png" if options.format == "hdf5" else "jpeg")
-    with tempfile.TemporaryDirectory() as folder:
-        yield [Place.of(import_bag(source.local, folder, task=task, color_codec=codec, **kinds))], True
+def _read_plan(target: Destination, summary: Summary, request: Request) -> Plan:
+    """The set that is there, as the start of a plan."""
+    if summary["format"] != request.format_name:
+        raise DataError(f"{target.place} holds a set in the format {summary['format']}, not {request.format_name}")
+    if "request" not in summary:
+        raise DataError(f"{target.place} was made before sets kept their recipe; export it once more, with `overwrite`")
+    kept = json.loads(zlib.decompress(base64.b64decode(summary["for_append"])))
+    for name in (name for name in summary["files"] if PurePosixPath(name).parent.name == "meta"):
+        if hashlib.sha256(target.read(name)).hexdigest() != summary["files"][name]["sha256"]:
+            raise DataError(
+                f"another program has changed {target.place / name}, which `append` would undo; export anew"
+            )
+    layout = kept["layout"] | {"shape": Shape(**kept["layout"]["shape"]), "tasks": tuple(kept["layout"]["tasks"])}
+    episodes = [EpisodeRecord.from_json(*pair) for pair in zip(summary["episodes"], kept["private"], strict=True)]
+    recipe = request.continuing(summary).recipe
+    return Plan(Layout(recipe, **layout), episodes, kept["splits"])
 
 
-def _key(job: Job, options: Options) -> str:
+def _summary(head: Summary, plan: Plan, request: Request, continued: Summary | None) -> Summary:
+    layout, episodes = plan.layout, [*plan.episodes, *(job.record for job in plan.jobs)]
+    summary = dict(head)
+    if request.is_aligned:
+        summary |= {
+            "fps": layout.fps,
+            "frames": sum(episode.frames for episode in episodes),
+            "cameras": [camera.topic for camera in (layout.recipe.cameras or {}).values()],
+            "dimensions": layout.shape.dimensions,
+            "recipe": to_document(layout.recipe),
+        }
+    if continued:
+        summary["added"] = len(plan.jobs)
+    return dict(json.loads(dump(summary | {"episodes": [episode.to_json() for episode in episodes]})))
+
+
+def _key(job: Job, format: Format) -> str:
     """The same for two jobs only if they give the same files."""
-    described = (package_version(), asdict(options), asdict(replace(job, source=Place(job.source.name))))
-    return hashlib.sha256(dump(described)).hexdigest()[:24]
+    record = job.record.to_json() | {"source": job.outline.place.name}
+    layout = asdict(job.layout)
+    return hashlib.sha256(ascii((package_version(), format, layout, record, job.events)).encode()).hexdigest()[:24]
 
 
-def _run(job: Job, options: Options, target: Destination, key: str) -> Receipt:
-    with opened(job.source) as reader, target.scratch() as folder:
-        return target.deliver(key, folder, _format(options.format).write(reader, job, options, folder))
+def _run_jobs(
+    plan: Plan, keys: list[str], receipts: dict[str, Receipt], format: Format, target: Destination, runner: Runner
+) -> list[Receipt]:
+    if receipts:
+        log.info("%d of %d episodes are there from an earlier run", len(receipts), len(keys))
+    missing = {key: (format, job, target, key) for job, key in zip(plan.jobs, keys, strict=True) if key not in receipts}
+    receipts = receipts | dict(zip(missing, runner.map("exporting", _write, list(missing.values())), strict=True))
+    target.verify(receipts.values())
+    for job, key in zip(plan.jobs, keys, strict=True):
+        notes = receipts[key]["notes"]
+        notices = [*job.record.notes.get("notices", ()), *notes.get("notices", ())]
+        job.record.notes |= notes | ({"notices": notices} if notices else {})
+        job.record.private = receipts[key]["private"]
+    return [receipts[key] for key in keys]
 
 
-def _tell(rows: list[Notes]) -> None:
-    """Each notice once, however many episodes share it."""
-    sources: dict[str, list[str]] = {}
-    for row in rows:
-        skipped = [f"left out {name}: {reason}" for name, reason in row.get("skipped_topics", {}).items()]
-        for notice in (*skipped, *row.get("notices", ())):
-            sources.setdefault(notice, []).append(Place(row["source"]).name)
-    for notice, (first, *others) in sources.items():
-        log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", notice)
+def _write(format: Format, job: Job, target: Destination, key: str) -> Receipt:
+    with opened(job.outline.place) as reader, target.scratch() as folder:
+        with naming(job.outline):
+            for name in job.record.targets:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            written = format.write(reader, job, folder)
+        return target.deliver(key, folder, written.notes, written.private)
+
+
+def _finish(plan: Plan, request: Request, target: Destination) -> Receipt:
+    episodes = [*plan.episodes, *(job.record for job in plan.jobs)]
+    with target.scratch() as folder:
+        request.format.finish(WholeSet(plan.layout, episodes, plan.jobs, target.read), folder)
+        if request.is_aligned:
+            (folder / RECIPE_FILE).write_text(to_yaml(plan.layout.recipe), "utf-8")
+        return target.deliver("set", folder, {}, {})
+
+
+def _for_append(plan: Plan) -> str:
+    """What only a later append needs. It is packed, since its histograms would bury all else in export.json."""
+    kept = {
+        "layout": {name: value for name, value in asdict(plan.layout).items() if name != "recipe"},
+        "splits": plan.splits,
+        "private": [episode.private for episode in (*plan.episodes, *(job.record for job in plan.jobs))],
+    }
+    return base64.b64encode(zlib.compress(dump(kept, indent=False))).decode()
+
+
+def _notices(episode: EpisodeRecord) -> list[str]:
+    skipped = [f"left out {name}: {reason}" for name, reason in episode.notes.get("skipped_topics", {}).items()]
+    return [*skipped, *episode.notes.get("notices", ())]

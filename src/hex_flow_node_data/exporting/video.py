@@ -1,78 +1,107 @@
-"""A camera's pictures in the order of the rows, and MP4 files of them."""
+"""MP4 files of a camera's frames. Encoders run on one thread, so that the bytes are the same on any machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..episodes.reader import Reader
-from ..episodes.tracks import Indexes
 from ..errors import DataError
-from ..messages.frames import Pixels
+from ..messages.frames import Frame, Pixels
 
-KEYFRAME_INTERVAL, CRF, PRESET = 2, 23, "veryfast"  # a loader decodes from the last keyframe for every sample
-
-
-class ResolutionChangedError(DataError):
-    topic = change = ""
-
-
-def size_of(reader: Reader, topic: str) -> tuple[int, int]:
-    """The height and width of the first frame."""
-    frame = reader.stills(topic).frame(0)
-    return frame.height, frame.width
+KEYFRAME_INTERVAL = 2  # a loader decodes from the last keyframe for every sample
+CRF, PRESET = 25, "ultrafast"  # see docs/benchmarks.md
+_X264 = "cpu-independent=1"  # otherwise, with AVX-512, x264's result depends on uninitialised memory
+_X265 = "lossless=1:open-gop=0:log-level=none:pools=none:frame-threads=1"
+DEPTH_FORMAT = "gray12le"
 
 
-def pictures(reader: Reader, topic: str, indexes: Indexes | range) -> Iterator[Pixels]:
-    stills, size, last = reader.stills(topic), size_of(reader, topic), -1
-    for index in indexes:
-        if index != last:
-            pixels, last = stills[int(index)], index
-        if pixels.shape[:2] != size:
-            change = f"the resolution changes from {size[1]}×{size[0]} to {pixels.shape[1]}×{pixels.shape[0]}"
-            error = ResolutionChangedError(str(reader.located(ValueError(change), topic, stills.arrival_ns[index])))
-            error.topic, error.change = topic, change
-            raise error
-        yield pixels
+def color_format(width: int, height: int) -> str:
+    return "yuv444p" if height % 2 or width % 2 else "yuv420p"  # 4:2:0 needs even sides
 
 
-def pixel_format(height: int, width: int, depth: bool) -> str:
-    return "gray12le" if depth else "yuv444p" if height % 2 or width % 2 else "yuv420p"  # 4:2:0 needs even sides
+@contextmanager
+def _mp4(path: Path) -> Iterator[Any]:
+    import av
+
+    try:
+        with av.open(f"file:{path}", "w", "mp4") as container:
+            yield container
+    except av.FFmpegError as error:
+        raise DataError(f"the video {path.name} cannot be written: {error.strerror}") from None
 
 
 def write_video(
-    path: Path, frames: Iterator[Pixels], rate: Fraction, keyframe_interval: int = KEYFRAME_INTERVAL
+    path: Path, pictures: Iterable[Any], rate: Fraction, keyframe_interval: int = KEYFRAME_INTERVAL
 ) -> None:
-    """RGB becomes H.264, and 12-bit depth lossless HEVC. One thread, so that the bytes are the same on any machine."""
+    """`pictures` are from `picture_of` or a `JpegDecoder`. Colour becomes H.264, and depth lossless HEVC."""
     import av
 
-    path.parent.mkdir(parents=True, exist_ok=True)
     stream: Any = None
     scaler = av.video.reformatter.VideoReformatter()
-    try:
-        with av.open(f"file:{path}", "w", "mp4") as container:
-            for number, pixels in enumerate(frames):
-                depth = pixels.ndim == 2
-                if stream is None:
-                    options = {"g": str(keyframe_interval), "bf": "0", "preset": PRESET, "crf": str(CRF)}
-                    if depth:
-                        options["x265-params"] = "lossless=1:open-gop=0:log-level=none:pools=none:frame-threads=1"
-                    else:  # otherwise, with AVX-512, x264's result depends on uninitialised memory
-                        options["x264-params"] = "cpu-independent=1"
-                    stream = container.add_stream("libx265" if depth else "libx264", rate, options=options)
-                    codec = stream.codec_context
-                    codec.height, codec.width = pixels.shape[:2]
-                    codec.pix_fmt, codec.thread_count = pixel_format(codec.height, codec.width, depth), 1
-                if depth:
-                    picture = av.VideoFrame(codec.width, codec.height, "gray12le")
-                    plane = np.frombuffer(picture.planes[0], "<u2").reshape(codec.height, -1)  # type: ignore[call-overload]
-                    plane[:, : codec.width] = pixels
-                else:
-                    picture = scaler.reformat(av.VideoFrame.from_numpy_buffer(pixels, "rgb24"), format=codec.pix_fmt)
-                picture.pts = number
-                container.mux(stream.encode(picture))
-            container.mux(stream.encode())
-    except av.FFmpegError as error:
-        raise DataError(f"the video {path.name} cannot be written: {error.strerror}") from None
+    with _mp4(path) as container:
+        for number, picture in enumerate(pictures):
+            is_depth = picture.format.name == DEPTH_FORMAT
+            if stream is None:
+                options = {"g": str(keyframe_interval), "bf": "0", "preset": PRESET, "crf": str(CRF)}
+                options |= {"x265-params": _X265, "preset": "veryfast"} if is_depth else {"x264-params": _X264}
+                stream = container.add_stream("libx265" if is_depth else "libx264", rate, options=options)
+                codec = stream.codec_context
+                codec.width, codec.height, codec.thread_count = picture.width, picture.height, 1
+                codec.pix_fmt = DEPTH_FORMAT if is_depth else color_format(picture.width, picture.height)
+            if not is_depth:  # JPEG's levels span 0 to 255, and those of video 16 to 235
+                picture = scaler.reformat(picture, format=codec.pix_fmt, src_color_range="JPEG", dst_color_range="MPEG")
+            picture.pts, picture.time_base, picture.pict_type = number, 1 / rate, av.video.frame.PictureType.NONE
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+
+
+def picture_of(pixels: Pixels) -> Any:
+    """From RGB, or from depth in 12 bits."""
+    import av
+
+    if pixels.ndim == 3:
+        return av.VideoFrame.from_numpy_buffer(pixels, "rgb24")
+    height, width = pixels.shape
+    picture = av.VideoFrame(width, height, DEPTH_FORMAT)
+    np.frombuffer(picture.planes[0], "<u2").reshape(height, -1)[:, :width] = pixels  # type: ignore[call-overload]
+    return picture
+
+
+class JpegDecoder:
+    """Gives a JPEG's own YUV, which saves converting it to RGB and back."""
+
+    def __init__(self) -> None:
+        import av
+
+        self._context = av.CodecContext.create("mjpeg", "r")
+        self._context.thread_count = 1
+        self._context.options = {"err_detect": "explode"}
+
+    def __call__(self, frame: Frame) -> Any:
+        """None if it takes the usual decoder, which is more forgiving and reports what it cannot read."""
+        import av
+
+        try:
+            return next(iter(self._context.decode(av.Packet(bytes(frame.data)))), None)
+        except av.FFmpegError:
+            return None
+
+
+def write_jpegs(path: Path, frames: Iterable[Frame], rate: Fraction) -> None:
+    """Motion JPEG: each frame's bytes as they are."""
+    import av
+
+    stream: Any = None
+    with _mp4(path) as container:
+        for number, frame in enumerate(frames):
+            if stream is None:
+                stream = container.add_stream("mjpeg", rate)
+                stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, "yuvj420p"
+            packet = av.Packet(bytes(frame.data))
+            packet.stream, packet.time_base, packet.is_keyframe = stream, 1 / rate, True
+            packet.pts = packet.dts = number
+            packet.duration = 1
+            container.mux(packet)

@@ -4,19 +4,17 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, TypedDict
 
-from ..errors import DataError, explain, require
+from ..errors import DataError, RetryError, explain, require
 
 
-def sha256(stream: IO[bytes]) -> str:
-    digest = hashlib.sha256()
-    while piece := stream.read(2**22):
-        digest.update(piece)
-    return digest.hexdigest()
+class FileEntry(TypedDict):
+    bytes: int
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Place:
         except (DataError, FileNotFoundError):
             raise
         except Exception as error:  # each storage library has errors of its own
-            raise DataError(f"{self}: {explain(error)}") from None
+            raise RetryError(f"{self}: {explain(error)}") from None
 
     def exists(self) -> bool:
         if self.local:
@@ -103,8 +101,12 @@ class Place:
     def sizes(self) -> dict[str, int]:
         """Every file below a folder, by its relative name. The name "" means that this is a file."""
         if self.local:
-            files = [self.local] if self.local.is_file() else filter(Path.is_file, self.local.rglob("*"))
-            return {file.as_posix()[len(self.url) + 1 :]: file.stat().st_size for file in files}
+            files = [os.path.join(folder, name) for folder, _, names in os.walk(self.url) for name in names]
+            sizes = {}
+            for file in [self.url] if self.local.is_file() else files:
+                with suppress(FileNotFoundError):  # another program has moved it meanwhile
+                    sizes[file[len(self.url) + 1 :]] = os.stat(file).st_size
+            return sizes
         with self.system() as (system, path):
             found = system.find(path, detail=True)
             return {name[len(path) + 1 :]: entry["size"] for name, entry in found.items() if not name.endswith("/")}
@@ -113,25 +115,49 @@ class Place:
         if self.local:
             self.local.unlink(missing_ok=True)
             return
-        with self.system() as (system, path):
-            if system.exists(path):
-                system.rm_file(path)
+        with suppress(FileNotFoundError), self.system() as (system, path):
+            system.rm_file(path)
 
-    def receive(self, file: Path) -> dict[str, Any]:
-        """Makes the file appear here whole or not at all, and reads it back. A local `file` is moved."""
-        with file.open("rb") as stream:
-            entry = {"bytes": file.stat().st_size, "sha256": sha256(stream)}
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        with ExitStack() as stack:
             if self.local:
+                stream = stack.enter_context(self.local.open("rb"))
+            else:
+                system, path = stack.enter_context(self.system())
+                stream = stack.enter_context(system.open(path, "rb"))
+            while piece := stream.read(2**22):
+                digest.update(piece)
+        return digest.hexdigest()
+
+    def receive(self, file: Path) -> FileEntry:
+        """Makes the file appear here whole or not at all, and reads an upload back. A local `file` is moved."""
+        entry = FileEntry(bytes=file.stat().st_size, sha256=Place(str(file)).sha256())
+        if self.local:
+            with file.open("rb") as stream:
                 os.fsync(stream.fileno())
-                self.local.parent.mkdir(parents=True, exist_ok=True)
-                file.replace(self.local)
-                return entry
+            Place(str(file)).move_to(self)
+            return entry
         with self.system() as (system, path):
-            if "s3" not in system.protocol:  # there it would try to create the bucket
-                system.makedirs(posixpath.dirname(path), exist_ok=True)
+            _make_parent(system, path)
             system.put_file(str(file), path)
-            with system.open(path, "rb") as stream:
-                if sha256(stream) != entry["sha256"]:
-                    system.rm_file(path)
-                    raise DataError(f"{self} does not read back as it was written; run this again")
+        if self.sha256() != entry["sha256"]:
+            self.remove()
+            raise RetryError(f"{self} does not read back as it was written; run this again")
         return entry
+
+    def move_to(self, target: "Place") -> None:
+        """A file, within one disk or store."""
+        if self.local and target.local:
+            target.local.parent.mkdir(parents=True, exist_ok=True)
+            self.local.replace(target.local)
+            return
+        with self.system() as (system, path), target.system() as (_, new_path):
+            _make_parent(system, new_path)
+            system.cp_file(path, new_path)  # `mv` would take the names for patterns
+            system.rm_file(path)
+
+
+def _make_parent(system: Any, path: str) -> None:
+    if "s3" not in system.protocol:  # there it would try to create the bucket
+        system.makedirs(posixpath.dirname(path), exist_ok=True)

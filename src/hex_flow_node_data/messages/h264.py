@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import MalformedError, require
-from .frames import Frame, Pixels, as_raw, from_pixels
+from .frames import MAX_PIXELS, Frame, Pixels, as_raw, from_pixels
 
 _KEYFRAME_NS = 1_000_000_000
 _NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
@@ -83,6 +83,7 @@ class Decoder:
         if self._context is None:
             self._context = av.CodecContext.create("h264", "r")
             self._context.thread_count = 1  # threads would delay frames, and do not survive a fork
+            self._context.options = {"max_pixels": str(MAX_PIXELS)}
             self._scaler = av.video.reformatter.VideoReformatter()
         try:
             pictures = self._context.decode(av.Packet(bytes(frame.data)))

@@ -70,7 +70,7 @@ def _is_noisy(survey: Survey, track: Track, index: int) -> bool:
     if index + 1 >= track.info.count:  # it never changes
         return True
     try:
-        before, after = (to_pixels(survey.reader.stills(track.name).frame(at)) for at in (index, index + 1))
+        before, after = (to_pixels(survey.reader.images(track.name).frame(at)) for at in (index, index + 1))
     except MalformedError:
         return True
     return before.shape != after.shape or bool((before != after).mean() > 0.25)

@@ -1,113 +1,178 @@
-"""A policy's predictions against the recorded commands."""
+"""A policy's predictions against the recorded commands, on the rows that an export would write."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.aligned import Frames
-from ..episodes.episode import Episode, reader_of
-from ..episodes.selection import words_of
-from ..episodes.tracks import choose_commands, is_event_like, period_ns, slowest
+from ..episodes.dataset import Episodes, paths_of
+from ..episodes.finding import find_episodes
+from ..episodes.opening import opened
+from ..episodes.outline import Outline, choose_episodes, without_copies
+from ..episodes.selection import LabelFilter, TopicChoice, find_topic, words_of
 from ..errors import DataError
-from ..timing.clocks import Events
-from ..timing.pairing import DEFAULT_TOLERANCE_MS
-
-Floats = NDArray[np.float64]
+from ..jobs.runner import Runner
+from ..messages.spec import Decoding, Role
+from ..samples.recipe import ACTION, Recipe
+from ..samples.recipe_file import RecipeSource, load_recipe
+from ..samples.sets import AlignedSet, align_episodes, make_set
+from ..samples.vectors import Floats, stem_of
+from ..timing.clocks import Events, checked_events
+from .observations import observations_of
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    names: list[str]  # of the joints
-    time_s: Floats  # of each frame that was used, from the first frame of the episode
-    predicted: Floats  # (frames, joints)
+    names: list[str]  # of the action's columns
+    time_s: Floats  # of each row, from the first frame of its episode
+    predicted: Floats  # (rows, columns); of a chunk, its first step
     recorded: Floats
-    left_out: int  # frames with an unmatched observation, or no command yet
+    left_out: int  # frames at the ends that are no rows
+    episode_index: NDArray[np.int64]  # of each row
+    chunk_error: Floats  # (rows, steps, columns): predicted minus recorded, and NaN past the end of an episode
 
     @property
     def error(self) -> Floats:
-        """Predicted minus recorded, for each frame and joint."""
+        """Predicted minus recorded, for each row and column."""
         return self.predicted - self.recorded
 
     @property
     def mae(self) -> Floats:
-        """The mean absolute error of each joint."""
+        """The mean absolute error of each column."""
         return np.asarray(np.abs(self.error).mean(axis=0))
 
     @property
     def rmse(self) -> Floats:
         return np.asarray(np.sqrt((self.error**2).mean(axis=0)))
 
-
-def _copied(answer: Any) -> Any:
-    if isinstance(answer, Mapping):
-        return {name: _copied(values) for name, values in answer.items()}
-    return np.array(answer, float)
+    @property
+    def mae_by_step(self) -> Floats:
+        """(steps, columns): the mean absolute error of each step of a chunk."""
+        return np.asarray(np.ma.masked_invalid(np.abs(self.chunk_error)).mean(axis=0).filled(np.nan))
 
 
 def evaluate(
-    episode: Episode | str | PathLike[str],
+    episode: Episodes,
     policy: Callable[[dict[str, Any]], Any],
     *,
     reference: str | float | None = None,
     observations: Iterable[str] | None = None,
     actions: Iterable[str] | None = None,
-    field: str = "jnt_pos",
-    tolerance_ms: float = DEFAULT_TOLERANCE_MS,
-    rule: str = "nearest",
+    field: str | None = None,
+    tolerance_ms: float | None = None,
+    rule: str | None = None,
     events: Mapping[str, Events] | None = None,
+    recipe: RecipeSource = None,
+    max_hold_s: float | None = None,
 ) -> Evaluation:
-    """Calls `policy` with a dict of topic → image or values for each frame of the slowest camera.
+    """Calls `policy` for each row of one or several episodes or folders, or of a `Dataset`.
 
-    It returns a dict of command topic → vector, or one vector with the topics joined in the order of `actions`
-    (by default alphabetical). The recorded command is the one that the LeRobot export would take.
+    It is given a dict of topic → image or values, which also answers to "task" and the other keys of `Samples`. It
+    returns the action, or a dict of command topic → its part of that. Either may be a chunk, with a row for each step.
     """
-    reader = reader_of(episode)
-    commands = (
-        [name for name, topic in reader.filled.items() if topic.kind == "actions"]
-        if actions is None
-        else words_of(actions)
+    outlines = without_copies(choose_episodes(find_episodes(paths_of(episode)), LabelFilter()))
+    observed = None if observations is None else words_of(observations)
+    asked = _with_topics(load_recipe(recipe), outlines, reference, observed, actions).with_arguments(
+        action_field=tuple(words_of(field or ())) or None, tolerance_ms=tolerance_ms, rule=rule, max_hold_s=max_hold_s
     )
-    if observations is None:
-        usable = {name: topic for name, topic in reader.filled.items() if topic.kind != "actions" and not topic.opaque}
-        observations = [name for name, topic in usable.items() if not is_event_like(topic, reader.stamps(name).ts_ns)]
-    observed = words_of(observations)
-    if not (commands and observed):
-        raise DataError(
-            f"{reader.path.name} has no {'observations' if commands else 'recorded commands'} to evaluate with"
-        )
-    targets = {name: reader.arrays(name).get(field) for name in commands}
-    for name in (name for name, values in targets.items() if values is None):
-        raise DataError(f"{name} has no {field}; pick another with field= or actions=")
-    times = reader.timeline([*observed, *commands], events).times_ns
-    if reference is None:
-        reference = slowest([name for name in observed if reader.topics[name].kind == "video"] or observed, times)
-    frames = Frames(reader, reference, [*observed, *commands], tolerance_ms, rule, events)
-    ticks = frames.time_ns
-    next_ns = np.append(ticks[1:], ticks[-1:] + round(period_ns(ticks)))
-    shown = {name: pairing.index for name, pairing in frames.pairings.items() if name in (*observed, reference)}
-    chosen = {name: choose_commands(reader, name, frames.times_ns[name], shown, next_ns)[0] for name in commands}
-    columns = {
-        name: values.reshape(len(values), -1)[chosen[name]] for name, values in targets.items() if values is not None
-    }
-    complete = np.all([index >= 0 for index in (*shown.values(), *chosen.values())], axis=0)
-    rows = np.flatnonzero(complete & np.isfinite(np.hstack(list(columns.values()))).all(axis=1))
-    if not rows.size:
-        raise DataError(f"no frame has all of {', '.join(shown)} within {tolerance_ms:g} ms, and a command")
+    whole = _align(outlines, asked, checked := checked_events(events))
+    names = whole.shape.dimensions[ACTION]
+    answers, columns = [], None
+    for aligned in whole.episodes:
+        with opened(aligned.outline.place) as reader:
+            shown = observed and [find_topic("`observations`", name, reader.specs) for name in observed]
+            for observation in observations_of(reader, aligned, shown, checked):
+                answer = policy(observation)
+                columns = columns or _answered_columns(answer, names, list(aligned.table.commands))
+                answers.append(_as_chunk(answer, columns))
+    assert columns
+    if len(steps := {len(answer) for answer in answers}) > 1:
+        raise DataError(f"the policy returned chunks of {min(steps)} and of {max(steps)} steps; keep to one length")
+    return _score(whole, np.array(answers), [column for part in columns.values() for column in part])
 
-    # Copied, since a policy may answer in the same array each time.
-    answers = [_copied(policy({name: frames[row][name] for name in observed})) for row in rows.tolist()]
-    if isinstance(answers[0], Mapping):
-        if not answers[0] or answers[0].keys() - columns.keys():
-            raise DataError(f"the policy answered for {', '.join(answers[0])}; the commands are {', '.join(columns)}")
-        columns = {name: column for name, column in columns.items() if name in answers[0]}
-        answers = [np.concatenate([np.ravel(answer[name]) for name in columns]) for answer in answers]
-    names = [f"{name}.{field}.{joint}" for name, column in columns.items() for joint in range(column.shape[1])]
-    for size in {np.size(answer) for answer in answers} - {len(names)}:
-        raise DataError(f"the policy returned {size} values, but {', '.join(columns)} have {len(names)}")
-    predicted = np.array([np.ravel(answer) for answer in answers], float)
-    recorded = np.hstack(list(columns.values()))[rows].astype(float)
-    return Evaluation(names, (ticks[rows] - ticks[0]) / 1e9, predicted, recorded, len(ticks) - len(rows))
+
+def _with_topics(
+    recipe: Recipe, outlines: list[Outline], reference: str | float | None, observed: list[str] | None, actions: Any
+) -> Recipe:
+    specs = {name: spec for outline in outlines for name, spec in outline.specs.items()}
+    video = sensors = None
+    if observed is not None:
+        observed = [find_topic("`observations`", name, specs) for name in observed]
+        video = [name for name in observed if specs[name].is_image]
+        is_text = {name for name in observed if (table := specs[name].table) and table.name == "HexString"}
+        numeric = (name for name in observed if specs[name].decoding in (Decoding.TABLE, Decoding.JSON))
+        sensors = [name for name in numeric if name not in is_text and not specs[name].is_command]
+    elif recipe.cameras is None and not any(spec.role is Role.COLOR for spec in specs.values()):
+        video = [name for name, spec in specs.items() if spec.is_image]
+    recipe = replace(recipe, choice=TopicChoice.of(video, sensors, actions))
+    if isinstance(reference, str):
+        return replace(recipe, reference=find_topic("`reference`", reference, specs))
+    if reference is not None and not 0 < reference < 1e6:
+        raise DataError(f"the rate must be above 0 and below a million, not {reference}")
+    return replace(recipe, fps=reference or recipe.fps)
+
+
+def _align(outlines: list[Outline], recipe: Recipe, events: Mapping[str, Events]) -> AlignedSet:
+    try:
+        with Runner(1, progress=False) as runner:
+            whole = make_set(align_episodes(outlines, recipe, runner, events), recipe)
+    except DataError as error:  # in the words of this function's arguments
+        text = (
+            str(error)
+            .replace("`action_field", "`field")
+            .replace("`action='next-state'`", "`action: next-state` in a recipe")
+        )
+        raise DataError(text.replace("`sensors", "`observations").replace("`video", "`observations")) from None
+    if ACTION not in whole.shape.dimensions:
+        raise DataError("there are no recorded commands to evaluate with")
+    return whole
+
+
+def _answered_columns(answer: Any, names: list[str], commands: list[str]) -> dict[str, list[int]]:
+    """The action's columns for each key of a policy's answer."""
+    if not isinstance(answer, Mapping) or ACTION in answer:
+        return {ACTION: list(range(len(names)))}
+    if not answer or answer.keys() - set(commands):
+        raise DataError(
+            f"the policy answered for {', '.join(map(str, answer))}; the commands are {', '.join(commands)}"
+        )
+    owners = [name for name in commands if name in answer]
+    return {t: [number for number, name in enumerate(names) if name.startswith(f"{stem_of(t)}.")] for t in owners}
+
+
+def _as_chunk(answer: Any, columns: Mapping[str, list[int]]) -> Floats:
+    """(steps, columns). It is a copy, since a policy may answer in the same array each time."""
+    parts = []
+    for key, own in columns.items():
+        if isinstance(answer, Mapping) and key not in answer:
+            raise DataError(f"the policy answered for {key} at first, but not every time")
+        values = np.array(answer[key] if isinstance(answer, Mapping) else answer, float)
+        if values.size != len(own) and (values.ndim < 2 or values.shape[-1] != len(own) or not values.size):
+            raise DataError(
+                f"the policy returned {values.size} values, shaped {values.shape}, but {key} has {len(own)}"
+            )
+        parts.append(values.reshape(-1, len(own)))
+    if len({len(part) for part in parts}) > 1:
+        raise DataError("the policy's chunks for its commands differ in length")
+    return np.hstack(parts)
+
+
+def _score(whole: AlignedSet, chunks: Floats, columns: list[int]) -> Evaluation:
+    tables = [episode.table for episode in whole.episodes]
+    recorded = np.concatenate([table.features[ACTION].values[:, columns] for table in tables])
+    episode_index = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    ends = np.cumsum([len(table) for table in tables])[episode_index]
+    steps = np.arange(len(recorded))[:, None] + np.arange(chunks.shape[1])
+    chunk_error = chunks - recorded[np.minimum(steps, len(recorded) - 1)]
+    chunk_error[steps >= ends[:, None]] = np.nan
+    return Evaluation(
+        names=[whole.shape.dimensions[ACTION][column] for column in columns],
+        time_s=np.concatenate([table.elapsed_s for table in tables]),
+        predicted=chunks[:, 0],
+        recorded=recorded,
+        left_out=sum(sum(table.left_out) for table in tables),
+        episode_index=episode_index,
+        chunk_error=chunk_error,
+    )

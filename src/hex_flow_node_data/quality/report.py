@@ -91,7 +91,7 @@ def _seconds(survey: Survey, times_ns: Any) -> Any:
 
 
 def _film(survey: Survey, track: Track, count: int, verdict: Verdict) -> dict[str, Any]:
-    stills, preview = survey.reader.stills(track.name), Previewer(_PICTURE_SIDE, 60)
+    stills, preview = survey.reader.images(track.name), Previewer(_PICTURE_SIDE, 60)
     film: dict[str, Any] = {"name": track.name, "t": [], "index": [], "jpeg": []}
     order = np.argsort(track.times_ns, kind="stable")
     moments = [f["at_s"] for f in verdict["findings"] if f["topic"] == track.name and f["at_s"] is not None]

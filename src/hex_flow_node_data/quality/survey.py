@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..episodes.catalog import TopicInfo
-from ..episodes.columns import Arrays, ShapeChangedError
+from ..episodes.columns import Arrays
 from ..episodes.reader import Reader
-from ..episodes.tracks import is_event_like, period_ns, slowest
 from ..errors import MalformedError
 from ..messages.frames import Frame
 from ..messages.preview import shrunk
 from ..messages.stored import COMPRESSED_VIDEO, stamp_of
+from ..samples.on_change import is_on_change
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from ..timing.pairing import Times
+from ..timing.rhythm import period_ns, slowest
 from .findings import Finding
 
 _GLANCE_SIDE = 64
@@ -51,14 +52,13 @@ class Survey:
         self.limits = limits
         self.findings: list[Finding] = []
         self._unreadable: list[tuple[str, int, str]] = []
+        self.loaded = reader.load(reader.specs)
         self.tracks = {name: self._read(info) for name, info in reader.filled.items()}
-        for name, track in self.tracks.items():
-            reader.stamps(name, track.arrays)
         self.timeline = reader.timeline(self.tracks, events, limits.step_ms)
         for name, track in self.tracks.items():
             track.times_ns = self.timeline.times_ns[name]
             track.period_ns = period_ns(track.times_ns)
-            track.event_like = is_event_like(track.info, track.times_ns)
+            track.event_like = is_on_change(self.loaded[name], track.times_ns, self.timeline.origin_ns)
         self.findings += [
             Finding("malformed", "error", n, self.arrival_s(ns), text) for n, ns, text in self._unreadable
         ]
@@ -90,14 +90,10 @@ class Survey:
     def _read(self, info: TopicInfo) -> Track:
         if info.kind == "video":
             return self._glance(info)
-        if info.opaque:
-            return Track(info, self.reader.arrays(info.name))
-        try:
-            columns = self.reader.columns(info.name)
-        except ShapeChangedError as error:
-            self.findings.append(Finding("inconsistent", "error", info.name, error.at_s, error.change))
-            columns = self.reader.columns(info.name, fields=False)
-        return Track(info, columns.arrays(), columns.absences())
+        topic = self.loaded[info.name]
+        if change := topic.shape_change:
+            self.findings.append(Finding("inconsistent", "error", info.name, change.at_s, change.change))
+        return Track(info, topic.arrays, topic.absent)
 
     def _glance(self, info: TopicInfo) -> Track:
         rows, track, last, level = [], Track(info, {}), None, 255.0

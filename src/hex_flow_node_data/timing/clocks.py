@@ -1,8 +1,9 @@
 """Tells which clock a topic's stamps are on, and how to convert them to the recorder's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,30 @@ _OWN_DELAY_NS = (-1e6, 1e9)
 # Such stamps are taken off the recorder's clock only by a drift this large, seen for this long.
 _OWN_DRIFT_NS, _OWN_DRIFT_SPAN_NS = 2e6, 10e9
 _CRYSTAL_SKEW = 1e-4  # a small drift that is faster than this is latency that creeps
-_PAUSE_NS = 250e6
-_WILD_NS = 1e9
+_PAUSE_NS = 250e6  # a shorter stall is the scheduler's
+_WILD_NS = 1e9  # no transport delays one message by a second more than its neighbours
+_FARTHEST_EVENT_NS = 30 * 86_400e9  # an event may be from an earlier calibration, but not from another era
 
 # A moment seen on both clocks: the topic's stamp, and the recorder's time (monotonic or Unix).
 Events = Sequence[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class RecorderClock:
+    """What to add to a reading of one of the recorder's clocks to get Unix time."""
+
+    offset_ns: int = 0  # of the clock of arrivals
+    monotonic_offset_ns: int | None = None  # of perf_counter_ns, if arrivals are on a PTP clock instead
+
+    @classmethod
+    def of(cls, manifest: Mapping[str, Any]) -> "RecorderClock":
+        monotonic = str(manifest.get("monotonic_offset_ns"))
+        return cls(manifest.get("clock_offset_ns", 0), int(monotonic) if monotonic.lstrip("-").isdecimal() else None)
+
+    def nearest_offset_ns(self, wanted_ns: int) -> int:
+        """A time does not say which clock it was read from, but they lie far apart."""
+        offsets = (self.offset_ns, 0, *filter(None, [self.monotonic_offset_ns]))
+        return min(offsets, key=lambda offset_ns: abs(wanted_ns - offset_ns))
 
 
 @dataclass(frozen=True)
@@ -68,7 +88,7 @@ class ClockFit:
             f"from {'shared events' if self.method == 'events' else quickest}"
         )
 
-    def lent_to(self, other: "ClockFit") -> "ClockFit":
+    def shared_with(self, other: "ClockFit") -> "ClockFit":
         """For another topic on this clock, in which the same steps fall on other samples."""
         lines = (replace(line, first=own.first) for line, own in zip(self.lines, other.lines, strict=True))
         steps = (replace(step, index=own.index) for step, own in zip(self.steps, other.steps, strict=True))
@@ -85,20 +105,18 @@ class ClockFit:
 
 
 def fit_clock(
-    ts_ns: Times, arrival_ns: Times, own_offset_ns: int = 0, events: Events = (), step_ms: float = STEP_MS
+    ts_ns: Times, arrival_ns: Times, recorder: RecorderClock | int = 0, events: Events = (), step_ms: float = STEP_MS
 ) -> ClockFit:
-    """Samples are in arrival order. `own_offset_ns` is Unix time minus the recorder's clock."""
+    """Samples are in arrival order. A number for `recorder` is its `offset_ns`."""
     if not len(ts_ns) or (len(ts_ns) > 1 and ts_ns.min() == ts_ns.max()) or not ts_ns.any():
         return ClockFit("none", "arrival")
     steps = find_steps(ts_ns, arrival_ns, step_ms * 1e6)
     bounds = [0, *(step.index for step in steps), len(ts_ns)]
     lines = [_envelope(ts_ns[first:end], arrival_ns[first:end], first) for first, end in pairwise(bounds)]
 
-    def base(offset_ns: int) -> int:  # the recorder's host has two clocks: since boot, and Unix time
-        return min(own_offset_ns, 0, key=lambda option: abs(offset_ns - option))
-
-    if events := checked_events(events):
-        moments = [(ts, time + base(int(arrival_ns[0]) - time)) for ts, time in events]
+    base = (recorder if isinstance(recorder, RecorderClock) else RecorderClock(recorder)).nearest_offset_ns
+    if events:
+        moments = [(ts, _in_unix_time(ts, time, lines, base, int(arrival_ns[0]))) for ts, time in events]
         starts = arrival_ns[bounds[1:-1]]
         lines = [
             _through([moment for moment in moments if np.searchsorted(starts, moment[1], "right") == number], line)
@@ -113,11 +131,27 @@ def fit_clock(
     return ClockFit("other", "events" if events else "envelope", tuple(lines), tuple(steps), offset_ns)
 
 
-def checked_events(events: Events) -> Events:
+def _in_unix_time(ts_ns: int, time_ns: int, lines: list[Line], base: Callable[[int], int], start_ns: int) -> int:
+    """The recorder's time of an event, on whichever of its clocks agrees best with the arrivals."""
+    expected = [int(line.convert(np.array([ts_ns]))[0]) for line in lines]
+    expected_ns = min(expected, key=lambda unix_ns: abs(unix_ns - start_ns))
+    unix_ns = time_ns + base(expected_ns - time_ns)
+    if abs(unix_ns - start_ns) > _FARTHEST_EVENT_NS:
+        raise DataError(
+            f"the shared event at {time_ns} is on no clock that the episode knows; give its time as Unix time"
+        )
+    return unix_ns
+
+
+def checked_events(events: Any, title: str = "`events`") -> dict[str, Events]:
+    """Topic → events, from what a user gave."""
     try:
-        return [(int(ts), int(time)) for ts, time in events]
-    except (TypeError, ValueError, OverflowError):
-        raise DataError("a topic's events must be pairs of its ts_ns and the recorder's time in ns") from None
+        checked = {str(topic): [(int(ts), int(time)) for ts, time in pairs] for topic, pairs in (events or {}).items()}
+        if any(abs(time) >= 2**62 for pairs in checked.values() for pair in pairs for time in pair):
+            raise ValueError("a time is out of range")
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise DataError(f'{title} must hold {{"topic": [[its ts_ns, recorder_ns], ...]}} ({error})') from None
+    return dict(checked)
 
 
 def _is_own(ts_ns: Times, arrival_ns: Times, skew: float) -> bool:
@@ -129,7 +163,7 @@ def _is_own(ts_ns: Times, arrival_ns: Times, skew: float) -> bool:
     return bool(_OWN_DELAY_NS[0] <= least_ns and usual_ns <= _OWN_DELAY_NS[1] and not drifts)
 
 
-def tame(ts_ns: Times, arrival_ns: Times) -> Times:
+def replace_outliers(ts_ns: Times, arrival_ns: Times) -> Times:
     """The stamps, with any that is seconds away from its neighbours put where its arrival suggests."""
     delay_ns = (arrival_ns - ts_ns) - (arrival_ns[:1] - ts_ns[len(ts_ns) // 2 :][:1])
     if len(ts_ns) < 8 or np.abs(np.diff(delay_ns)).max() <= _WILD_NS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .clocks import STEP_MS, ClockFit, Events, clock_rate, fit_clock, tame
+from .clocks import STEP_MS, ClockFit, Events, RecorderClock, checked_events, clock_rate, fit_clock, replace_outliers
 from .pairing import Times
 
 _SAME_CLOCK_NS = 1e9
@@ -55,32 +55,36 @@ class Timeline:
 def common_timeline(
     topics: Mapping[str, Stamps],
     start_ns: int,
-    own_offset_ns: int = 0,
+    recorder: RecorderClock | int = 0,
     events: Mapping[str, Events] | None = None,
     step_ms: float = STEP_MS,
 ) -> Timeline:
     """The common clock is the recorder's, in Unix time, unless all topics with stamps already share another one."""
-    tamed = {name: replace(stamps, ts_ns=tame(stamps.ts_ns, stamps.arrival_ns)) for name, stamps in topics.items()}
-    wild = {name: np.flatnonzero(tamed[name].ts_ns != stamps.ts_ns) for name, stamps in topics.items()}
+    events = checked_events(events)
+    cleaned = {
+        name: replace(stamps, ts_ns=replace_outliers(stamps.ts_ns, stamps.arrival_ns))
+        for name, stamps in topics.items()
+    }
+    wild = {name: np.flatnonzero(cleaned[name].ts_ns != stamps.ts_ns) for name, stamps in topics.items()}
     fits = {
         name: ClockFit("none", "arrival")
         if stamps.arrival_only
-        else fit_clock(stamps.ts_ns, stamps.arrival_ns, own_offset_ns, (events or {}).get(name, ()), step_ms)
-        for name, stamps in tamed.items()
+        else fit_clock(stamps.ts_ns, stamps.arrival_ns, recorder, events.get(name, ()), step_ms)
+        for name, stamps in cleaned.items()
     }
-    leaders = _leaders(tamed, fits)
-    fits |= {name: fits[leader].lent_to(fits[name]) for name, leader in leaders.items()}
+    leaders = _leaders(cleaned, fits)
+    fits |= {name: fits[leader].shared_with(fits[name]) for name, leader in leaders.items()}
     stamped = [name for name, fit in fits.items() if fit.clock != "none"]
     if len(set(leaders.values())) == 1 and all(fits[name].method == "envelope" for name in stamped):
-        times = {name: _unwrapped(tamed[name].ts_ns, fits[name]) for name in stamped}
+        times = {name: _unwrapped(cleaned[name].ts_ns, fits[name]) for name in stamped}
         words = {name: "none: all topics share one clock" if name in times else fits[name].describe() for name in fits}
         leader = leaders[stamped[0]]
         origin_ns = min(int(stream[0]) for stream in times.values())
-        timeline = Timeline(times, fits, words, origin_ns, wild, replace(tamed[leader], ts_ns=times[leader]))
+        timeline = Timeline(times, fits, words, origin_ns, wild, replace(cleaned[leader], ts_ns=times[leader]))
         return replace(
             timeline, times_ns={n: times[n] if n in times else timeline.place(topics[n].arrival_ns) for n in topics}
         )
-    times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in tamed.items()}
+    times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in cleaned.items()}
     words = {
         name: fit.describe() + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
         for name, fit in fits.items()

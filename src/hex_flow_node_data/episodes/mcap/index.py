@@ -2,8 +2,9 @@
 
 import heapq
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from .records import (
     MetadataIndex,
     RawMessage,
     Source,
+    damaged,
     frames_of,
     message_at,
     messages_of,
@@ -32,7 +34,24 @@ from .scanning import Contents, scan
 
 FOREVER_NS = 2**64
 _FOOTER = struct.Struct("<BQQQI8s")
-_HEAD = np.dtype([("opcode", "u1"), ("length", "<i8"), ("channel_and_sequence", "V6"), ("log_time", "<i8")])
+_INDEX_HEAD = struct.Struct("<BQHI")  # opcode, length, channel, bytes of entries
+_HEAD = np.dtype([("opcode", "u1"), ("length", "<i8"), ("channel", "<u2"), ("sequence", "<u4"), ("log_time", "<i8")])
+
+
+@dataclass(frozen=True, eq=False)
+class Payloads:
+    """Messages of one channel, in time order."""
+
+    log_time: NDArray[np.int64]
+    sequence: NDArray[np.uint32]
+    data: list[bytes]
+
+    def __getitem__(self, part: slice) -> "Payloads":
+        return Payloads(self.log_time[part], self.sequence[part], self.data[part])
+
+    def places(self) -> Iterator[tuple[int, int]]:
+        """The log time and sequence number of each, which a message shares with its side channels."""
+        return zip(self.log_time.tolist(), self.sequence.tolist(), strict=True)
 
 
 class Index:
@@ -51,45 +70,53 @@ class Index:
     def blocks_of(self, channels: Collection[int]) -> list[Block]:
         return [block for block in self.blocks if not block.channels.keys().isdisjoint(channels)]
 
-    def read(self, block: Block) -> bytes:
-        try:
-            return read_block(self.source, block)
-        except MalformedError as error:
-            raise self._damaged(block, error) from None
-
     def attachment(self, name: str) -> bytes | None:
         """None if there is none, or if it is damaged."""
         with suppress(MalformedError, StopIteration):
             return read_attachment(self.source, next(a for a in self.contents.attachments if a.name == name)).data
         return None
 
-    def _damaged(self, block: Block, error: MalformedError) -> MalformedError:
-        return MalformedError(
-            f"{self.source.path} is damaged at byte {block.offset} ({error}); run hex-flow-data recover on it"
-        )
-
-    def entries(self, block: Block, channels: Collection[int]) -> NDArray[np.uint64]:
+    def entries(self, block: Block, channels: Collection[int], records: bytes | None = None) -> NDArray[np.int64]:
         """The log time and the offset of each message of these channels in a block, in time order."""
         indexes = [block.channels[channel] for channel in channels if channel in block.channels]
-        try:
-            if all(indexes):
-                rows = np.concatenate([self._message_index(offset) for offset in indexes])
-            else:
-                data = read_block(self.source, block)
-                starts = [start for opcode, start, _ in frames_of(data) if opcode == Opcode.MESSAGE]
-                heads = [(MESSAGE.unpack_from(data, start), start) for start in starts]
-                rows = np.array([(head[4], start) for head, start in heads if head[2] in channels], np.uint64)
-        except MalformedError as error:
-            raise self._damaged(block, error) from None
-        rows = rows.reshape(-1, 2)
+        if all(indexes):
+            rows = np.concatenate([self._message_index(block, offset) for offset in indexes])
+        else:
+            data = read_block(self.source, block) if records is None else records
+            starts = [start for opcode, start, _ in frames_of(data) if opcode == Opcode.MESSAGE]
+            messages = [(message_at(data, start), start) for start in starts]
+            rows = np.array([(m.log_time, start) for m, start in messages if m.channel in channels], np.uint64)
+        rows = rows.reshape(-1, 2).astype(np.int64)
         return rows[np.lexsort((rows[:, 1], rows[:, 0]))]
 
-    def _message_index(self, offset: int) -> NDArray[np.uint64]:
-        opcode, length, _, size = Cursor(self.source.read(offset, 15)).numbers("BQHI")
-        data = self.source.read(offset + 15, size)
-        if opcode != Opcode.MESSAGE_INDEX or len(data) != size or size % 16 or size + 6 > length:
-            raise MalformedError("a message index is wrong")
+    def _message_index(self, block: Block, offset: int) -> NDArray[np.uint64]:
+        opcode, length, _, size = _INDEX_HEAD.unpack(self.source.read(offset, _INDEX_HEAD.size).ljust(_INDEX_HEAD.size))
+        data = self.source.read(offset + _INDEX_HEAD.size, size) if size < length else b""
+        if opcode != Opcode.MESSAGE_INDEX or len(data) != size or size % 16:
+            raise damaged(self.source, block, "a message index is wrong")
         return np.frombuffer(data, "<u8")
+
+    def addresses(self, channels: Collection[int]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """For each message in time order: its block (offset, length, is a chunk), its offset there, its log time."""
+        blocks = self.blocks_of(channels)
+        entries = [self.entries(block, channels) for block in blocks]
+        places = np.array([(block.offset, block.length, block.chunked) for block in blocks], np.int64).reshape(-1, 3)
+        log_times, offsets = np.concatenate([np.empty((0, 2), np.int64), *entries]).T
+        order = np.argsort(log_times, kind="stable")
+        return places.repeat([len(rows) for rows in entries], axis=0)[order], offsets[order], log_times[order]
+
+    def payloads(self, block: Block, channels: Collection[int]) -> tuple[None, list[RawMessage]]:
+        return None, [
+            message_at(data, s)
+            for data in [read_block(self.source, block)]
+            for s in self.entries(block, channels)[:, 1].tolist()
+        ]
+
+    def verify(self) -> None:
+        if self.contents.finished and summary_bytes(self.source) is None:
+            raise MalformedError(f"the summary of {self.source.path} is damaged; run hex-flow-data recover on it")
+        for block in self.blocks:
+            read_block(self.source, block)
 
     def span_ns(self, channels: Collection[int]) -> tuple[int, int]:
         """The first and last log time of channels that have messages."""
@@ -99,24 +126,26 @@ class Index:
 
     def block_messages(self, block: Block, channels: Collection[int]) -> list[RawMessage]:
         """In time order."""
-        data = self.read(block)
+        data = read_block(self.source, block)
         if all(block.channels.values()) and any(channel not in channels for channel in block.channels):
             return [message_at(data, start) for start in self.entries(block, channels)[:, 1].tolist()]
         return sorted((m for m in messages_of(data) if m.channel in channels), key=lambda message: message.log_time)
 
-    def payloads(self, block: Block, channels: Collection[int]) -> tuple[NDArray[np.int64], list[bytes]]:
-        """The log times and the data of `block_messages`, at a fraction of the cost."""
-        data, entries = self.read(block), self.entries(block, channels).astype(np.int64)
-        starts = entries[:, 1]
-        heads = (
-            np.frombuffer(data, np.uint8)
-            .take(starts[:, None] + np.arange(_HEAD.itemsize), mode="clip")
-            .view(_HEAD)[:, 0]
-        )
-        if (heads["opcode"] != Opcode.MESSAGE).any() or (heads["log_time"] != entries[:, 0]).any():
-            raise self._damaged(block, MalformedError("an index does not match its messages"))
-        ends = starts + FRAME.size + heads["length"]
-        return entries[:, 0], [data[a:b] for a, b in zip((starts + MESSAGE.size).tolist(), ends.tolist(), strict=True)]
+    def payloads_in_file_order(self, channels: Sequence[int]) -> Iterator[tuple[int, Payloads]]:
+        """A block's messages channel by channel, at a fraction of the cost of `messages`. Each block is read once."""
+        for block in sorted(self.blocks_of(channels), key=lambda block: block.offset):
+            records = read_block(self.source, block)
+            present = [channel for channel in channels if channel in block.channels]
+            log_times, starts = self.entries(block, present, records).T
+            cells = np.frombuffer(records, np.uint8).take(starts[:, None] + np.arange(_HEAD.itemsize), mode="clip")
+            heads = cells.view(_HEAD)[:, 0]
+            if (heads["opcode"] != Opcode.MESSAGE).any() or (heads["log_time"] != log_times).any():
+                raise damaged(self.source, block, "an index does not match its messages")
+            spans = np.stack([starts + MESSAGE.size, starts + FRAME.size + heads["length"]], axis=1)
+            for channel in present:
+                own = heads["channel"] == channel
+                data = [records[start:end] for start, end in spans[own].tolist()]
+                yield channel, Payloads(log_times[own], heads["sequence"][own], data)
 
     def messages(
         self, channels: Collection[int], start_ns: int = 0, end_ns: int = FOREVER_NS, first: Collection[int] = ()

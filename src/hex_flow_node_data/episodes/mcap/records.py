@@ -4,14 +4,9 @@ The `mcap` library writes our files, but its readers trust every length, stop at
 seek a shared file position. Recovery and forked workers need none of that.
 """
 
-import os
-import resource
 import struct
-import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import lz4.frame
@@ -21,6 +16,7 @@ from mcap.opcode import Opcode
 from mcap.records import Attachment, Channel, Header, Metadata, Schema
 
 from ...errors import MalformedError
+from .source import Source as Source
 
 MAGIC = b"\x89MCAP0\r\n"
 FRAME = struct.Struct("<BQ")  # opcode, length
@@ -36,32 +32,6 @@ class RawMessage(NamedTuple):
     sequence: int
     publish_time: int
     data: bytes
-
-
-class Source:
-    """A file read by position, so that threads and forked processes can share it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.absolute = path.absolute()
-        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        self._closer = weakref.finalize(self, os.close, self._descriptor)
-        self.size = os.fstat(self._descriptor).st_size
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if self._descriptor > soft / 2 > 0:  # a data loader may keep thousands of episodes open
-            with suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (2 * soft if hard < 0 else min(2 * soft, hard), hard))
-
-    def read(self, offset: int, length: int) -> bytes:
-        """Fewer bytes than asked for at the end of the file."""
-        if not self._closer.alive:
-            raise ValueError(f"{self.path} has been closed")
-        if not 0 <= offset < self.size:
-            return b""
-        return os.pread(self._descriptor, min(length, self.size - offset), offset)
-
-    def close(self) -> None:
-        self._closer()
 
 
 @dataclass(frozen=True)
@@ -285,4 +255,11 @@ def read_block(source: Source, block: Block) -> bytes:
     """The block's records."""
     if not block.chunked:
         return source.read(block.offset, block.length)
-    return _chunk(Cursor(source.read(block.offset + FRAME.size, block.length - FRAME.size))).records()
+    try:
+        return _chunk(Cursor(source.read(block.offset + FRAME.size, block.length - FRAME.size))).records()
+    except MalformedError as error:
+        raise damaged(source, block, error) from None
+
+
+def damaged(source: Source, block: Block, cause: object) -> MalformedError:
+    return MalformedError(f"{source.path} is damaged at byte {block.offset} ({cause}); run hex-flow-data recover on it")

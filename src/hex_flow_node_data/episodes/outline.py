@@ -1,0 +1,81 @@
+"""Chooses episodes by their labels, and keeps what their summaries say."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import DataError, MissingExtraError, suggest
+from ..jobs.places import Place
+from ..messages.spec import TopicSpec
+from ..terminal import log
+from .finding import EpisodeFile
+from .folder import PARTIAL
+from .opening import GoneError, opened
+from .safe_values import safe_text
+from .selection import LabelFilter
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    place: Place
+    name: str  # among those that were found with it
+    source: str  # where the user has it
+    fingerprint: str
+    labels: dict[str, Any]  # as `Catalog.facts`
+    specs: dict[str, TopicSpec]
+    silent: dict[str, TopicSpec]
+    filled: list[str]  # the topics that have a message within the take
+    warnings: list[str]
+
+    @property
+    def identity(self) -> str:
+        """The same wherever the episode is moved to."""
+        return f"{self.fingerprint}:{safe_text(self.place.name)}"
+
+    @property
+    def stem(self) -> str:
+        return self.name.removesuffix(PARTIAL).removesuffix(".mcap")
+
+    @property
+    def task(self) -> str:
+        return str(self.labels["task"] or "")
+
+
+def outline_of(file: EpisodeFile) -> Outline:
+    with opened(file.place, whole=False) as reader:
+        counts = reader.manifest.get("topics", {})
+        unread = [name for name in reader.silent if counts[name].get("received")]
+        warnings = [f"left out {name}, of which no message could be read" for name in unread]
+        if reader.ended == "cut":
+            warnings.append("it is unfinished or damaged; taking what is whole")
+        facts = (reader.fingerprint(), reader.facts, reader.specs, reader.silent, list(reader.filled), warnings)
+        return Outline(file.place, file.name, file.imported_from or file.place.url, *facts)
+
+
+def choose_episodes(files: Sequence[EpisodeFile], wanted: LabelFilter, *, lenient: bool = False) -> list[Outline]:
+    """Those that the filter accepts. With `lenient`, an unreadable one is left out with a warning."""
+    outlines = []
+    for file in files:
+        try:
+            outlines.append(outline_of(file))
+        except DataError as error:
+            if isinstance(error, MissingExtraError) or not (lenient or isinstance(error, GoneError)):
+                raise
+            log.warning("left out %s: %s", file.name, error)
+    return [outline for outline in outlines if wanted.accepts(outline.labels)]
+
+
+def without_copies(outlines: Sequence[Outline]) -> list[Outline]:
+    """A take that lies in two folders must not count twice, nor be trained and validated on."""
+    first: dict[str, Outline] = {}
+    for outline in outlines:
+        twin = first.setdefault(outline.fingerprint, outline)
+        if twin.place.parent != outline.place.parent:
+            log.warning("left out %s: it is a copy of %s", outline.name, twin.name)
+    return [outline for outline in outlines if first[outline.fingerprint].place.parent == outline.place.parent]
+
+
+def refuse_unknown_topics(title: str, names: Iterable[str], known: Iterable[str]) -> None:
+    topics = dict.fromkeys(known)
+    if unknown := [name for name in names if name not in topics and f"/{name}" not in topics]:
+        raise DataError(f"{title} names {unknown[0]!r}, which no episode has; {suggest(unknown[0], topics)}")

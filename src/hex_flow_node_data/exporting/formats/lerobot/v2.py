@@ -1,0 +1,97 @@
+"""LeRobot's format v2.1, which openpi reads, with the modality.json that GR00T adds to it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from ....errors import DataError
+from ....samples.recipe import ACTION, IMAGES, STATE
+from ....samples.table import SampleTable
+from ...plan import Job, Layout, WholeSet, dump
+from .common import CHUNK_SIZE, LeRobot, general_info, labels_of, stats_of, without_evidence
+
+DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+_SUBTASK = "subtask_index"
+
+
+@dataclass(frozen=True)
+class LeRobotV2(LeRobot):
+    takes = tuple(name for name in LeRobot.takes if name != "depth")
+
+    def targets(self, job: Job) -> list[str]:
+        place = {"episode_chunk": job.record.episode_index // CHUNK_SIZE, "episode_index": job.record.episode_index}
+        videos = [VIDEO_PATH.format(video_key=key, **place) for key in job.layout.shape.cameras]
+        return [DATA_PATH.format(**place), *videos]
+
+    def review(self, tables: Sequence[SampleTable]) -> list[str]:
+        if depths := [camera.topic for camera in tables[0].cameras.values() if camera.is_depth]:
+            raise DataError(f"{depths[0]} holds depth, for which LeRobot v2.1 has no place; leave it out")
+        return []
+
+    def numbered_texts(self, task: str, table: SampleTable) -> list[str]:
+        """GR00T looks subtasks up among the tasks. A row outside any has the empty text."""
+        return [task, *dict.fromkeys([*table.subtask, ""])] if any(table.subtask) else [task]
+
+    def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:
+        import pyarrow as pa
+
+        return {_SUBTASK: pa.array([layout.tasks.index(text) for text in subtask], pa.int64())}
+
+    def finish(self, whole: WholeSet, folder: Path) -> None:
+        layout, episodes, stats, training = whole.layout, whole.episodes, [], []
+        trained_on = {episode.episode_index for episode in whole.training}
+        for episode, numbers in self.read_back(whole, folder):
+            own = without_evidence(numbers)
+            stats.append({"episode_index": episode.episode_index, "stats": stats_of([own], [episode], layout)})
+            if episode.episode_index in trained_on:
+                training.append(own)
+        (meta := folder / "meta").mkdir()
+        rows = [
+            {"episode_index": e.episode_index, "tasks": [e.task], "length": e.frames, **labels_of(e)} for e in episodes
+        ]
+        _write_lines(meta / "episodes.jsonl", rows)
+        _write_lines(meta / "episodes_stats.jsonl", stats)
+        _write_lines(meta / "tasks.jsonl", ({"task_index": n, "task": task} for n, task in enumerate(layout.tasks)))
+        (meta / "stats.json").write_bytes(dump(stats_of(training, whole.training, layout)))
+        (meta / "modality.json").write_bytes(dump(_modality(layout)))
+        info = {
+            "codebase_version": "v2.1",
+            **general_info(whole),
+            "total_tasks": len(layout.tasks),
+            "total_videos": len(episodes) * len(layout.shape.cameras),
+            "total_chunks": episodes[-1].episode_index // CHUNK_SIZE + 1,
+            "data_path": DATA_PATH,
+            "video_path": VIDEO_PATH if layout.shape.cameras else None,
+            "features": self.features(numbers, layout),
+        }
+        (meta / "info.json").write_bytes(dump(info))
+
+
+def _write_lines(path: Path, rows: Iterable[Any]) -> None:
+    path.write_bytes(b"".join(dump(row, indent=False) for row in rows))
+
+
+def _modality(layout: Layout) -> dict[str, Any]:
+    annotations = {"human.task_description": "task_index"} | (
+        {"human.subtask": _SUBTASK} if layout.has_subtasks else {}
+    )
+    return {
+        "state": _parts(layout.shape.dimensions.get(STATE, [])),
+        "action": _parts(layout.shape.dimensions.get(ACTION, [])),
+        "video": {key.removeprefix(IMAGES).replace(".", "_"): {"original_key": key} for key in layout.shape.cameras},
+        "annotation": {name: {"original_key": column} for name, column in annotations.items()},
+    }
+
+
+def _parts(names: list[str]) -> dict[str, dict[str, int]]:
+    """Each run of columns of one field, as `left_arm_state_jnt_pos`: GR00T takes a dot for the end of the modality."""
+    parts: dict[str, dict[str, int]] = {}
+    start = 0
+    for words, run in groupby(names, lambda name: name.split(".")[:2]):
+        name, end = "_".join(words).replace("/", "_"), start + len(list(run))
+        parts[f"{name}_{start}" if name in parts else name] = {"start": start, "end": end}
+        start = end
+    return parts

@@ -1,0 +1,117 @@
+"""What an export's jobs are given, and what it keeps about each episode."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from ..episodes.outline import Outline
+from ..episodes.safe_values import safe_value
+from ..samples.recipe import Recipe
+from ..samples.sets import Shape
+from ..samples.table import SampleTable
+from ..timing.clocks import Events
+
+SPLITS = ("train", "val")
+
+
+def dump(value: object, *, indent: bool = True) -> bytes:
+    options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if indent else 0)
+    return orjson.dumps(
+        safe_value(value), default=lambda other: getattr(other, "tolist", other.__str__)(), option=options
+    )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What all episodes of a set have in common."""
+
+    recipe: Recipe
+    shape: Shape = field(default_factory=lambda: Shape({}, {}, {}))  # empty unless the format is aligned
+    tasks: tuple[str, ...] = ()
+    has_interventions: bool = False
+    has_subtasks: bool = False
+    has_split: bool = False
+
+    @property
+    def fps(self) -> int:
+        return int(self.recipe.fps or 0)
+
+
+@dataclass
+class EpisodeRecord:
+    """An episode of a set, as export.json lists it."""
+
+    source: str
+    name: str  # which no other episode of the set has, without ".mcap"
+    fingerprint: str
+    split: str
+    labels: dict[str, Any]
+    topics: dict[str, str]  # those that were exported, with their kinds
+    episode_index: int
+    first_row: int = 0
+    targets: list[str] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)  # see `Written`
+    private: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        return str(self.labels["task"] or "")
+
+    @property
+    def frames(self) -> int:
+        return int(self.notes.get("frames", 0))
+
+    def to_json(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in _LISTED}
+        return own | {"task": self.labels["task"], "outcome": self.labels["outcome"], **self.notes}
+
+    @classmethod
+    def from_json(cls, row: Mapping[str, Any], private: dict[str, Any]) -> "EpisodeRecord":
+        notes = {name: value for name, value in row.items() if name not in (*_LISTED, "task", "outcome")}
+        return cls(**{name: row[name] for name in _LISTED}, notes=notes, private=private)
+
+
+_LISTED = ("source", "name", "fingerprint", "split", "episode_index", "first_row", "targets", "labels", "topics")
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    outline: Outline
+    record: EpisodeRecord
+    layout: Layout
+    events: Mapping[str, Events]
+    aligned: SampleTable | None = None
+
+    @property
+    def table(self) -> SampleTable:
+        assert self.aligned is not None, "only an aligned format has rows"
+        return self.aligned
+
+
+@dataclass(frozen=True, eq=False)
+class WholeSet:
+    layout: Layout
+    episodes: list[EpisodeRecord]  # with those that it had before an append
+    jobs: list[Job]  # of the new ones
+    read: Callable[[str], bytes]  # a file of the set by its name, whether it is old or new
+
+    @property
+    def training(self) -> list[EpisodeRecord]:
+        """The episodes that statistics come from. A set of the validation part alone has only its own."""
+        return [episode for episode in self.episodes if episode.split == "train"] or self.episodes
+
+
+def row_notes(table: SampleTable) -> dict[str, Any]:
+    """What export.json says about an episode's rows."""
+    tolerances = {name: source.pick.tolerance_ms for name, source in table.observed.items()}
+    return {
+        "frames": len(table),
+        "trimmed": dict(zip(("start", "end"), table.left_out, strict=True)),
+        "held": table.held,
+        "tolerance_ms": {name: tolerance for name, tolerance in tolerances.items() if tolerance is not None},
+        "action_rule": table.action_rule,
+        "skipped_topics": table.skipped,
+        "notices": table.notices,
+    }

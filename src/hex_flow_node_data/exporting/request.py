@@ -1,0 +1,82 @@
+"""What an export was asked for, and how an append takes that from the set."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from ..episodes.selection import LabelFilter, TopicChoice
+from ..errors import DataError
+from ..samples.recipe import Recipe
+from ..samples.recipe_file import load_recipe, to_document
+from ..timing.clocks import Events
+from .formats import make_format
+from .formats.base import AlignedFormat, Format
+from .splitting import Splitting
+
+
+@dataclass(frozen=True)
+class EpisodeChoice:
+    task: str | None = None
+    outcome: str | None = None
+    where: Any = None
+    only_ok: bool = False
+
+    @property
+    def filter(self) -> LabelFilter:
+        return LabelFilter(self.task, self.outcome, self.where)
+
+
+@dataclass(frozen=True)
+class Request:
+    format_name: str
+    format: Format
+    recipe: Recipe
+    episodes: EpisodeChoice
+    splitting: Splitting
+    events: Mapping[str, Events]
+
+    @property
+    def is_aligned(self) -> bool:
+        return isinstance(self.format, AlignedFormat)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "episodes": asdict(self.episodes),
+            "splitting": asdict(self.splitting),
+            "options": asdict(self.format),
+            "rows": self._rows(),
+        }
+
+    def _rows(self) -> dict[str, Any]:
+        """Whatever was said about the rows, whether by a recipe or by arguments."""
+        said = to_document(self.recipe) | dict(self.recipe.choice.listed)
+        if self.recipe.action_field:
+            said["action_field"] = list(self.recipe.action_field)
+        return {name: value for name, value in said.items() if (name, value) != ("features", {})}
+
+    def continuing(self, summary: Mapping[str, Any]) -> "Request":
+        """For an append. What is not given is as the set has it, and its rows and files cannot be asked to change."""
+        asked, default = summary["request"], make_format(self.format_name, {})
+        options = {name: value for name, value in asdict(self.format).items() if value != getattr(default, name)}
+        splitting = {name: value for name, value in asdict(self.splitting).items() if value}
+        stored = asked["rows"] | asked["options"] | asked["splitting"]
+        for name, value in (self._rows() | options | splitting).items():
+            if value != stored.get(name) and value != summary.get("recipe", {}).get(name):
+                raise DataError(
+                    f"the set was not made with this {name}, and `append` keeps to what it was made with; "
+                    "leave that out, or export into a new folder"
+                )
+        if self.is_aligned:
+            recipe = load_recipe(summary["recipe"])
+        else:
+            rows = dict(asked["rows"])
+            choice = TopicChoice({kind: rows.pop(kind) for kind in ("video", "sensors", "actions") if kind in rows})
+            recipe = replace(load_recipe(rows), choice=choice)
+        given = {name: value for name, value in asdict(self.episodes).items() if value}
+        return replace(
+            self,
+            format=type(self.format)(**asked["options"]),
+            recipe=recipe,
+            episodes=EpisodeChoice(**asked["episodes"] | given),
+            splitting=Splitting(**asked["splitting"]),
+        )

@@ -1,0 +1,69 @@
+"""What a policy is shown of each row."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..episodes.loading import LoadedTopic
+from ..episodes.reader import Reader
+from ..messages.spec import Decoding
+from ..samples.choosing import is_action
+from ..samples.on_change import is_on_change
+from ..samples.pictures import shaped
+from ..samples.sets import AlignedEpisode
+from ..timing.clocks import Events
+from ..timing.pairing import pair
+
+
+class Observation(dict[str, Any]):
+    """Topic → image or values. It also answers to the keys of `Samples`, such as "task", but does not list them."""
+
+    def __init__(self, topics: Mapping[str, Any], others: Mapping[str, Any]) -> None:
+        super().__init__(topics)
+        self._others = others
+
+    def __missing__(self, key: str) -> Any:
+        return self._others[key]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(key) or key in self._others
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return super().get(key, self._others.get(key, default))
+
+
+def observations_of(
+    reader: Reader, episode: AlignedEpisode, names: list[str] | None, events: Mapping[str, Events]
+) -> Iterator[Observation]:
+    """By default of the rows' own topics and every other steady sensor, which gets its nearest message."""
+    table, specs = episode.table, reader.specs
+    sensors = [
+        name for name in reader.filled if not specs[name].is_command and specs[name].decoding is not Decoding.BYTES
+    ]
+    loaded = reader.load([name for name in dict.fromkeys([*table.observed, *(names or sensors)]) if name in specs])
+    timeline = reader.timeline([name for name in {**loaded, **table.commands} if name in reader.filled], events)
+    times = timeline.times_ns
+    # This timeline has more topics than the table's had, so the rows are placed on it by their reference.
+    own = table.observed[table.reference].pick
+    rows_ns = times[table.reference][own.index] - own.residual_ns
+    indexes = {name: source.pick.index for name, source in table.observed.items() if name in (names or loaded)}
+    for name in (name for name in loaded if name not in table.observed and not loaded[name].shape_change):
+        if names or not is_on_change(loaded[name], times[name], timeline.origin_ns):
+            indexes[name] = pair(rows_ns, times[name], np.inf).index
+
+    for row in range(len(table)):
+        shown = {name: _message(reader, loaded[name], int(indexes[name][row])) for name in sorted(indexes)}
+        plain: dict[str, Any] = {
+            key: f.values[row].astype(np.float32) for key, f in table.features.items() if not is_action(key)
+        }
+        plain |= {"task": episode.outline.task, "subtask": table.subtask[row]}
+        plain |= {key: shaped(shown[camera.topic], camera.recipe) for key, camera in table.cameras.items()}
+        yield Observation(shown, plain)
+
+
+def _message(reader: Reader, topic: LoadedTopic, index: int) -> Any:
+    if topic.spec.is_image:
+        return reader.images(topic.spec.name)[index]
+    arrays = topic.arrays if index >= 0 else topic.before  # None if only the recipe knows its value
+    return arrays and {name: column[index].copy() for name, column in arrays.items()}

@@ -1,0 +1,160 @@
+"""`Samples`: training rows straight from episodes, with no conversion."""
+
+import operator
+import os
+from collections import OrderedDict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..episodes.dataset import Episodes, paths_of
+from ..episodes.finding import find_episodes
+from ..episodes.images import FrameAddresses, Images
+from ..episodes.opening import open_images
+from ..episodes.outline import choose_episodes, without_copies
+from ..episodes.selection import LabelFilter, Where
+from ..errors import DataError
+from ..jobs.places import Place
+from ..jobs.runner import Runner
+from ..timing.clocks import Events, checked_events
+from ..timing.rhythm import Indexes
+from .pictures import shaped
+from .recipe import ACTION, CameraRecipe
+from .recipe_file import RecipeSource, load_recipe, to_document
+from .sets import AlignedEpisode, align_episodes, make_set, warn_once
+from .statistics import SAMPLED_FRAMES, Stats, count_pixels, picture_stats, row_stats, sampled_rows
+
+_OPEN_CAMERAS = 16  # in each process; one that is not among them costs only the opening of its file
+_EPISODES_A_WORKER = 8  # with fewer, starting a worker takes longer than its work
+_STATS_FRAMES = 10 * SAMPLED_FRAMES  # of each camera, in all episodes together
+
+
+class _CameraRows(NamedTuple):
+    recipe: CameraRecipe
+    addresses: FrameAddresses
+    frames: Indexes
+
+
+class _EpisodeRows(NamedTuple):
+    place: Place
+    task: str
+    cameras: dict[str, _CameraRows]
+
+
+class Samples:
+    """A map-style dataset, for a `DataLoader` or on its own. Its rows are those that `export` would write."""
+
+    def __init__(
+        self,
+        path: Episodes,
+        recipe: RecipeSource = None,
+        *,
+        task: str | None = None,
+        outcome: str | None = None,
+        where: Where = None,
+        action_horizon: int | None = None,
+        events: Mapping[str, Events] | None = None,
+        jobs: int | None = None,
+    ) -> None:
+        """Reads every episode's numbers once, on up to `jobs` processes. Pictures are read when they are asked for."""
+        if action_horizon is not None and not (isinstance(action_horizon, int | np.integer) and action_horizon >= 1):
+            raise DataError(f"`action_horizon` must be a whole number, 1 or more, not {action_horizon!r}")
+        asked, wanted = load_recipe(recipe), LabelFilter(task, outcome, where)
+        outlines = without_copies(choose_episodes(find_episodes(paths_of(path)), wanted))
+        if not outlines:
+            raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
+        with Runner(1 if jobs is None and len(outlines) < 2 * _EPISODES_A_WORKER else jobs) as runner:
+            whole = make_set(
+                align_episodes(outlines, asked, runner, checked_events(events), with_addresses=True), asked
+            )
+        tables = [episode.table for episode in whole.episodes]
+        warn_once({e.outline.name: [*e.outline.warnings, *e.table.notices] for e in whole.episodes})
+        if action_horizon and ACTION not in whole.shape.dimensions:
+            raise DataError("`action_horizon` needs an action, and these rows have none")
+
+        self.fps = int(tables[0].fps)
+        self.names = whole.shape.dimensions  # of each feature's columns
+        self.recipe = to_document(whole.recipe)  # gives other episodes rows like these
+        self.episode_ends = np.cumsum([len(table) for table in tables])  # the index after each episode's last row
+        self._horizon = action_horizon
+        self._episodes = [_rows_of(episode) for episode in whole.episodes]
+        self._tasks = {task: n for n, task in enumerate(dict.fromkeys(episode.task for episode in self._episodes))}
+        # A few large arrays, which forked workers share without copying them.
+        self._features = {
+            key: np.concatenate([table.features[key].values for table in tables], dtype=np.float32)
+            for key in self.names
+        }
+        interventions = np.concatenate([table.intervention for table in tables])
+        self._interventions = interventions if interventions.any() else None
+        subtasks = {"": 0}
+        numbers = [subtasks.setdefault(text, len(subtasks)) for table in tables for text in table.subtask]
+        self._subtasks, self._subtask_numbers = list(subtasks), np.array(numbers, np.int32)
+        self._open: OrderedDict[tuple[int, int, str], Images] = OrderedDict()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_open": OrderedDict()}
+
+    def __len__(self) -> int:
+        return int(self.episode_ends[-1])
+
+    def __repr__(self) -> str:
+        return f"<Samples: {len(self)} rows of {len(self._episodes)} episodes at {self.fps} fps>"
+
+    def _locate(self, index: int) -> tuple[int, int]:
+        """The episode of a row, and its number there."""
+        episode = int(np.searchsorted(self.episode_ends, index, "right"))
+        return episode, index - (int(self.episode_ends[episode - 1]) if episode else 0)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        if not -len(self) <= (index := operator.index(index)) < len(self):
+            raise IndexError(f"there are {len(self)} rows, so none at {index}")
+        index %= len(self)
+        number, row = self._locate(index)
+        episode = self._episodes[number]
+        item: dict[str, Any] = {key: self._picture(number, key, row) for key in episode.cameras}
+        item |= {key: values[index].copy() for key, values in self._features.items()}
+        if self._horizon:  # past its episode's end the last action repeats, as in LeRobot
+            steps, end = index + np.arange(self._horizon), self.episode_ends[number]
+            item[ACTION], item["action_is_pad"] = self._features[ACTION][np.minimum(steps, end - 1)], steps >= end
+        if self._interventions is not None:
+            item["intervention"] = self._interventions[index]
+        if len(self._subtasks) > 1:
+            item["subtask"] = self._subtasks[self._subtask_numbers[index]]
+        numbers = {"frame_index": row, "episode_index": number, "index": index, "task_index": self._tasks[episode.task]}
+        item |= {key: np.int64(value) for key, value in numbers.items()}
+        return item | {"timestamp": np.float32(row / self.fps), "task": episode.task}
+
+    def _picture(self, number: int, key: str, row: int) -> NDArray[Any]:
+        episode, place = self._episodes[number], (os.getpid(), number, key)
+        camera = episode.cameras[key]
+        images = self._open.pop(place, None) or open_images(episode.place, camera.addresses)
+        self._open[place] = images
+        # A forked worker keeps what it inherited: freeing a decoder would wait for threads that the fork has lost.
+        for stale in [other for other in list(self._open) if other[0] == place[0]][:-_OPEN_CAMERAS]:
+            self._open.pop(stale, None)
+        pixels = shaped(images[int(camera.frames[row])], camera.recipe)
+        return pixels if pixels.ndim == 3 else pixels[..., None]
+
+    @cached_property
+    def stats(self) -> dict[str, Stats]:
+        """As in LeRobot's stats.json: colour from 0 to 1 and depth in millimetres, from a sample of the pictures."""
+        stats = {key: row_stats(values) for key, values in self._features.items()}
+        for key in self._episodes[0].cameras:
+            is_depth = self._picture(0, key, 0).shape[2] == 1
+            histograms = np.zeros((1, 2**16) if is_depth else (3, 256), np.int64)
+            for number, row in map(self._locate, sampled_rows(len(self), _STATS_FRAMES)):
+                count_pixels(histograms, self._picture(number, key, row))
+            stats[key] = picture_stats(histograms, 2**16 - 1 if is_depth else 1, len(self))
+        return stats
+
+
+def _rows_of(episode: AlignedEpisode) -> _EpisodeRows:
+    table = episode.table
+    cameras = {
+        key: _CameraRows(camera.recipe, episode.addresses[camera.topic], table.observed[camera.topic].pick.index)
+        for key, camera in table.cameras.items()
+    }
+    return _EpisodeRows(episode.outline.place, episode.outline.task, cameras)

@@ -1,0 +1,180 @@
+"""The sample tables of many episodes, made to fit each other: one rate, one order of columns, one sign."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..episodes.images import FrameAddresses
+from ..episodes.opening import GoneError, opened
+from ..episodes.outline import Outline, refuse_unknown_topics
+from ..errors import DataError, MalformedError, MissingExtraError
+from ..jobs.runner import Runner
+from ..terminal import log
+from ..timing.clocks import Events
+from .aligning import sample_table
+from .recipe import ACTION, STATE, Recipe, TopicRecipe
+from .table import SampleTable
+from .vectors import stem_of
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What all episodes of a set share."""
+
+    cameras: dict[str, list[int]]  # key → height, width, channels
+    dimensions: dict[str, list[str]]  # key → the names of its columns
+    modes: dict[str, str]  # of the commands
+
+    @classmethod
+    def of(cls, table: SampleTable) -> "Shape":
+        return cls(
+            {key: [*camera.size[::-1], 1 if camera.is_depth else 3] for key, camera in table.cameras.items()},
+            {key: feature.names for key, feature in table.features.items()},
+            table.modes,
+        )
+
+    def traits(self, modes: Mapping[str, str]) -> frozenset[str]:
+        """`modes` stand in for commands that never spoke."""
+        return frozenset(
+            {f"{key} at {width}×{height}" for key, (height, width, _) in self.cameras.items()}
+            | {f"{name} in {key}" for key, names in self.dimensions.items() for name in names}
+            | {f"{topic} in the mode {mode}" for topic, mode in {**modes, **self.modes}.items()}
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedEpisode:
+    outline: Outline
+    table: SampleTable
+    addresses: dict[str, FrameAddresses]  # of each camera's frames, if they were asked for
+
+
+@dataclass(frozen=True, eq=False)
+class AlignedSet:
+    recipe: Recipe  # with nothing left to a default, so that it gives further episodes the same rows
+    shape: Shape
+    episodes: list[AlignedEpisode]
+
+
+@contextmanager
+def naming(outline: Outline) -> Iterator[None]:
+    """Puts the episode's name before an error."""
+    try:
+        yield
+    except (MalformedError, MissingExtraError, GoneError):
+        raise  # it names the file, or has nothing to do with it
+    except DataError as error:
+        raise DataError(f"{outline.name}: {error}") from None
+
+
+def _align(
+    outline: Outline, recipe: Recipe, events: Mapping[str, Events], with_addresses: bool, lenient: bool
+) -> AlignedEpisode | str:
+    """With `lenient`, an episode that gives no right rows is answered by the reason."""
+    try:
+        with opened(outline.place, whole=False) as reader, naming(outline):
+            table = sample_table(reader, outline.labels, recipe, events)
+            table.refuse_if_wrong()
+            cameras = [camera.topic for camera in table.cameras.values() if with_addresses]
+            return AlignedEpisode(outline, table, {topic: reader.images(topic).addresses for topic in cameras})
+    except DataError as error:
+        if not lenient or isinstance(error, MissingExtraError | GoneError):
+            raise
+        return str(error)
+
+
+def align_episodes(
+    outlines: Sequence[Outline],
+    recipe: Recipe,
+    runner: Runner,
+    events: Mapping[str, Events] | None = None,
+    *,
+    with_addresses: bool = False,
+    lenient: bool = False,
+) -> list[AlignedEpisode]:
+    """All at one rate. With `lenient`, an episode that gives no right rows is left out with a warning."""
+    known = [name for outline in outlines for name in (*outline.specs, *outline.silent)]
+    refuse_unknown_topics("`events`", events or {}, known)
+    refuse_unknown_topics(
+        "the recipe's topics", [n for n, t in recipe.topics.items() if not (t.initial and recipe.features)], known
+    )
+    refuse_unknown_topics(
+        "`action_field`", [text.rpartition("=")[0].strip() for text in recipe.action_field if "=" in text], known
+    )
+
+    def align(some: Sequence[Outline], used: Recipe) -> list[AlignedEpisode]:
+        results = runner.map("aligning", _align, [(o, used, events or {}, with_addresses, lenient) for o in some])
+        for reason in (result for result in results if isinstance(result, str)):
+            log.warning("left out %s", reason)
+        return [result for result in results if not isinstance(result, str)]
+
+    # Each is first aligned at its own rate, so that only one with an unusual rate has to be read again.
+    episodes = align(outlines, recipe)
+    fps = np.quantile([episode.table.fps for episode in episodes] or [0], 0.5, method="lower").item()
+    unusual = [episode.outline for episode in episodes if episode.table.fps != fps]
+    by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
+    by_name |= {episode.outline.name: episode for episode in align(unusual, replace(recipe, fps=fps))}
+    return [by_name[outline.name] for outline in outlines if outline.name in by_name]
+
+
+def make_set(
+    episodes: Sequence[AlignedEpisode], recipe: Recipe, shape: Shape | None = None, *, lenient: bool = False
+) -> AlignedSet:
+    """All must have `shape`, or else the one that most have. With `lenient`, the others are left out with a warning."""
+    shapes = [Shape.of(episode.table) for episode in episodes]
+    modes = shape.modes if shape else {topic: mode for own in reversed(shapes) for topic, mode in own.modes.items()}
+    traits = [own.traits(modes) for own in shapes]
+    usual = shape.traits(modes) if shape else Counter(traits).most_common(1)[0][0]
+    model = "the set" if shape else episodes[traits.index(usual)].outline.name
+    fitting = []
+    for episode, own in zip(episodes, traits, strict=True):
+        if own == usual:
+            fitting.append(episode)
+            continue
+        parts = [f"{verb} {min(odd)}" for verb, odd in (("has", own - usual), ("lacks", usual - own)) if odd]
+        difference = f"{episode.outline.name} {' and '.join(parts)}, unlike {model}"
+        if not lenient:
+            raise DataError(f"{difference}; discard it, or choose topics with `video`, `sensors` and `actions`")
+        log.warning("left out %s", difference)
+    if not fitting:
+        raise DataError("no episode fits the set")
+    shape = shape or replace(shapes[traits.index(usual)], modes={**modes, **shapes[traits.index(usual)].modes})
+    settled = _settled(recipe, fitting[0])
+    near = {f"{stem_of(name)}.{field}": q for name, topic in settled.topics.items() for field, q in topic.near.items()}
+    return AlignedSet(settled, shape, [replace(e, table=e.table.conformed(shape.dimensions, near)) for e in fitting])
+
+
+def _settled(recipe: Recipe, first: AlignedEpisode) -> Recipe:
+    table, topics = first.table, dict(recipe.topics)
+    for quaternion in table.quaternions:
+        name = quaternion.topic if quaternion.topic in topics else stem_of(quaternion.topic)
+        topic = topics.get(name, TopicRecipe())
+        topics[name] = replace(topic, near={quaternion.field: tuple(quaternion.first.round(3).tolist()), **topic.near})
+    features = {STATE: (), ACTION: ()} | {key: feature.entries for key, feature in table.features.items()}
+    if recipe.action == "next-state":
+        del features[ACTION]
+    robot_type = recipe.robot_type or first.outline.labels["metadata"].get("robot_type")
+    return replace(
+        recipe,
+        fps=int(table.fps) if table.fps == int(table.fps) else table.fps,
+        robot_type=robot_type and str(robot_type),
+        cameras={key: camera.recipe for key, camera in table.cameras.items()},
+        features=features,
+        topics=topics,
+        depth=False,
+        choice=Recipe().choice,
+        action_field=(),
+    )
+
+
+def warn_once(notices: Mapping[str, Sequence[str]]) -> None:
+    """`notices` are by episode. Each is logged once, however many episodes share it."""
+    sources: dict[str, list[str]] = {}
+    for name, texts in notices.items():
+        for text in texts:
+            sources.setdefault(text, []).append(name)
+    for text, (first, *others) in sources.items():
+        log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", text)
