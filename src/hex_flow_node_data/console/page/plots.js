@@ -33,14 +33,18 @@ class PlotView {
     this.traces = traces;
     this.outputs = traces.map((trace) => trace.columns.map(() => make("output")));
     const [first, ...commands] = traces;
+    // The columns of one vector share its name, which is then said once.
+    const fields = new Set(first.columns.map(({ name }) => name.replace(/\[\d+\]$/, "")));
+    const field = fields.size === 1 && first.columns.length > 1 ? [...fields][0] : "";
     const legend = first.columns.map((column, number) => {
       const values = this.outputs.flatMap((outputs, index) => (outputs[number] ? [index ? " → " : " ", outputs[number]] : []));
-      const entry = make("span", {}, column.name, ...values);
+      const entry = make("span", {}, column.name.slice(field.length), ...values);
       entry.style.color = colourOf(number);
       return entry;
     });
-    const against = commands.length > 0 && make("span.muted", {}, `→ ${commands.map(({ topic }) => topic).join(", ")}, dashed`);
-    this.element = make("div.plot", {}, make("header", {}, make("strong", {}, title), against, make("span.legend", {}, ...legend)));
+    const against = commands.length ? ` → ${commands.map(({ topic }) => topic).join(", ")}, dashed` : "";
+    const header = [make("strong", {}, title), make("span.muted", {}, field + against), make("span.legend", {}, ...legend)];
+    this.element = make("div.plot", {}, make("header", {}, ...header));
   }
 
   draw() {
@@ -54,8 +58,9 @@ class PlotView {
       padding: [6, RIGHT_PX, 6, 0],
       cursor: { show: false }, // and with it uPlot's own dragging and zooming
       legend: { show: false },
+      pxAlign: false,
       scales: { x: { time: false, range: () => Player.view } },
-      axes: [{ show: false }, { ...axis, size: AXIS_PX, space: 24 }],
+      axes: [{ ...axis, size: 0, values: () => [], grid: { show: false } }, { ...axis, size: AXIS_PX, space: 24 }],
       series: [{}, ...series],
     };
     const tables = this.traces.map(tableOf);

@@ -1,0 +1,271 @@
+"""The Review screen in a real browser: served, and as a report that is opened from disk."""
+
+import contextlib
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from selenium.webdriver import Keys
+
+from hex_flow_node_data.episodes.labels import read_labels, write_labels
+from tests.support import datasets, wire
+from tests.support.console import Console
+from tests.support.episodes import START_NS, desk_messages, moving_state, stream, write_episode
+from tests.support.page import DESKTOP, TABLET, browser
+from tests.support.processes import BIN, cli, until
+
+HOSTILE = '</script><img src=x onerror="window.hacked=1"><b>&amp;%{x}'
+
+
+@pytest.fixture(scope="module")
+def one_browser():
+    with browser() as page:
+        yield page
+
+
+@pytest.fixture
+def page(one_browser):
+    one_browser.resize(DESKTOP)
+    yield one_browser
+    one_browser.driver.get("about:blank")
+    assert one_browser.script_errors() == []
+
+
+@pytest.fixture
+def takes(tmp_path):
+    (tmp_path / "my takes").mkdir()
+    return tmp_path / "my takes"
+
+
+@pytest.fixture
+def serve(takes):
+    """Gives the page's address once every episode is checked."""
+    with contextlib.ExitStack() as stack:
+
+        def start():
+            console = stack.enter_context(Console(takes))
+            console.checked_rows()
+            return console.url
+
+        yield start
+
+
+@pytest.fixture(params=["served", "report"])
+def publish(request, takes, serve):
+    def report():
+        assert cli("report", takes, "--out", takes.parent / "page", "--jobs", 1).code == 0
+        return (takes.parent / "page/index.html").as_uri()
+
+    return serve if request.param == "served" else report
+
+
+def listed(page):
+    return [int(name[-6:]) for name in page.texts(".row strong")]
+
+
+def copies(first, count):
+    for number in range(2, count + 1):
+        os.link(first, first.with_name(f"episode_{number:06d}.mcap"))
+    return sorted(first.parent.glob("*.mcap"))
+
+
+def test_a_painted_frame_number_matches_the_cursor_late_in_a_long_episode(page, takes, serve):
+    def numbered(_, ts_ns):
+        return wire.arm_state(ts_ns, jnt_pos=[datasets.seconds_of(ts_ns) * 10])
+
+    write_episode(takes, datasets.camera(hz=10, seconds=400, delay_ms=40) + stream("a_arm_state", numbered, 50, 400))
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.seconds()
+    page.drag(".u-over", 0.97)
+    number = round(page.seconds() * 10)
+    assert 3860 < number < 3900
+    for key, step in (("", 0), (Keys.RIGHT, 1), (Keys.RIGHT, 1), (Keys.LEFT, -1)):
+        page.press(key)
+        number += step
+        page.expect("figcaption", f"frame {number} ")
+        assert page.painted_number() == float(page.texts(".plot output")[0]) == number
+    cursor, plot = page.box(".u-over .cursor"), page.box(".u-over")
+    assert (cursor["left"] + 1 - plot["left"]) / plot["width"] == pytest.approx(number / 4000, abs=0.001)
+    assert page.box(".track .cursor")["left"] == pytest.approx(cursor["left"], abs=1.5)
+    page.driver.refresh()
+    page.expect("figcaption", f"frame {number} ")
+    page.press(" ")
+    until(lambda: page.seconds() > number / 10 + 0.3)
+
+
+@pytest.mark.parametrize("size", [DESKTOP, TABLET])
+def test_a_finding_is_in_sight_and_a_click_on_it_shows_its_gap(page, takes, publish, size):
+    healthy = [item for side in "abcde" for item in stream(f"{side}_arm_state", moving_state, 100, 6)]
+    broken = [item for item in stream("z_arm_state", moving_state, 100, 6) if not 2e9 < item[1] - START_NS < 4e9]
+    write_episode(takes, datasets.camera(seconds=6) + healthy + broken)
+    page.resize(size)
+    page.open(publish())
+    page.expect(".row", "unfit", "z_arm_state")
+    page.look("list_unfit")
+    page.click(".row")
+    page.expect("#verdict", "unfit", "z_arm_state")
+    page.expect(".finding", " at ")
+    assert page.is_in_sight("#verdict") and page.is_in_sight(".finding")
+    page.click(".finding")
+    assert page.seconds() == pytest.approx(2, abs=0.1)
+    assert "z_arm_state" in page.text(".plot.named") and page.is_in_sight(".plot.named .u-over")
+    marked, plot = page.box(".plot.named .highlight"), page.box(".plot.named .u-over")
+    assert (marked["left"] - plot["left"]) / plot["width"] == pytest.approx(2 / 6, abs=0.02)
+    page.look("finding")
+    is_line = np.ptp(page.pixels(".plot.named .u-over").astype(int), axis=2) > 90  # lines alone are this colourful
+    columns = np.array_split(is_line.any(axis=0), 12)
+    assert columns[2].all() and not columns[5].any() and not columns[6].any() and columns[9].all()
+
+
+def test_every_click_seeks_and_a_swipe_does_not_zoom(page, takes, publish):
+    write_episode(takes, datasets.robot(4) + datasets.camera(seconds=4))
+    url = publish()
+    for size in (DESKTOP, TABLET):
+        page.resize(size)
+        page.open(url + "#episode=episode_000001.mcap")
+        page.seconds()
+        for selector, share in ((".track", 0.8), (".track", 0.1), (".u-over", 0.5), (".track", 0.33)):
+            page.drag(selector, share)
+            until(lambda share=share: page.seconds() == pytest.approx(4.1 * share, abs=0.04), 5)
+        page.drag(".u-over", 0.2, 0.3, 0.5, 0.7)
+        until(lambda: page.seconds() == pytest.approx(4.1 * 0.7, abs=0.04), 5)
+        assert page.texts(".tick")[0] == "0 s"
+        page.click("#zoom-in")
+        assert page.texts(".tick")[0] != "0 s"
+        page.click("#zoom-all")
+        assert page.texts(".tick")[0] == "0 s"
+
+
+def test_filters_combine_and_outlive_a_reload_and_next_keeps_to_them(page, takes, publish):
+    for number, path in enumerate(copies(write_episode(takes, desk_messages(0.3)), 80), 1):
+        labels = {"task": ("success", "unsuccessful")[number % 2], "metadata": {"scene": number % 3}}
+        write_labels(path, labels | {"outcome": "success" if number % 5 else "failure"})
+    page.open(publish())
+    page.expect("#totals", "80 episodes")
+    assert len(listed(page)) < 30, "rows that are out of sight were made"
+    page.find("#search").send_keys("unsuccess")
+    page.expect("#no-rows", "No episode matches")
+    page.look("no_match")
+    page.click("#clear-filters")
+    page.choose("#filter-task", "success")
+    page.choose("#filter-outcome", "success")
+    page.expect("#totals", "32 of 80")
+    page.run("document.getElementById('scroller').scrollTop = 900")
+    until(lambda: listed(page)[0] > 2)
+    page.driver.refresh()
+    page.expect("#totals", "32 of 80")
+    assert page.find("#scroller").get_property("scrollTop") == 900
+    page.click(".row[href*=episode_000048]")
+    page.click("#next")
+    page.expect("#episode-name", "episode_000052")
+    for go_back in (lambda: page.click("#back"), lambda: page.run("history.go(-3)")):
+        go_back()
+        page.expect("#totals", "32 of 80")
+        assert page.find("#scroller").get_property("scrollTop") == 900
+    page.choose("[id='filter-where.scene']", "1")
+    assert listed(page) == [number for number in range(1, 81) if number % 6 == 4 and number % 5]
+
+
+def test_the_command_exports_exactly_what_is_listed(page, takes, serve, tmp_path):
+    task = "it's $HOME; `ls` \"now\""
+    for number, scene in enumerate([1, 2, "a>b", 1, 1]):
+        messages = datasets.robot(0.5, level=10 * number) + datasets.camera(seconds=0.5)
+        write_episode(takes, messages, task=task if number != 3 else "other", metadata={"scene": scene})
+    page.open(serve())
+    page.choose("#format", "mcap")
+    page.choose("#filter-task", task)
+    for scene, expected, names_files in (("1", [1, 5], False), ("a>b", [3], True)):
+        page.choose("[id='filter-where.scene']", scene)
+        assert listed(page) == expected and (".mcap" in page.text("#command")) == names_files
+        (place := tmp_path / f"run {len(expected)}").mkdir()
+        subprocess.run(page.text("#command"), shell=True, check=True, cwd=place, env={"PATH": str(BIN)})
+        assert sorted(int(path.stem[-6:]) for path in place.rglob("*.mcap")) == expected
+
+
+def test_a_simulators_clock_is_explained_and_a_trim_on_it_is_in_seconds_of_recording(page, takes, serve):
+    def slowed(messages):
+        return [(name, START_NS + 3 * (arrival_ns - START_NS), data) for name, arrival_ns, data in messages]
+
+    cameras, states = datasets.camera("a_color", seconds=4), stream("a_arm_state", moving_state, 100, 4)
+    path = write_episode(takes, slowed(cameras + states))
+    page.open(serve())
+    page.expect(".row", "12.0 s")
+    page.click(".row")
+    page.expect("#time", "/ 11.97 s")
+    page.expect("#clock-note", "4.0 s in these 12.0 s")
+    page.drag(".track", 0.5)
+    page.expect("figcaption", "frame 60 ")
+    page.expect("#time", "own clock 2.00 s")
+    page.look("simulator")
+    page.press("[")
+    assert until(lambda: read_labels(path))["trim"][0] == pytest.approx(6, abs=0.02)
+
+
+def test_episodes_are_labelled_by_keyboard_alone_and_each_change_is_undone(page, takes, serve):
+    paths = copies(write_episode(takes, datasets.robot(2) + datasets.camera(seconds=2)), 5)
+    write_labels(paths[1], {"outcome": "failure"})
+    page.open(serve() + "#outcome=none")
+    page.expect("#totals", "4 of 5")
+    page.press("jynd")
+    page.expect("#episode-name", "episode_000005")
+    until((takes / "discarded" / paths[3].name).exists)
+    assert [read_labels(path).get("outcome") for path in paths[:3]] == ["success", "failure", "failure"]
+    page.press("u")
+    page.expect("#episode-name", "episode_000004")
+    page.press("u")
+    page.expect("#episode-name", "episode_000003")
+    assert paths[3].exists() and not read_labels(paths[2]).get("outcome")
+
+    page.seconds()
+    page.press(Keys.RIGHT * 15, "[m", Keys.RIGHT * 15, "]m")
+    until(lambda: page.run("return document.activeElement.value") == "subtask 1")
+    page.press("grasp", Keys.ENTER, "4edrops it", Keys.ENTER)
+    labels = until(lambda: "note" in (labels := read_labels(paths[2])) and labels)
+    assert labels["trim"] == pytest.approx([0.55, 1.05], abs=0.01)
+    assert [(item["text"], [item["start_s"], item["end_s"]]) for item in labels["segments"]] == [("grasp", labels["trim"])]
+    assert (labels["quality"], labels["note"]) == (4, "drops it")
+    page.press("?")
+    page.expect("#keys", "Undo")
+    page.look("keys")
+
+
+def test_users_text_stays_text(page, takes, publish):
+    messages = desk_messages() + stream(f"{HOSTILE}_arm_state", moving_state, 100, 1)
+    path = write_episode(takes, messages, task=HOSTILE, metadata={"__proto__": HOSTILE})
+    write_labels(path.rename(takes / "<b>#1 & 2?.mcap"), {}, add=[{"kind": "subtask", "start_s": 0, "end_s": 1, "text": HOSTILE}])
+    page.open(publish())
+    page.expect(".row", f"\n{HOSTILE}\n", f"__proto__ {HOSTILE}", "<b>#1 & 2?")
+    page.click(".row")
+    page.expect(".plot header", f"{HOSTILE}_arm_state")
+    page.expect(".segment", HOSTILE)
+    assert page.run("return window.hacked") is None and not page.texts("b, img[src=x]")
+
+
+def test_a_report_offers_no_change(page, takes, tmp_path):
+    write_episode(takes, desk_messages(), outcome="success")
+    assert cli("report", takes, "--out", tmp_path / "page", "--frames", 5).code == 0
+    page.open((tmp_path / "page/index.html").as_uri() + "#episode=episode_000001.mcap")
+    page.expect("figcaption", "5 of 30 kept")
+    page.press("n", Keys.END)
+    page.expect("figcaption", "frame 29 ")
+    assert not page.texts("#to-record, #tools, #undo, .handle, #toast") and not page.find("#task").is_enabled()
+    page.look("report")
+
+
+@pytest.mark.parametrize("size", [DESKTOP, TABLET])
+def test_an_empty_folder_a_broken_file_and_a_lost_server_are_each_explained(page, takes, size):
+    page.resize(size)
+    with Console(takes) as console:
+        page.open(console.url)
+        page.expect("#no-rows", "No episodes yet")
+        page.look("empty")
+        (takes / "episode_000001.mcap").write_bytes(b"junk" * 100)
+        page.expect(".row", "unfit", "not an MCAP file")
+        page.click(".row")
+        page.expect("#no-player", "cannot be read")
+        page.look("broken")
+    page.expect("#problem", "does not answer")
+    page.press("y")
+    page.expect("#toast", "was not changed")
+    page.look("lost_server")
