@@ -7,9 +7,9 @@ import pytest
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.labels import read_labels
 from tests.support import datasets, wire
-from tests.support.console import Console
+from tests.support.console import Console, until
 from tests.support.page import DESKTOP, TABLET, browser
-from tests.support.processes import cli, until
+from tests.support.processes import cli
 
 # The pitch of each note that the page begins to play.
 LISTEN = """

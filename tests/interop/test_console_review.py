@@ -10,10 +10,10 @@ from selenium.webdriver import Keys
 
 from hex_flow_node_data.episodes.labels import read_labels, write_labels
 from tests.support import datasets, wire
-from tests.support.console import Console
+from tests.support.console import Console, until
 from tests.support.episodes import START_NS, desk_messages, moving_state, stream, write_episode
 from tests.support.page import DESKTOP, TABLET, browser
-from tests.support.processes import BIN, cli, until
+from tests.support.processes import BIN, cli
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><b>&amp;%{x}'
 
@@ -40,15 +40,9 @@ def takes(tmp_path):
 
 @pytest.fixture
 def serve(takes):
-    """Gives the page's address once every episode is checked."""
+    """Gives the page's address."""
     with contextlib.ExitStack() as stack:
-
-        def start():
-            console = stack.enter_context(Console(takes))
-            console.checked_rows()
-            return console.url
-
-        yield start
+        yield lambda: stack.enter_context(Console(takes)).url
 
 
 @pytest.fixture(params=["served", "report"])
@@ -72,7 +66,7 @@ def copies(first, count):
 
 def test_a_painted_frame_number_matches_the_cursor_late_in_a_long_episode(page, takes, serve):
     def numbered(_, ts_ns):
-        return wire.arm_state(ts_ns, jnt_pos=[datasets.seconds_of(ts_ns) * 10])
+        return wire.arm_state(ts_ns, jnt_pos=[datasets.seconds_of(ts_ns) * 10] * 6)
 
     write_episode(takes, datasets.camera(hz=10, seconds=400, delay_ms=40) + stream("a_arm_state", numbered, 50, 400))
     page.open(serve() + "#episode=episode_000001.mcap")
@@ -101,7 +95,7 @@ def test_a_finding_is_in_sight_and_a_click_on_it_shows_its_gap(page, takes, publ
     write_episode(takes, datasets.camera(seconds=6) + healthy + broken)
     page.resize(size)
     page.open(publish())
-    page.expect(".row", "unfit", "z_arm_state")
+    page.expect(".row", "unfit", "z_arm_state", timeout_s=90)
     page.look("list_unfit")
     page.click(".row")
     page.expect("#verdict", "unfit", "z_arm_state")

@@ -1,12 +1,19 @@
 """A console in a process of its own, and its page as a person uses it."""
 
 import json
+import time
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from .processes import Process, free_port, until
+from . import processes
+from .processes import Process, free_port
+
+
+def until(condition, timeout_s=30, what=""):
+    """Asks less often than for a file, since each question keeps a server or a browser from its work."""
+    return processes.until(lambda: condition() or time.sleep(0.1), timeout_s, what)
 
 
 @dataclass

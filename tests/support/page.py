@@ -7,9 +7,9 @@ import io
 import numpy as np
 from PIL import Image
 
+from .console import until
 from .datasets import number_in
 from .peers import chromium, screenshot
-from .processes import until
 
 DESKTOP, TABLET = (1440, 900), (768, 1024)
 
@@ -50,7 +50,7 @@ class Page:
     def text(self, selector):
         return "\n".join(self.texts(selector))
 
-    def expect(self, selector, *words, timeout_s=60):
+    def expect(self, selector, *words, timeout_s=20):
         def what():
             return f"{words} in {selector}: {self.text(selector)!r}; the page says {self.text('body')[:1500]!r}"
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import tempfile
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +48,9 @@ class Cache:
             self._folder.mkdir(exist_ok=True)
             if self._folder.is_symlink():
                 return  # it may lead out of the folder
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as scratch:
-                scratch.write(to_json({"version": self._version, "known": known}))
-            os.replace(scratch.name, self._path(name))
+            scratch = self._folder / uuid.uuid4().hex
+            scratch.write_bytes(to_json({"version": self._version, "known": known}))
+            scratch.replace(self._path(name))
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.json"

@@ -14,7 +14,7 @@ from ..jobs.runner import follow_parent
 from ..quality.check import Verdict, check_episode
 from ..settings.thresholds import Thresholds
 
-_NICENESS = 15  # a thirtieth of a core that something else wants
+_NICENESS = 10  # a tenth of a core that something else wants; with less, a busy machine would never finish a check
 
 
 class Checker:

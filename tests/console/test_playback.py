@@ -1,0 +1,42 @@
+"""What the player is given of an episode."""
+
+import numpy as np
+import pytest
+
+from hex_flow_node_data.console.playback import playback_of
+from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.settings.thresholds import Thresholds
+from tests.support import datasets, wire
+from tests.support.episodes import START_NS, moving_command, moving_state, stream, write_episode
+
+
+def playback(folder, messages):
+    return playback_of(Reader(write_episode(folder, messages)), Thresholds(), {})
+
+
+def test_thinning_keeps_a_spike_and_the_ends_of_a_gap(tmp_path):
+    states = stream("a_arm_state", lambda n, ts_ns: wire.arm_state(ts_ns, jnt_pos=[9.0 * (n == 4321)] * 6), 500, 12)
+    (plot,) = playback(tmp_path, states[:1000] + states[1500:]).plots
+    (trace,) = plot.traces
+    assert len(trace.t) < 1500 and trace.columns[0].values.max() == 9
+    assert np.array(trace.gaps) == pytest.approx(np.array([[2, 3]]), abs=0.005)
+
+
+def test_a_command_is_drawn_with_its_own_state_and_one_sent_on_change_holds(tmp_path):
+    states = [item for side in ("left", "right") for item in stream(f"{side}_arm_state", moving_state, 100, 3)]
+    commands = stream("right_arm_ctrl", moving_command, 50, 3)
+    left, right = playback(tmp_path, states + [commands[n] for n in (3, 10, 90)]).plots
+    assert [[trace.topic for trace in plot.traces] for plot in (left, right)] == [
+        ["left_arm_state"],
+        ["right_arm_state", "right_arm_ctrl"],
+    ]
+    assert right.traces[1].holds and right.traces[1].gaps == []
+
+
+def test_every_frame_can_be_stepped_to_when_a_simulator_stalls_and_bunches(tmp_path):
+    messages = datasets.camera("a_color", seconds=3) + stream("a_arm_state", moving_state, 100, 3)
+    bunched = [(name, START_NS + (ns - START_NS) // 10**8 * 3 * 10**8 + (ns - START_NS) % 10**8 // 1000, data) for name, ns, data in messages]
+    found = playback(tmp_path, bunched)
+    assert found.cameras[0].numbers.tolist() == list(range(90)) and (np.diff(found.steps) > 0).all()
+    assert found.steps[-1] <= found.duration_s == pytest.approx(8.7, abs=0.1)
+    assert "own clock" in found.clock_note
