@@ -79,7 +79,9 @@ def measure_list(page, folder, count):
     usable = f"listed in {first_ms:.0f} ms with {unchecked} unchecked; one opened in {opened_ms:.0f} ms"
     return [
         Outcome(first_ms < 2000 and unchecked > 0, "the first list is usable while checks run", usable),
-        Outcome(again_ms < 1000, f"{count} checked episodes list in 1 s", f"{again_ms:.0f} ms; checks {checked_s:.0f} s"),
+        Outcome(
+            again_ms < 1000, f"{count} checked episodes list in 1 s", f"{again_ms:.0f} ms; checks {checked_s:.0f} s"
+        ),
         Outcome(restarted_ms < 1000, "the same, straight after a restart", f"{restarted_ms:.0f} ms"),
     ]
 
@@ -128,7 +130,8 @@ def record(run, with_console):
         words = f", recorder {(cpu_s(recorder) - cpu_before_s) / run.seconds:.2f} cores"
         for watcher in watchers:
             watcher.process.send_signal(signal.SIGINT)
-            assert (pictures := result_of(watcher)["pictures"]), "the page showed no picture"
+            pictures = result_of(watcher)["pictures"]
+            assert pictures, "the page showed no picture"
             words += f", {pictures / run.seconds:.0f} pictures a second shown"
         rig.toggle(False)
         until((path := rig.folder / "episode_000001.mcap").exists, 120)

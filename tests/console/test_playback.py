@@ -35,7 +35,10 @@ def test_a_command_is_drawn_with_its_own_state_and_one_sent_on_change_holds(tmp_
 
 def test_every_frame_can_be_stepped_to_when_a_simulator_stalls_and_bunches(tmp_path):
     messages = datasets.camera("a_color", seconds=3) + stream("a_arm_state", moving_state, 100, 3)
-    bunched = [(name, START_NS + (ns - START_NS) // 10**8 * 3 * 10**8 + (ns - START_NS) % 10**8 // 1000, data) for name, ns, data in messages]
+    bunched = [
+        (name, START_NS + (ns - START_NS) // 10**8 * 3 * 10**8 + (ns - START_NS) % 10**8 // 1000, data)
+        for name, ns, data in messages
+    ]
     found = playback(tmp_path, bunched)
     assert found.cameras[0].numbers.tolist() == list(range(90)) and (np.diff(found.steps) > 0).all()
     assert found.steps[-1] <= found.duration_s == pytest.approx(8.7, abs=0.1)

@@ -162,7 +162,7 @@ def test_filters_combine_and_outlive_a_reload_and_next_keeps_to_them(page, takes
 
 
 def test_the_command_exports_exactly_what_is_listed(page, takes, serve, tmp_path):
-    task = "it's $HOME; `ls` \"now\""
+    task = 'it\'s $HOME; `ls` "now"'
     for number, scene in enumerate([1, 2, "a>b", 1, 1]):
         messages = datasets.robot(0.5, level=10 * number) + datasets.camera(seconds=0.5)
         write_episode(takes, messages, task=task if number != 3 else "other", metadata={"scene": scene})
@@ -217,7 +217,9 @@ def test_episodes_are_labelled_by_keyboard_alone_and_each_change_is_undone(page,
     page.press("grasp", Keys.ENTER, "4edrops it", Keys.ENTER)
     labels = until(lambda: "note" in (labels := read_labels(paths[2])) and labels)
     assert labels["trim"] == pytest.approx([0.55, 1.05], abs=0.01)
-    assert [(item["text"], [item["start_s"], item["end_s"]]) for item in labels["segments"]] == [("grasp", labels["trim"])]
+    assert [(item["text"], [item["start_s"], item["end_s"]]) for item in labels["segments"]] == [
+        ("grasp", labels["trim"])
+    ]
     assert (labels["quality"], labels["note"]) == (4, "drops it")
     page.press("?")
     page.expect("#keys", "Undo")
@@ -227,7 +229,9 @@ def test_episodes_are_labelled_by_keyboard_alone_and_each_change_is_undone(page,
 def test_users_text_stays_text(page, takes, publish):
     messages = desk_messages() + stream(f"{HOSTILE}_arm_state", moving_state, 100, 1)
     path = write_episode(takes, messages, task=HOSTILE, metadata={"__proto__": HOSTILE})
-    write_labels(path.rename(takes / "<b>#1 & 2?.mcap"), {}, add=[{"kind": "subtask", "start_s": 0, "end_s": 1, "text": HOSTILE}])
+    write_labels(
+        path.rename(takes / "<b>#1 & 2?.mcap"), {}, add=[{"kind": "subtask", "start_s": 0, "end_s": 1, "text": HOSTILE}]
+    )
     page.open(publish())
     page.expect(".row", f"\n{HOSTILE}\n", f"__proto__ {HOSTILE}", "<b>#1 & 2?")
     page.click(".row")

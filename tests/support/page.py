@@ -22,7 +22,8 @@ return element.contains(document.elementFromPoint(box.left + box.width / 2, box.
 """
 _OVERFLOWING = """
 const isCut = (element) => element.getBoundingClientRect().right > innerWidth;
-return [...document.querySelectorAll("body, button, input, select, a, canvas, .card")].filter(isCut).map(e => e.outerHTML);
+const elements = document.querySelectorAll("body, button, input, select, a, canvas, .card");
+return [...elements].filter(isCut).map(e => e.outerHTML);
 """
 
 
@@ -86,7 +87,10 @@ class Page:
         send = self.driver.execute_cdp_cmd
         if self.size == TABLET:
             for number, point in enumerate(points):
-                send("Input.dispatchTouchEvent", {"type": "touchMove" if number else "touchStart", "touchPoints": [point]})
+                send(
+                    "Input.dispatchTouchEvent",
+                    {"type": "touchMove" if number else "touchStart", "touchPoints": [point]},
+                )
             send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
             return
         kinds = ["mousePressed", *["mouseMoved"] * (len(points) - 1), "mouseReleased"]

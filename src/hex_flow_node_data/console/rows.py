@@ -79,7 +79,7 @@ def _word(verdict: Verdict) -> str:
 
 
 def _reason(verdict: Verdict) -> str:
-    return str(verdict.get("reason") or next((f["detail"] for f in verdict["findings"]), "No fault was found."))
+    return str(verdict.get("reason") or next((f"{f['topic']}: {f['detail']}" for f in verdict["findings"]), "Fine."))
 
 
 def _spelled(value: object) -> str:

@@ -1,6 +1,8 @@
 // The command that exports exactly the episodes in the list.
 "use strict";
 
+const LABEL_NAMES = ["task", "outcome", "note", "metadata", "trim", "segments"];
+
 /** One word of a POSIX shell. */
 const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
@@ -11,12 +13,13 @@ const ExportCommand = {
     if (name === "outcome") return ["--outcome", wanted];
     if (name === "verdict") return wanted === USABLE && Library.listing.only_ok_agrees ? ["--only-ok"] : null;
     if (!wanted || wanted !== wanted.trim()) return null;
-    // `export` takes 1 and 1.0 as equal, and may overlook case and spacing, where a filter here does not.
-    const plain = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
-    const alike = (other) => plain(other) === plain(wanted) || (other !== "" && Number(other) === Number(wanted));
+    // `export` takes 1 and 1.0 as equal, and true and True, where a filter here does not.
+    const alike = (other) =>
+      other.toLowerCase() === wanted.toLowerCase() || (other !== "" && Number(other) === Number(wanted));
     if (Library.rows.map(facet.of).some((other) => other !== wanted && alike(other))) return null;
     if (name === "task") return ["--task", wanted];
-    const isPlain = /^[\p{L}\p{N}_.-]+$/u.test(key) && !/[<>=!]/.test(wanted);
+    // `--where` reads comparisons, spells lists its own way, and gives a label's name to the label.
+    const isPlain = /^[\p{L}\p{N}_.-]+$/u.test(key) && !/[<>=![{]/.test(wanted) && !LABEL_NAMES.includes(key);
     return isPlain ? ["--where", `${key}=${wanted}`] : null;
   },
 
@@ -38,7 +41,9 @@ const ExportCommand = {
       `${counted(rows.length, "episode")} into the folder “dataset”`,
       unfit && `${unfit} unfit among them`,
       rows.length < listed.length && `without ${listed.length - rows.length} that cannot be read`,
-    ].filter(Boolean).join(" · ");
+    ]
+      .filter(Boolean)
+      .join(" · ");
     const command = ExportCommand.words(rows, $("format").value).map(shellWord).join(" ");
     renderIfChanged($("command"), command, () => [command]);
   },

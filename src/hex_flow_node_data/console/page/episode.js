@@ -17,14 +17,28 @@ const EpisodeScreen = {
     { keys: ["Escape"], does: "Back to the list", run: () => EpisodeScreen.go(null) },
     ...[
       { keys: [" "], does: "Play or pause", run: Player.toggle },
-      { keys: ["ArrowLeft"], does: "A frame back; with Shift a second", repeats: true, run: (event) => EpisodeScreen.arrow(event, -1) },
-      { keys: ["ArrowRight"], does: "A frame on; with Shift a second", repeats: true, run: (event) => EpisodeScreen.arrow(event, 1) },
+      {
+        keys: ["ArrowLeft"],
+        does: "A frame back; with Shift a second",
+        repeats: true,
+        run: (event) => EpisodeScreen.arrow(event, -1),
+      },
+      {
+        keys: ["ArrowRight"],
+        does: "A frame on; with Shift a second",
+        repeats: true,
+        run: (event) => EpisodeScreen.arrow(event, 1),
+      },
       { keys: ["Home"], does: "First frame", run: () => Player.step(-Infinity) },
       { keys: ["End"], does: "Last frame", run: () => Player.step(Infinity) },
       { keys: ["+", "="], does: "Zoom in", run: () => Player.zoom(2) },
       { keys: ["-"], does: "Zoom out", run: () => Player.zoom(0.5) },
       { keys: ["0"], does: "Show the whole episode", run: () => $("zoom-all").click() },
-      { keys: ["f"], does: "Next finding", run: () => EpisodeScreen.choose((EpisodeScreen.chosen + 1) % EpisodeScreen.findings.length) },
+      {
+        keys: ["f"],
+        does: "Next finding",
+        run: () => EpisodeScreen.choose((EpisodeScreen.chosen + 1) % EpisodeScreen.findings.length),
+      },
       ...Labelling.keysAtCursor,
     ].map((key) => ({ ...key, when: () => Player.playback })),
     ...Labelling.keys,
@@ -113,13 +127,18 @@ const EpisodeScreen = {
     const { findings, chosen, row } = EpisodeScreen;
     const items = findings.map((finding) => {
       const topics = EpisodeScreen.topicsOf(finding);
-      const when = Player.playback && finding.at_s !== null ? ` at ${EpisodeScreen.spanOf(finding)[0].toFixed(2)} s` : "";
+      const when =
+        Player.playback && finding.at_s !== null ? ` at ${EpisodeScreen.spanOf(finding)[0].toFixed(2)} s` : "";
       const subject = topics.length > 2 ? counted(topics.length, "topic") : topics.join(", ");
       const title = `${finding.severity}: ${finding.kind.replaceAll("_", " ")}${when}`;
       return { severity: finding.severity, title, text: [subject, finding.detail].filter(Boolean).join(": "), topics };
     });
     const button = ({ severity, title, text, topics }, index) => {
-      const properties = { title: topics.join(", "), ariaPressed: index === chosen, onclick: () => EpisodeScreen.choose(index) };
+      const properties = {
+        title: topics.join(", "),
+        ariaPressed: index === chosen,
+        onclick: () => EpisodeScreen.choose(index),
+      };
       return make(`button.finding.${severity}`, properties, make("strong", {}, title), text);
     };
     renderIfChanged($("findings"), [items, chosen, row.verdict], () =>

@@ -19,7 +19,12 @@ const Filters = {
     }));
     return [
       { name: "outcome", title: "Outcome", of: (row) => row.outcome ?? "none", always: ["success", "failure", "none"] },
-      { name: "verdict", title: "Verdict", of: (row) => row.verdict ?? "", always: ["fit", "doubtful", "unfit", USABLE] },
+      {
+        name: "verdict",
+        title: "Verdict",
+        of: (row) => row.verdict ?? "",
+        always: ["fit", "doubtful", "unfit", USABLE],
+      },
       { name: "task", title: "Task", of: (row) => row.task ?? "" },
       ...metadata,
     ];
@@ -61,7 +66,8 @@ const Filters = {
     return onward.find(Filters.test());
   },
 
-  clearedAddress: () => Address.with(Object.fromEntries([...Filters.active(), { name: "search" }].map(({ name }) => [name, null]))),
+  clearedAddress: () =>
+    Address.with(Object.fromEntries([...Filters.active(), { name: "search" }].map(({ name }) => [name, null]))),
 
   search: make("input", {
     id: "search",
@@ -81,7 +87,10 @@ const Filters = {
       return { name: facet.name, title: facet.title, wanted, values: [...new Set(found.concat(wanted ?? []))] };
     });
     const focused = document.activeElement.id;
-    renderIfChanged($("filters"), menus, () => [...menus.map(Filters.menu), make("label", {}, "Search", Filters.search)]);
+    renderIfChanged($("filters"), menus, () => [
+      ...menus.map(Filters.menu),
+      make("label", {}, "Search", Filters.search),
+    ]);
     if (focused) $(focused)?.focus();
     if (document.activeElement !== Filters.search) Filters.search.value = address.get("search") ?? "";
   },

@@ -8,8 +8,16 @@ const Labelling = {
   begun: null, // the segment that a key has begun: its kind and its start
 
   keys: [
-    { keys: ["y"], does: "Success, then the next episode", run: () => Labelling.thenNext({ op: "set", labels: { outcome: "success" } }) },
-    { keys: ["n"], does: "Failure, then the next episode", run: () => Labelling.thenNext({ op: "set", labels: { outcome: "failure" } }) },
+    {
+      keys: ["y"],
+      does: "Success, then the next episode",
+      run: () => Labelling.thenNext({ op: "set", labels: { outcome: "success" } }),
+    },
+    {
+      keys: ["n"],
+      does: "Failure, then the next episode",
+      run: () => Labelling.thenNext({ op: "set", labels: { outcome: "failure" } }),
+    },
     { keys: ["d"], does: "Discard, then the next episode", run: () => Labelling.discard() },
     { keys: ["c"], does: "Clear the outcome", run: () => Labelling.set({ outcome: null }) },
     { keys: [..."12345"], does: "Quality", run: (event) => Labelling.set({ quality: Number(event.key) }) },
@@ -51,7 +59,10 @@ const Labelling = {
     if (next || change.op === "discard") EpisodeScreen.go(next);
     if (!(await saved)) return;
     const what = change.labels?.outcome ?? "discarded";
-    toast(`${shortName(row.name)}: ${what}. U undoes it.${next ? "" : " That was the last episode in this filter."}`, what);
+    toast(
+      `${shortName(row.name)}: ${what}. U undoes it.${next ? "" : " That was the last episode in this filter."}`,
+      what,
+    );
   },
 
   discard: () => Labelling.thenNext({ op: "discard" }),
@@ -84,7 +95,11 @@ const Labelling = {
     Timeline.dragged = begun ? null : [Player.time, Player.time];
     Timeline.showMarks();
     if (!begun) toast(`The ${kind} begins here. Press the key again at its end.`);
-    else if (begun.time !== Player.time) Labelling.setSpan(kind, [begun.time, Player.time].sort((a, b) => a - b));
+    else if (begun.time !== Player.time)
+      Labelling.setSpan(
+        kind,
+        [begun.time, Player.time].sort((a, b) => a - b),
+      );
   },
 
   show(row) {
@@ -93,20 +108,30 @@ const Labelling = {
     for (const name of TEXT_FIELDS) if (document.activeElement !== $(name)) $(name).value = row[name] ?? "";
     const metadata = Object.entries(row.conditions).filter(([key]) => key !== "quality");
     $("metadata").replaceChildren(...metadata.map((pair) => badge("", pair.join(" "))));
-    $("trim-text").textContent = row.trim ? `Keeps ${row.trim[0].toFixed(2)}–${row.trim[1].toFixed(2)} s` : "Not trimmed";
+    $("trim-text").textContent = row.trim
+      ? `Keeps ${row.trim[0].toFixed(2)}–${row.trim[1].toFixed(2)} s`
+      : "Not trimmed";
     $("trim-clear").disabled = !row.trim;
     const isTyping = document.activeElement.matches("#segments input");
-    if (!isTyping) renderIfChanged($("segments"), [row.id, row.segments], () => row.segments.map((item) => Labelling.segmentLine(row, item)));
+    if (!isTyping)
+      renderIfChanged($("segments"), [row.id, row.segments], () =>
+        row.segments.map((item) => Labelling.segmentLine(row, item)),
+      );
   },
 
   segmentLine(row, segment) {
     const { kind, start_s, end_s, text } = segment;
-    const rename = (event) => Labelling.send({ op: "segment", remove: segment, add: { ...segment, text: event.target.value } }, row);
+    const rename = (event) =>
+      Labelling.send({ op: "segment", remove: segment, add: { ...segment, text: event.target.value } }, row);
     const remove = () => Labelling.send({ op: "segment", remove: segment }, row);
     return make(
       "div",
       { className: `line ${kind}` },
-      make("button.when", { onclick: () => Player.playback && Player.seek(start_s) }, `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`),
+      make(
+        "button.when",
+        { onclick: () => Player.playback && Player.seek(start_s) },
+        `${start_s.toFixed(1)}–${end_s.toFixed(1)} s`,
+      ),
       make("input", { value: text ?? "", placeholder: kind, ariaLabel: kind, onchange: rename }),
       make("button.writes", { ariaLabel: `Remove this ${kind}`, onclick: remove }, "×"),
     );

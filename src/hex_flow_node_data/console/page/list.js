@@ -19,7 +19,11 @@ const ListScreen = {
   lastOpened: null,
 
   keys: [
-    { keys: ["j"], does: "Open the first episode", run: () => ListScreen.rows[0] && EpisodeScreen.go(ListScreen.rows[0]) },
+    {
+      keys: ["j"],
+      does: "Open the first episode",
+      run: () => ListScreen.rows[0] && EpisodeScreen.go(ListScreen.rows[0]),
+    },
     { keys: ["/"], does: "Search", run: () => Filters.search.focus() },
     { keys: ["u"], does: "Undo the last change", writes: true, run: () => Labelling.undo() },
   ],
@@ -54,7 +58,11 @@ const ListScreen = {
       .map((word) => [word, rows.filter((row) => (row.verdict ?? "checking") === word).length])
       .filter(([, count]) => count);
     $("totals").replaceChildren(
-      make("strong", {}, `${rows.length < all ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(all, "episode")}`),
+      make(
+        "strong",
+        {},
+        `${rows.length < all ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(all, "episode")}`,
+      ),
       make("span.muted", {}, duration(seconds)),
       ...verdicts.map(([word, count]) => badge(word, `${count.toLocaleString("en")} ${word}`)),
     );
@@ -87,7 +95,13 @@ const ListScreen = {
       `a.row.${row.name === ListScreen.lastOpened ? "last-opened" : ""}`,
       { href: Address.with({ episode: row.name }) },
       picture || make("span.thumbnail"),
-      make("span.about", {}, make("strong", {}, shortName(row.name)), make("span", {}, row.task), make("small", {}, extras.join(" · "))),
+      make(
+        "span.about",
+        {},
+        make("strong", {}, shortName(row.name)),
+        make("span", {}, row.task),
+        make("small", {}, extras.join(" · ")),
+      ),
       make(
         "span.length",
         {},

@@ -24,8 +24,15 @@ function showScreen() {
   document.body.classList.toggle("read-only", listing.read_only);
   $("title").textContent = listing.title;
   $("read-only").hidden = !listing.read_only;
-  Object.assign($("to-record"), { href: Address.with({ screen: "record" }), ariaCurrent: isRecord, hidden: Boolean(REPORT) });
-  Object.assign($("to-review"), { href: Address.with({ screen: "review", ...EpisodeScreen.addressOf(null) }), ariaCurrent: !isRecord });
+  Object.assign($("to-record"), {
+    href: Address.with({ screen: "record" }),
+    ariaCurrent: isRecord,
+    hidden: Boolean(REPORT),
+  });
+  Object.assign($("to-review"), {
+    href: Address.with({ screen: "review", ...EpisodeScreen.addressOf(null) }),
+    ariaCurrent: !isRecord,
+  });
   const tasks = [...new Set(Library.rows.map((row) => row.task).filter(Boolean))];
   renderIfChanged($("known-tasks"), tasks, () => tasks.map((value) => make("option", { value })));
   wanted.show();
@@ -35,8 +42,13 @@ const usableKeys = () => (currentScreen?.keys ?? []).filter((key) => !(key.write
 
 function showKeys() {
   const name = (key) => make("kbd", {}, KEY_NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key));
-  const lines = usableKeys().flatMap(({ keys, does }) => [make("dt", {}, ...keys.flatMap((key) => [name(key), " "])), make("dd", {}, does)]);
-  $("keys").querySelector("dl").replaceChildren(...lines);
+  const lines = usableKeys().flatMap(({ keys, does }) => [
+    make("dt", {}, ...keys.flatMap((key) => [name(key), " "])),
+    make("dd", {}, does),
+  ]);
+  $("keys")
+    .querySelector("dl")
+    .replaceChildren(...lines);
   $("keys").showModal();
 }
 
@@ -59,7 +71,10 @@ function handleKey(event) {
 
 async function keepFresh() {
   for (;;) {
-    const problem = await Library.refresh().then(() => Library.listing.problem, (error) => error.message);
+    const problem = await Library.refresh().then(
+      () => Library.listing.problem,
+      (error) => error.message,
+    );
     Object.assign($("problem"), { textContent: problem ?? "", hidden: !problem });
     do await sleep(Library.rows.some((row) => !row.verdict) ? REFRESH_WHILE_CHECKING_MS : REFRESH_MS);
     while (document.hidden);

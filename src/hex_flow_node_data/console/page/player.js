@@ -96,7 +96,10 @@ const Player = {
   show() {
     const { time, playback } = Player;
     const ownClock = playback.clock_note ? ` · own clock ${Math.max(Player.toCommonClock(time), 0).toFixed(2)} s` : "";
-    $("time").replaceChildren(`${time.toFixed(2)} / ${playback.duration_s.toFixed(2)} s`, make("span.muted", {}, ownClock));
+    $("time").replaceChildren(
+      `${time.toFixed(2)} / ${playback.duration_s.toFixed(2)} s`,
+      make("span.muted", {}, ownClock),
+    );
     $("play").textContent = Player.playing ? "Pause" : "Play";
     Cameras.show(time);
     Timeline.showCursor();

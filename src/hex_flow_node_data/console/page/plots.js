@@ -37,20 +37,36 @@ class PlotView {
     const fields = new Set(first.columns.map(({ name }) => name.replace(/\[\d+\]$/, "")));
     const field = fields.size === 1 && first.columns.length > 1 ? [...fields][0] : "";
     const legend = first.columns.map((column, number) => {
-      const values = this.outputs.flatMap((outputs, index) => (outputs[number] ? [index ? " → " : " ", outputs[number]] : []));
+      const values = this.outputs.flatMap((outputs, index) =>
+        outputs[number] ? [index ? " → " : " ", outputs[number]] : [],
+      );
       const entry = make("span", {}, column.name.slice(field.length), ...values);
       entry.style.color = colourOf(number);
       return entry;
     });
     const against = commands.length ? ` → ${commands.map(({ topic }) => topic).join(", ")}, dashed` : "";
-    const header = [make("strong", {}, title), make("span.muted", {}, field + against), make("span.legend", {}, ...legend)];
+    const header = [
+      make("strong", {}, title),
+      make("span.muted", {}, field + against),
+      make("span.legend", {}, ...legend),
+    ];
     this.element = make("div.plot", {}, make("header", {}, ...header));
   }
 
   draw() {
-    const axis = { stroke: "#97a3b6", font: "11px sans-serif", grid: { stroke: "#252e3c", width: 1 }, ticks: { show: false } };
+    const axis = {
+      stroke: "#97a3b6",
+      font: "11px sans-serif",
+      grid: { stroke: "#252e3c", width: 1 },
+      ticks: { show: false },
+    };
     const series = this.traces.flatMap((trace, index) =>
-      trace.columns.map((_, number) => ({ stroke: colourOf(number), width: 1.25, dash: index ? [5, 4] : [], points: { show: false } })),
+      trace.columns.map((_, number) => ({
+        stroke: colourOf(number),
+        width: 1.25,
+        dash: index ? [5, 4] : [],
+        points: { show: false },
+      })),
     );
     const options = {
       width: $("plots").clientWidth,
@@ -60,12 +76,18 @@ class PlotView {
       legend: { show: false },
       pxAlign: false,
       scales: { x: { time: false, range: () => Player.view } },
-      axes: [{ ...axis, size: 0, values: () => [], grid: { show: false } }, { ...axis, size: AXIS_PX, space: 24 }],
+      axes: [
+        { ...axis, size: 0, values: () => [], grid: { show: false } },
+        { ...axis, size: AXIS_PX, space: 24 },
+      ],
       series: [{}, ...series],
     };
     const tables = this.traces.map(tableOf);
     const expandNulls = 2; // uPlot's NULL_EXPAND: a gap also covers the other topics' times inside it
-    const data = uPlot.join(tables, tables.map((table) => table.map(() => expandNulls)));
+    const data = uPlot.join(
+      tables,
+      tables.map((table) => table.map(() => expandNulls)),
+    );
     this.chart = new uPlot(options, data, this.element);
     const gaps = this.traces.flatMap((trace) => trace.gaps);
     Timeline.attach(this.chart.over, () => gaps.map((gap) => Timeline.band("gap", gap)));

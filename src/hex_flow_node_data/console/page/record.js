@@ -4,7 +4,8 @@
 const SESSION_FIELDS = ["next-task", "subtasks", "target", "reset-s", "sound"];
 const LOW_DISK_MINUTES = 5;
 
-const minutesAndSeconds = (seconds) => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+const minutesAndSeconds = (seconds) =>
+  `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 
 const RecordScreen = {
   element: $("record"),
@@ -21,7 +22,8 @@ const RecordScreen = {
     { keys: ["i"], does: "Begin or end an intervention", button: "take-intervene" },
   ].map((key) => ({ ...key, run: () => $(key.button).click() })),
 
-  task: () => (Recorder.isRecording() ? Recorder.status().task : $("next-task").value.trim() || Recorder.status()?.task) ?? null,
+  task: () =>
+    (Recorder.isRecording() ? Recorder.status().task : $("next-task").value.trim() || Recorder.status()?.task) ?? null,
 
   /** The row of the running or last take; none while it is being written, or once it is discarded. */
   lastRow: () => Library.rows.find((row) => row.name === Recorder.news?.last_name),
@@ -32,7 +34,8 @@ const RecordScreen = {
     const isNew = ({ kind }) => !RecordScreen.troubles.some((known) => known.kind === kind);
     if ((before && !status) || troubles.some(isNew)) Sounds.play("trouble");
     else if (before && before.state !== status.state) Sounds.play(Recorder.isRecording() ? "start" : "stop");
-    else if (before && (before.subtask !== status.subtask || before.intervening !== status.intervening)) Sounds.play("mark");
+    else if (before && (before.subtask !== status.subtask || before.intervening !== status.intervening))
+      Sounds.play("mark");
     RecordScreen.troubles = troubles;
     RecordScreen.show();
   },
@@ -40,7 +43,9 @@ const RecordScreen = {
   troublesOf(news) {
     if (!news?.status) return [];
     const { status, silent, error } = news;
-    const losing = Object.keys(status.topics).filter((name) => status.topics[name].dropped || status.topics[name].malformed);
+    const losing = Object.keys(status.topics).filter(
+      (name) => status.topics[name].dropped || status.topics[name].malformed,
+    );
     return [
       error && { kind: `error ${error}`, text: error },
       status.warning && { kind: "warning", text: status.warning },
@@ -53,21 +58,44 @@ const RecordScreen = {
   state() {
     const { news } = Recorder;
     if (!news && !Recorder.heardAt) return { look: "", word: "CONNECTING", detail: "" };
-    if (!news) return { look: "lost", word: "NO CONSOLE", detail: "hex-flow-data console does not answer. A take may still be running." };
-    if (!news.status) return { look: news.was_heard ? "lost" : "", word: news.was_heard ? "RECORDER LOST" : "NO RECORDER", detail: news.absence };
+    if (!news)
+      return {
+        look: "lost",
+        word: "NO CONSOLE",
+        detail: "hex-flow-data console does not answer. A take may still be running.",
+      };
+    if (!news.status)
+      return {
+        look: news.was_heard ? "lost" : "",
+        word: news.was_heard ? "RECORDER LOST" : "NO RECORDER",
+        detail: news.absence,
+      };
     const { episode, elapsed_s, subtask, intervening } = news.status;
     if (Recorder.isRecording()) {
-      const detail = [`Episode ${episode}`, RecordScreen.task(), subtask, intervening && "INTERVENTION"].filter(Boolean).join(" · ");
-      return { look: "recording", word: "RECORDING", detail, clock: minutesAndSeconds(elapsed_s + Recorder.secondsSinceNews()) };
+      const detail = [`Episode ${episode}`, RecordScreen.task(), subtask, intervening && "INTERVENTION"]
+        .filter(Boolean)
+        .join(" · ");
+      return {
+        look: "recording",
+        word: "RECORDING",
+        detail,
+        clock: minutesAndSeconds(elapsed_s + Recorder.secondsSinceNews()),
+      };
     }
     const row = RecordScreen.lastRow();
     const { last } = news.status;
     const outcome = (row ?? last)?.outcome ?? "no outcome yet";
-    const fate = last?.discarded ? "discarded" : last?.saved ? [outcome, row?.verdict].filter(Boolean).join(", ") : "saving";
+    const fate = last?.discarded
+      ? "discarded"
+      : last?.saved
+        ? [outcome, row?.verdict].filter(Boolean).join(", ")
+        : "saving";
     const reason = row?.verdict && row.verdict !== "fit" ? `. ${row.reason}` : "";
     const detail = !last ? "Press Space to start a take." : `Episode ${episode}: ${fate}${reason}`;
     const left = $("reset-s").value - (news.idle_s ?? Infinity) - Recorder.secondsSinceNews();
-    return left > 0 ? { look: "resetting", word: "RESET", detail, clock: Math.ceil(left) } : { look: "ready", word: "READY", detail };
+    return left > 0
+      ? { look: "resetting", word: "RESET", detail, clock: Math.ceil(left) }
+      : { look: "ready", word: "READY", detail };
   },
 
   showState() {
@@ -106,7 +134,10 @@ const RecordScreen = {
     const rows = Library.rows.filter((row) => task === null || row.task === task);
     const count = (outcome) => rows.filter((row) => row.outcome === outcome).length;
     const target = Math.max(Math.round($("target").value), 1);
-    $("tally").replaceChildren(make("strong", {}, `${count("success")} / ${target}`), count("success") >= target ? " successes: target reached" : " successes");
+    $("tally").replaceChildren(
+      make("strong", {}, `${count("success")} / ${target}`),
+      count("success") >= target ? " successes: target reached" : " successes",
+    );
     Object.assign($("tally-bar"), { max: target, value: count("success") });
     $("tally-rest").textContent = `${counted(count("failure"), "failure")}, ${count(null)} with no outcome`;
   },
@@ -115,7 +146,11 @@ const RecordScreen = {
     const lines = Object.entries(status?.topics ?? {}).map(([name, { hz, age_s, dropped, malformed }]) => {
       const isSilent = Recorder.news.silent.includes(name);
       const silence = age_s === null ? "never heard" : `silent for ${age_s.toFixed(0)} s`;
-      const words = [isSilent ? silence : hz ? `${hz.toFixed(0)} Hz` : "quiet", dropped && `${dropped} dropped`, malformed && `${malformed} malformed`];
+      const words = [
+        isSilent ? silence : hz ? `${hz.toFixed(0)} Hz` : "quiet",
+        dropped && `${dropped} dropped`,
+        malformed && `${malformed} malformed`,
+      ];
       const tone = isSilent ? "error" : dropped || malformed ? "warning" : hz ? "fit" : "";
       return make(`div.line.${tone}`, {}, make("span", {}, name), make("span", {}, words.filter(Boolean).join(", ")));
     });
@@ -125,11 +160,19 @@ const RecordScreen = {
 
   showCameras(names) {
     renderIfChanged($("live"), names, () => {
-      RecordScreen.figures = new Map(names.map((name) => [name, make("figure", {}, make("img", { alt: "" }), make("figcaption"))]));
-      return names.length ? RecordScreen.figures.values() : [make("p.empty", {}, "The recorder's cameras appear here.")];
+      RecordScreen.figures = new Map(
+        names.map((name) => [name, make("figure", {}, make("img", { alt: "" }), make("figcaption"))]),
+      );
+      return names.length
+        ? RecordScreen.figures.values()
+        : [make("p.empty", {}, "The recorder's cameras appear here.")];
     });
     for (const [name, figure] of RecordScreen.figures) {
-      const remark = Recorder.news.silent.includes(name) ? " · no signal" : figure.firstChild.src ? "" : " · waiting for a picture";
+      const remark = Recorder.news.silent.includes(name)
+        ? " · no signal"
+        : figure.firstChild.src
+          ? ""
+          : " · waiting for a picture";
       figure.lastChild.textContent = name + remark;
       figure.className = remark ? "stale" : "";
     }
@@ -145,7 +188,10 @@ const RecordScreen = {
 
   /** With none planned, the recorder numbers them. */
   nextSubtask() {
-    const planned = $("subtasks").value.split(",").map((text) => text.trim()).filter(Boolean);
+    const planned = $("subtasks")
+      .value.split(",")
+      .map((text) => text.trim())
+      .filter(Boolean);
     return planned[(planned.indexOf(Recorder.status().subtask) + 1) % planned.length];
   },
 };
@@ -154,10 +200,14 @@ const RecordScreen = {
 const aboutShownTake = (command) => ({ ...command, episode: Recorder.status().episode });
 
 $("take-toggle").onclick = () =>
-  Recorder.command(() => (Recorder.isRecording() ? { op: "stop" } : { op: "start", task: $("next-task").value.trim() || undefined }));
+  Recorder.command(() =>
+    Recorder.isRecording() ? { op: "stop" } : { op: "start", task: $("next-task").value.trim() || undefined },
+  );
 for (const outcome of ["success", "failure"]) {
   $(`take-${outcome}`).onclick = () =>
-    Recorder.command(() => (Recorder.isRecording() ? { op: "stop", outcome } : aboutShownTake({ op: "label", outcome })));
+    Recorder.command(() =>
+      Recorder.isRecording() ? { op: "stop", outcome } : aboutShownTake({ op: "label", outcome }),
+    );
 }
 $("take-discard").onclick = () => Recorder.command(() => aboutShownTake({ op: "discard" }));
 $("take-mark").onclick = () => Recorder.command(() => ({ op: "mark", text: RecordScreen.nextSubtask() }));

@@ -31,7 +31,12 @@ const Timeline = {
     if (!Player.playback) return;
     const whole = Player.playback.duration_s;
     const trim = EpisodeScreen.row.trim;
-    const cuts = trim ? [[0, trim[0]], [trim[1], whole]] : [];
+    const cuts = trim
+      ? [
+          [0, trim[0]],
+          [trim[1], whole],
+        ]
+      : [];
     for (const { marks, cursor, ownMarks } of Timeline.surfaces) {
       marks.replaceChildren(
         ...cuts.map((cut) => Timeline.band("cut", cut)),
