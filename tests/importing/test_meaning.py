@@ -1,6 +1,7 @@
 """Untidy bags read as ROS means them."""
 
 import io
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from hex_flow_node_data.messages.stored import load_frame
 from tests.support import cases
 from tests.support.bags import image
 from tests.support.cases import NAMES, NONE, START_NS, camera, header, joints, msg, point, ticks, write
-from tests.support.processes import cli
+from tests.support.processes import DATA, Process, cli, free_port
 
 ORANGE, NAN, NOW = (200, 60, 30), np.nan, -START_NS / 1e9
 PATHS = "/arm_controller/joint_trajectory"
@@ -183,3 +184,15 @@ def test_a_small_compressed_bag_that_is_cut_is_named_as_cut(tmp_path):
     (file,) = tmp_path.glob("bag/*.zstd")
     file.write_bytes(file.read_bytes()[:-100])
     assert cli("import", tmp_path / "bag", tmp_path / "takes").is_refusal("cut short")
+
+
+def test_slow_moves_that_an_earlier_release_imported_do_not_replay():
+    remap = {"left_arm_ctrl": "robot/left_arm_ctrl"}
+    node = Process(
+        "hex-flow-data-replay",
+        MCAP_PATH=DATA / "format_1/slow_moves.mcap",
+        HEX_FLOW_REMAP=remap,
+        ZENOH_CONNECT=f"tcp/127.0.0.1:{free_port()}",
+    )
+    with closing(node):
+        assert node.wait(30) == 2 and "without its timing" in node.output

@@ -10,6 +10,8 @@ from ..messages.spec import TopicSpec
 
 _MODE = "ctrl_mode"
 
+SLOWEST_SMOOTH_HZ = 10  # commands that are sent less often move an arm in jerks
+
 
 def is_command(spec: TopicSpec) -> bool:
     """Wider than the role: a robot obeys such a message even if its episode lists it among the sensors."""
@@ -36,3 +38,12 @@ def refuse_missing_mode(reader: Reader, topic: str) -> None:
         if not isinstance(reader.values(stored).get(_MODE), int):
             cause = f"the command has no {_MODE}, and replay will not guess one; log it, or leave the topic out"
             raise DataError(str(reader.located(ValueError(cause), topic, stored.arrival_ns)))
+
+
+def has_untimed_moves(reader: Reader, topic: str) -> bool:
+    """Whether an earlier release imported it from a slow ROS trajectory, of which it kept only where each move ends."""
+    left_out = reader.manifest.get("metadata", {}).get("left_out_fields")
+    source = reader.topics[topic].spec.details.get("ros_topic")
+    if not isinstance(left_out, dict) or "time_from_start" not in left_out.get(source, ()):
+        return False
+    return (reader.topics[topic].hz or 0) < SLOWEST_SMOOTH_HZ

@@ -10,10 +10,9 @@ from ..messages.spec import Decoding, Role
 from ..messages.stored import COMPRESSED_VIDEO
 from ..settings.nodes import ReplaySettings
 from ..terminal import log
-from .commands import is_command, refuse_missing_mode
+from .commands import SLOWEST_SMOOTH_HZ, has_untimed_moves, is_command, refuse_missing_mode
 
 _FOREVER_S = 1e10
-_SLOWEST_SMOOTH_HZ = 10  # waking less often sends commands in bursts
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ def make_plan(settings: ReplaySettings) -> Plan:
     notices: dict[str, list[str]] = {}  # why something is left out → the files that it holds for
     commands = {name for name in settings.hex_flow_remap if name.endswith("ctrl")}
     known: dict[str, None] = {}
+    has_moves = False
     for path in paths:
         reader = Reader(path)
         known |= dict.fromkeys(reader.filled)
@@ -62,16 +62,18 @@ def make_plan(settings: ReplaySettings) -> Plan:
             if is_command(reader.topics[name].spec):
                 commands.add(name)
                 refuse_missing_mode(reader, name)
+                has_moves |= has_untimed_moves(reader, name)
         if any(reader.forms[reader.topics[name].channels[0]].schema_name == COMPRESSED_VIDEO for name in names):
             require("video", "av")
 
     keys = {name: settings.hex_flow_remap.get(name) or name.strip("/") for names in episodes.values() for name in names}
     plan = Plan(episodes, keys, sorted(commands), settings.allow_jumps)
     jumps = {
+        "a ROS trajectory that was imported without its timing": has_moves,
         "LOOP": settings.loop,
         "START_S": settings.start_s,
         "a folder of several episodes": len(paths) > 1,
-        f"RATE_HZ={settings.rate_hz:g}": 0 < settings.rate_hz < _SLOWEST_SMOOTH_HZ,
+        f"RATE_HZ={settings.rate_hz:g}": 0 < settings.rate_hz < SLOWEST_SMOOTH_HZ,
     }
     if causes := [cause for cause, applies in jumps.items() if applies]:
         plan.refuse_jump(causes[0])
