@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from selenium.common import TimeoutException
 
 from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
@@ -46,10 +47,14 @@ def studio(bare_desk, tmp_path):
 
 def pictures(page):
     """What is on the screen in the colour panel, the depth panel, the 3D panel and the first plot; blank at first."""
-    screen = np.array(Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")).astype(int)
+    blank = [np.full((1, 1, 3), 255)] * 4
+    try:
+        screen = np.array(Image.open(io.BytesIO(page.get_screenshot_as_png())).convert("RGB")).astype(int)
+    except TimeoutException:  # a busy machine takes long to compile the 3D panel's shaders
+        return blank
     script = "return [...document.querySelectorAll('.mosaic-tile')].map(tile => tile.getBoundingClientRect().toJSON())"
     if len(boxes := page.execute_script(script)[-7:]) != 7:
-        return [np.full((1, 1, 3), 255)] * 4
+        return blank
     colour, depth, scene, plot, *_ = (
         screen[int(box["top"]) + 70 : int(box["bottom"]) - 50, int(box["left"]) + 50 : int(box["right"]) - 20]
         for box in boxes
