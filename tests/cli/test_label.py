@@ -193,7 +193,7 @@ COMMANDS = [
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: " ".join(map(str, command[:4])))
 def test_odd_values_that_are_already_stored_crash_no_command(tmp_path, command):
-    folder = tmp_path / "takes"
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
     odd = {"run": 10**30, "negative": -(10**19), "deep": nested(400)}
     write_episode(folder, desk_messages(), task="pour", metadata=odd)
     text = json.dumps({"task": "\ud83d", "quality": 2**64, "metadata": odd | {"\udc80": ["\udfff"], "long": "LONG"}})

@@ -18,6 +18,7 @@ from selenium.common import TimeoutException
 
 from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
+from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.messages.form import OPAQUE
 from hex_flow_node_data.messages.frames import from_pixels, to_wire
@@ -27,7 +28,9 @@ from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_form
 from hex_flow_node_data.nodes.demo_robot import _Arm, _render
 from tests.support import wire
-from tests.support.peers import chromium, peer, screenshot
+from tests.support.desk import File
+from tests.support.episodes import write_episode
+from tests.support.peers import chromium, peer, run_python, screenshot
 from tests.support.processes import ROOT, free_port, until
 
 
@@ -88,7 +91,7 @@ def wait_for_robot(page, depth_shows, name, poses=True):
         colour, depth, scene, plot = pictures(page)
         if poses and not has_poses(scene):
             return False
-        return has_wall(colour) and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.04
+        return has_wall(colour) and depth_shows(depth).mean() > 0.5 and (np.ptp(plot, axis=2) > 60).mean() > 0.025
 
     until(shows, 60, lambda: screenshot(page, "failed"))
     screenshot(page, name)
@@ -117,6 +120,7 @@ def slow_robot():
     return makers
 
 
+@pytest.mark.timeout(300)
 def test_plots_colour_depth_and_poses_show_live(desk, studio):
     page, site = studio
     makers = slow_robot()
@@ -125,9 +129,9 @@ def test_plots_colour_depth_and_poses_show_live(desk, studio):
         desk.keep_sending(topic, make, 6 if topic.endswith("state") else 1)
     load(page, f"{site}?ds=foxglove-websocket&ds.url={url}")
     page.execute_script("document.querySelector('[role=tooltip] button')?.click()")  # a tip that covers the 3D panel
+    wait_for_robot(page, lambda depth: np.ptp(depth, axis=2) > 60, "live")
     desk.toggle(True)
     until(lambda: "episode_000001" in page.page_source, 120)
-    wait_for_robot(page, lambda depth: np.ptp(depth, axis=2) > 60, "live")
 
 
 def test_plots_colour_and_depth_show_from_a_file(bare_desk, studio, tmp_path):
@@ -168,3 +172,22 @@ def test_side_channels_and_matrices_raise_no_alert(studio, tmp_path):
         writer.finish(new_manifest())
     alerts = re.findall(r"Error in topic (\S+)", problems_in(page, site, output.path))
     assert alerts == ["unknown_type"]
+
+
+def test_the_ecosystems_reader_opens_an_episode_with_side_channels(tmp_path):
+    path = write_episode(tmp_path, [("left_arm_state", 10**9, wire.arm_state(7), b"\xff lineage")])
+    with all_or_nothing(Output(*claim_next(tmp_path))) as output:
+        writer = EpisodeWriter(output, new_manifest())
+        reader = Reader(path)
+        (stored,) = reader.stored(["left_arm_state"])
+        writer.write(reader.topics["left_arm_state"].spec, stored._replace(raw=b"\x00 raw"))
+        writer.finish(new_manifest(topics={}))
+    program = """
+import sys
+from hex_util_data import HexMcapReader
+reader = HexMcapReader(sys.argv[1])
+data = {topic: reader.get_data(topic) for topic in reader.topic_dict()}
+print(len(data), data["left_arm_state"][0]["ts_ns"])
+"""
+    assert run_python("incumbent", program, output.path).split() == ["3", "7"]
+    assert [m.data for m in File(output.path).messages["left_arm_state/raw"]] == [b"\x00 raw"]

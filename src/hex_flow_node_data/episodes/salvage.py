@@ -3,10 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, cast
 
 from mcap.records import Attachment, Channel
-from mcap.writer import Writer
 
 from ..errors import MalformedError
 from ..messages import h264
@@ -15,9 +13,10 @@ from ..messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from . import frame_index
 from .catalog import form_of, side_channels
-from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, topic_counts
+from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
 from .mcap.records import Block, RawMessage, Source, messages_of, read_attachment, read_block
 from .mcap.scanning import Contents
+from .mcap.writing import McapWriter
 from .writer import EpisodeWriter, Output, raise_write_error
 
 _MAX_PLACES = 20  # of damage, that are told one by one
@@ -64,8 +63,7 @@ def salvage(source: Source, found: Contents, output: Output) -> list[str]:
 
 def _copy_bag(source: Source, found: Contents, output: Output) -> None:
     """A manifest would make it an episode, which cannot be imported."""
-    writer = Writer(cast(IO[bytes], output))
-    writer.start(found.profile)
+    writer = McapWriter(output, found.profile, f"hex_flow_node_data {package_version()}")
     _copy_extras(source, found, writer)
     schemas = {number: writer.register_schema(s.name, s.encoding, s.data) for number, s in found.schemas.items()}
     channels = {
@@ -75,11 +73,12 @@ def _copy_bag(source: Source, found: Contents, output: Output) -> None:
     for block in found.blocks:
         for m in messages_of(read_block(source, block)):
             writer.add_message(channels[m.channel], m.log_time, m.data, m.publish_time, m.sequence)
+        writer.flush()
         raise_write_error(output)
-    writer.finish()  # type: ignore[no-untyped-call]
+    writer.finish()
 
 
-def _copy_extras(source: Source, found: Contents, writer: Writer) -> None:
+def _copy_extras(source: Source, found: Contents, writer: McapWriter) -> None:
     for record in found.metadata:
         if record.name != RECORD_NAME:
             writer.add_metadata(record.name, record.metadata)
