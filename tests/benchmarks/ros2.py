@@ -23,6 +23,7 @@ from tests.support.ros import Ros
 
 AS_USER = ("setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock", "prlimit", "--memlock=8388608")
 JOINTS, CAMERAS = "/joint_states", ["/left/image_raw", "/right/image_raw"]
+JOINTS_HZ, KEPT_PACE = 500, 0.97  # a sender that was slower did not make the load
 HEARTBEAT_S = 3  # Fast DDS may take this long to send the last messages again
 FLAT_MB = 20  # the index of a minute is well under this, and a second of queued images well over
 
@@ -134,7 +135,7 @@ def main():
     rows = {"ours, JPEG": ours, "ours, raw images": raw, "plain script": plain}
     print(*table(("recorder", *Result._fields), [(name, *row) for name, row in rows.items()]), sep="\n")
     targets = {
-        "the sender kept its pace": ours.seconds < options.seconds * 1.02 + 0.2,
+        "the sender kept its pace": all(run.joints_sent > KEPT_PACE * JOINTS_HZ * run.seconds for run in rows.values()),
         "no image lost": ours.images_lost == 0,
         "lost joint states counted exactly": ours.joints_lost == ours.joints_counted_lost,
         "less CPU than the plain script, without image encoding": raw.cpu_percent < plain.cpu_percent,
