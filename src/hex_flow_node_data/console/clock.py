@@ -61,6 +61,6 @@ def _extended(seconds: Seconds) -> Seconds:
 
 
 def strictly_rising(seconds: Seconds) -> Seconds:
-    """Rounded for the page. Equal times are parted by its last digit, so that each frame can be stepped to."""
-    ticks, positions = np.rint(seconds * 10**DECIMALS), np.arange(len(seconds))
+    """Rounded down, so that a trim from a frame holds it. Equal times are parted, so that each can be stepped to."""
+    ticks, positions = np.floor(seconds * 10**DECIMALS + 1e-6), np.arange(len(seconds))
     return np.asarray((np.maximum.accumulate(ticks - positions) + positions) / 10**DECIMALS)

@@ -58,14 +58,15 @@ def playback_of(
 ) -> Playback:
     if not reader.filled:
         raise DataError(f"{reader.path.name} holds no message")
+    loaded = reader.load(reader.filled)
     timeline = reader.timeline(reader.filled, events, limits.step_ms)
     clock = clock_of(timeline, reader.start_ns)
-    streams = {name: stream_of(topic, timeline, clock) for name, topic in reader.filled.items()}
+    streams = {name: stream_of(topic, timeline, clock) for name, topic in loaded.items()}
     cameras, residuals = [], []
     for stream in map(streams.__getitem__, camera_names(reader)):
         positions, seconds = stream.select(choose_frames(stream, clock))
         gaps = stream.gaps(seconds, positions)
-        cameras.append(Camera(stream.topic.name, stream.topic.count, seconds, stream.order[positions], gaps))
+        cameras.append(Camera(stream.name, len(stream.topic), seconds, stream.order[positions], gaps))
         others = [other for other in streams.values() if other is not stream and not other.on_change]
         if len(cameras) == 1 and others:
             residuals.append(residual_plot(stream, others, positions, seconds))
@@ -73,7 +74,7 @@ def playback_of(
     duration_s = max(reader.duration_s, _STEP_S, *(camera.t[-1] for camera in cameras))
     steps = cameras[0].t if cameras else np.arange(0, duration_s, _STEP_S).round(4)
     step_s = float(np.median(np.diff(steps))) if len(steps) > 1 else duration_s
-    plots = plots_of(reader, [stream for stream in streams.values() if not stream.topic.spec.is_image], steps)
+    plots = plots_of([stream for stream in streams.values() if not stream.topic.spec.is_image], steps)
     return Playback(float(duration_s), clock, clock.note(), steps, step_s, cameras, plots + residuals)
 
 

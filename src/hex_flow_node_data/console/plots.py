@@ -1,14 +1,15 @@
 """The numbers that the page draws: each state, with the commands that move it."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.columns import Arrays, ShapeChangedError
-from ..episodes.reader import Reader
+from ..episodes.columns import STAMPS, Arrays
 from ..messages.spec import Role, TopicSpec
+from ..samples.commands import answering_states
+from ..samples.recipe import TopicRecipe
+from ..samples.vectors import Fields
 from .clock import Seconds
 from .streams import Indexes, Stream
 
@@ -16,7 +17,6 @@ Floats = NDArray[np.float64]
 
 _STRETCHES = 600  # about one for every two pixels of a plot
 _MAX_COLUMNS = 16  # more lines than this cannot be told apart
-_STAMPS = ("ts_ns", "arrival_ns")
 _ROLE_ORDER = (Role.STATE, Role.COMMAND, Role.OTHER)
 
 
@@ -41,20 +41,19 @@ class Plot:
     traces: list[Trace]  # a topic, then the commands to compare it with
 
 
-def plots_of(reader: Reader, streams: list[Stream], frames_s: Seconds) -> list[Plot]:
+def plots_of(streams: list[Stream], frames_s: Seconds) -> list[Plot]:
     """`frames_s` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
-    traces: dict[TopicSpec, Trace] = {}
-    for stream in sorted(streams, key=lambda stream: _ROLE_ORDER.index(stream.topic.spec.role)):
-        spec = stream.topic.spec
-        with suppress(ShapeChangedError):  # it is among the findings
-            if not stream.topic.opaque and (columns := _columns(spec, reader.arrays(spec.name))):
-                traces[spec] = _trace(stream, columns, frames_s)
-    plots: dict[TopicSpec, Plot] = {}
-    for spec, trace in traces.items():
-        if spec.is_command and (state := _state_of(spec, traces)):
-            plots[state].traces.append(trace)
+    streams = sorted(streams, key=lambda stream: _ROLE_ORDER.index(stream.topic.spec.role))
+    states = _states_moved(streams)
+    plots: dict[str, Plot] = {}
+    for stream in streams:
+        if not (columns := _columns(stream.topic.spec, stream.topic.arrays)):
+            continue
+        trace, plot = _trace(stream, columns, frames_s), plots.get(states.get(stream.name, ""))
+        if plot and (matched := _named_as(trace, plot.traces[0])):
+            plot.traces.append(matched)
         else:
-            plots[spec] = Plot(spec.name, [trace])
+            plots[stream.name] = Plot(stream.name, [trace])
     return list(plots.values())
 
 
@@ -62,19 +61,19 @@ def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, f
     """How well the topics can be paired with the frames at these positions of the reference."""
     exact_s = reference.seconds[positions]
     columns = [
-        Column(other.topic.name, ((other.seconds[other.nearest(exact_s)] - exact_s) * 1e3).round(3).astype(np.float32))
+        Column(other.name, ((other.seconds[other.nearest(exact_s)] - exact_s) * 1e3).round(3).astype(np.float32))
         for other in others[:_MAX_COLUMNS]
     ]
     trace = Trace(None, frames_s, columns, reference.gaps(frames_s, positions), holds=False)
-    return Plot(f"From each frame of {reference.topic.name} to the nearest sample, ms", [trace])
+    return Plot(f"From each frame of {reference.name} to the nearest sample, ms", [trace])
 
 
 def _columns(spec: TopicSpec, arrays: Arrays) -> dict[str, Floats]:
     """What a training row takes of the topic, by name."""
-    numeric = [name for name, array in arrays.items() if name not in _STAMPS and array.dtype.kind in "biuf"]
+    numeric = [name for name, array in arrays.items() if name not in STAMPS and array.dtype.kind in "biuf"]
     numeric = [name for name in numeric if arrays[name].size]
     preferred = [name for name in spec.default_fields or ("jnt_pos",) if name in numeric]
-    columns = {}
+    columns: dict[str, Floats] = {}
     for field in preferred or numeric:
         array = arrays[field]
         table = array.reshape(len(array), -1).T
@@ -95,10 +94,14 @@ def _trace(stream: Stream, columns: dict[str, Floats], frames_s: Seconds) -> Tra
     if stream.on_change:
         wanted.append((np.searchsorted(stream.seconds, frames_s, "right") - 1).clip(0))
     positions, seconds = stream.select(*wanted)
+    gaps, kept = stream.gaps(seconds, positions), ordered[:, positions]
+    earlier = _columns(stream.topic.spec, stream.topic.before or {})
+    if stream.on_change and seconds[0] > 0 and earlier.keys() == columns.keys():  # its value from before the take
+        seconds, kept = np.append(0, seconds), np.hstack([list(earlier.values()), kept])
     with np.errstate(over="ignore"):  # a value beyond float32 is left out, as NaN is
-        kept = ordered[:, positions].astype(np.float32, order="C")
+        kept = kept.astype(np.float32, order="C")
     named = [Column(name, values) for name, values in zip(columns, kept, strict=True)]
-    return Trace(stream.topic.name, seconds, named, stream.gaps(seconds, positions), stream.on_change)
+    return Trace(stream.name, seconds, named, gaps, stream.on_change)
 
 
 def _extremes(columns: Floats) -> Indexes:
@@ -110,11 +113,22 @@ def _extremes(columns: Floats) -> Indexes:
     return np.asarray(np.minimum([starts + stretches.argmin(2), starts + stretches.argmax(2)], count - 1).ravel())
 
 
-def _state_of(command: TopicSpec, traces: dict[TopicSpec, Trace]) -> TopicSpec | None:
-    """The state with the command's columns: the one that is named like it, or else the only one."""
-    names = [column.name for column in traces[command].columns]
-    states = [spec for spec in traces if spec.role is Role.STATE]
-    fitting = [spec for spec in states if [column.name for column in traces[spec].columns] == names]
-    if command.name.endswith("ctrl"):
-        return next((spec for spec in fitting if spec.name == command.name.removesuffix("ctrl") + "state"), None)
-    return fitting[0] if len(fitting) == 1 else None
+def _states_moved(streams: list[Stream]) -> dict[str, str]:
+    """Command → state, for each command that moves only one."""
+    commands, states = (
+        {stream.name: Fields(stream.topic, TopicRecipe()) for stream in streams if stream.topic.spec.role is role}
+        for role in (Role.COMMAND, Role.STATE)
+    )
+    moved = {name: {vector.topic for vector in vectors} for name, vectors in answering_states(commands, states).items()}
+    return {name: topics.pop() for name, topics in moved.items() if len(topics) == 1}
+
+
+def _named_as(command: Trace, state: Trace) -> Trace | None:
+    """The command with each column named as the state's that it sets; None if that cannot be told."""
+    names = [column.name for column in state.columns]
+    if all(column.name in names for column in command.columns):
+        return command
+    is_plain_list = all(column.name.startswith(("jnt_pos[", "data")) for column in command.columns)
+    if is_plain_list and len(command.columns) == len(names):
+        return replace(command, columns=list(map(Column, names, (column.values for column in command.columns))))
+    return None

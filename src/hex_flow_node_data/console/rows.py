@@ -69,7 +69,7 @@ def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None)
         conditions={key: _spelled(value) for key, value in conditions.items() if value is not None},
         trim=labels.get("trim"),
         segments=labels.get("segments", []),
-        verdict=verdict and _word(verdict),
+        verdict=_word(verdict) if verdict else None,
         reason=safe_text(_reason(verdict)) if verdict else "",
     )
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.catalog import TopicInfo
 from ..episodes.loading import LoadedTopic
 from ..samples.on_change import is_on_change
 from ..timing.pairing import pair
@@ -21,11 +20,15 @@ _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being s
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    topic: TopicInfo
+    topic: LoadedTopic
     order: Indexes  # its messages, by the time of their acquisition
     seconds: Seconds  # of recording, in that order
     before_gaps: Indexes  # the positions in that order after which a gap begins
     on_change: bool
+
+    @property
+    def name(self) -> str:
+        return self.topic.spec.name
 
     def nearest(self, seconds: Seconds) -> Indexes:
         """The position of the sample that is nearest to each moment."""
@@ -44,11 +47,11 @@ class Stream:
         return positions, strictly_rising(self.seconds[positions])
 
 
-def stream_of(topic: TopicInfo, timeline: Timeline, clock: Clock) -> Stream:
-    times_ns = timeline.times_ns[topic.name]
+def stream_of(topic: LoadedTopic, timeline: Timeline, clock: Clock) -> Stream:
+    times_ns = timeline.times_ns[topic.spec.name]
     order = np.argsort(times_ns, kind="stable")
     common_s = common_seconds(timeline, times_ns[order])
-    on_change = is_on_change(LoadedTopic(topic.spec, {"ts_ns": times_ns}), times_ns, timeline.origin_ns)
+    on_change = is_on_change(topic, times_ns, timeline.origin_ns)
     longest_s = np.inf if on_change else max(_GAP_PERIODS * period_ns(times_ns) / 1e9, _LEAST_GAP_S)
     # What was acquired just before the take began is shown at its start.
     seconds = clock.to_recording(common_s).clip(0)

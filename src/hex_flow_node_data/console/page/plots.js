@@ -37,9 +37,10 @@ class PlotView {
     const fields = new Set(first.columns.map(({ name }) => name.replace(/\[\d+\]$/, "")));
     const field = fields.size === 1 && first.columns.length > 1 ? [...fields][0] : "";
     const legend = first.columns.map((column, number) => {
-      const values = this.outputs.flatMap((outputs, index) =>
-        outputs[number] ? [index ? " → " : " ", outputs[number]] : [],
-      );
+      const values = traces.flatMap((trace, index) => {
+        const output = this.outputs[index][trace.columns.findIndex(({ name }) => name === column.name)];
+        return output ? [index ? " → " : " ", output] : [];
+      });
       const entry = make("span", {}, column.name.slice(field.length), ...values);
       entry.style.color = colourOf(number);
       return entry;
@@ -61,8 +62,8 @@ class PlotView {
       ticks: { show: false },
     };
     const series = this.traces.flatMap((trace, index) =>
-      trace.columns.map((_, number) => ({
-        stroke: colourOf(number),
+      trace.columns.map(({ name }) => ({
+        stroke: colourOf(this.traces[0].columns.findIndex((column) => column.name === name)),
         width: 1.25,
         dash: index ? [5, 4] : [],
         points: { show: false },
