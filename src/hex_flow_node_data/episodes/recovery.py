@@ -113,7 +113,7 @@ def _reads_back(source: Source, count: int) -> bool:
     """Whether the index leads to every message."""
     try:
         index = Index(source.path, source)
-        indexed = sum(len(index.payloads(block, block.channels)[1]) for block in index.blocks)
+        indexed = sum(len(part.data) for _, part in index.payloads_in_file_order(list(index.contents.counts)))
     except DataError:
         return False
     intact = index.contents.finished and summary_bytes(source) is not None

@@ -35,7 +35,7 @@ class Span(NamedTuple):
 
 def moving_span(reader: Reader, arrays_of: Callable[[str], Arrays] | None = None) -> Span | None:
     """From the first movement to the last, or None if nothing moves. `arrays_of` saves reading a topic again."""
-    spans = []
+    spans: list[Span] = []
     for spec in _robot_topics(reader):
         with suppress(ShapeChangedError):
             spans += _spans_of(reader, spec, (arrays_of or reader.arrays)(spec.name))
