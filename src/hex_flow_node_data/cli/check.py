@@ -1,7 +1,6 @@
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +8,13 @@ from ..settings.thresholds import Thresholds
 from ..terminal import table
 from .common import AsJson, Jobs, Locations, Scheduler, find, show, show_json
 from .thresholds import EventsFile, read_events, with_thresholds
+
+if TYPE_CHECKING:
+    from ..quality.measurements import Spread
+    from ..quality.verdicts import Verdict
+
+_INCIDENTS_SHOWN = 6  # of a single episode, so that its measurements fit on the screen too
+_FIT_SHOWN = 10  # more fit episodes than this are only counted
 
 
 @with_thresholds
@@ -19,72 +25,84 @@ def check(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="For a folder, show measurements and notes too.")
+        bool, typer.Option("--verbose", "-v", help="Show every episode with all its findings and measurements.")
     ] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Measure timing and find faults. Only an error exits 1."""
+    """Say whether each episode is fit to train on, doubtful or unfit, and why. Only an unfit one exits 1."""
     from ..episodes.opening import opened
     from ..jobs.places import Place
     from ..jobs.runner import Runner
-    from ..quality.checking import check_all
+    from ..quality.checking import check_each
+    from ..quality.comparing import check_set
 
-    episodes = [file.place for file in find(paths)]
-    if len(paths) == 1 and episodes == [Place.of(paths[0])]:
-        with opened(episodes[0], whole=False):
+    files = find(paths)
+    if len(paths) == 1 and [file.place for file in files] == [Place.of(paths[0])]:
+        with opened(files[0].place, whole=False):
             pass  # a single file that is no episode is bad input, not a finding
     with Runner(jobs, scheduler) as runner:
-        verdicts = check_all(episodes, runner, limits, read_events(events))
+        results = check_each([file.place for file in files], runner, limits, read_events(events))
+    named = [(file.name, verdict) for file, verdict in zip(files, results, strict=True) if verdict]
+    verdicts = [verdict for _, verdict in named]
+    of_set = [finding.to_json() for finding in check_set(verdicts)]
     if as_json:
-        show_json({"episodes": verdicts})
+        show_json({"episodes": verdicts, "findings": of_set})
     else:
-        for verdict in verdicts:
-            show(_lines(verdict, verbose or len(verdicts) == 1))
-        show([tally(verdicts)])
+        show(_in_full(named, verbose) if verbose or len(named) == 1 else _in_short(named))
+        show([*(f"{finding['severity']}: {finding['detail']}" for finding in of_set), tally(verdicts)])
     return 0 if all(verdict["ok"] for verdict in verdicts) else 1
 
 
-def tally(verdicts: list[dict[str, Any]]) -> str:
-    counts = Counter(finding["severity"] for verdict in verdicts for finding in verdict["findings"])
-    passed = sum(verdict["ok"] for verdict in verdicts)
-    totals = ", ".join(f"{severity}s: {counts[severity]}" for severity in ("error", "warning", "note"))
-    return f"{passed} of {len(verdicts)} episodes pass; {totals}"
+def tally(verdicts: "Sequence[Verdict]") -> str:
+    counts = Counter(verdict["verdict"] for verdict in verdicts)
+    passed = f"{counts['fit'] + counts['doubtful']} of {len(verdicts)} episodes pass"
+    return f"{passed}: {counts['fit']} fit, {counts['doubtful']} doubtful, {counts['unfit']} unfit"
 
 
-def _lines(verdict: dict[str, Any], verbose: bool) -> Iterator[str]:
-    def typical(spread: dict[str, float] | None, which: str = "median") -> float | None:
-        return spread[which] if spread else None
+def _headline(name: str, verdict: "Verdict") -> str:
+    return f"{name}: {verdict['verdict']}. {verdict['reason']}"
 
-    yield f"{Path(verdict['path']).name}: {'ok' if verdict['ok'] else 'FAILED'}"
+
+def _in_short(named: "list[tuple[str, Verdict]]") -> Iterator[str]:
+    shows_fit = sum(verdict["verdict"] == "fit" for _, verdict in named) <= _FIT_SHOWN
+    return (_headline(name, verdict) for name, verdict in named if shows_fit or verdict["verdict"] != "fit")
+
+
+def _in_full(named: "list[tuple[str, Verdict]]", verbose: bool) -> Iterator[str]:
+    from ..quality.verdicts import subject_of
+
+    for name, verdict in named:
+        yield _headline(name, verdict)
+        shown = verdict["incidents"][: None if verbose else _INCIDENTS_SHOWN]
+        for incident in shown:
+            parts = f"{incident['severity']} {incident['kind']}", subject_of(incident), incident["detail"]
+            yield "  " + ": ".join(filter(None, parts))
+        if rest := len(verdict["incidents"]) - len(shown):
+            yield f"  and {rest} more, which --verbose shows"
+        if verdict["topics"]:
+            yield from (f"  {line}" for line in _measurements(verdict))
+
+
+def _typical(spread: "Spread", which: str = "median") -> float | None:
+    return spread[which] if spread else None
+
+
+def _measurements(verdict: "Verdict") -> Iterator[str]:
     topics = verdict["topics"]
-    if verbose and topics:
-        header = ("topic", "Hz", "jitter ms", "delay ms", "clock", "paired", "unmatched", "residual p95 ms")
-        rows = [
-            (
-                n,
-                t["hz"],
-                t["jitter_ms"],
-                typical(t["delay_ms"]),
-                t["clock"],
-                t["paired"],
-                t["unmatched"],
-                typical(t["residual_ms"], "p95"),
-            )
-            for n, t in topics.items()
-        ]
-        yield from (f"  {line}" for line in table(header, rows))
-        if verdict["reference"]:
-            yield f"  paired against {verdict['reference']}"
-        for name, t in topics.items():
-            if "lineage" in t:
-                lag = f"{t['linked']} linked, lag {typical(t['lag_ms']):.1f} ms" if t["lag_ms"] else "lineage unknown"
-                answer = (
-                    t["response_ms"]
-                    and f"{t['response_in']} responds in {typical(t['response_ms']):.1f} ms ({t['response_method']})"
-                )
-                yield f"  {name}: {lag}; {answer or 'no response to measure'}"
-    for finding in verdict["findings"]:
-        if verbose or finding["severity"] != "note":
-            when = "" if finding["at_s"] is None else f" at {finding['at_s']:.3f} s"
-            subject = finding["topic"] or "episode"
-            yield f"  {finding['severity']} {finding['kind']}: {subject}{when}: {finding['detail']}"
+    header = ("topic", "Hz", "jitter ms", "delay ms", "clock", "paired", "unmatched", "residual p95 ms")
+    rows = []
+    for name, topic in topics.items():
+        rhythm = topic["hz"], topic["jitter_ms"], _typical(topic["delay_ms"])
+        pairing = topic["paired"], topic["unmatched"], _typical(topic["residual_ms"], "p95")
+        rows.append((name, *rhythm, topic["clock"], *pairing))
+    yield from table(header, rows)
+    if verdict["reference"]:
+        yield f"paired against {verdict['reference']}"
+    for name, topic in topics.items():
+        if "lineage" in topic:
+            lag_ms, response_ms = _typical(topic["lag_ms"]), _typical(topic["response_ms"])
+            lag = "lineage unknown" if lag_ms is None else f"{topic['linked']} linked, lag {lag_ms:.1f} ms"
+            response = "no response to measure"
+            if response_ms is not None:
+                response = f"{topic['response_in']} responds in {response_ms:.1f} ms ({topic['response_method']})"
+            yield f"{name}: {lag}; {response}"

@@ -1,110 +1,116 @@
-"""Checks one episode, and episodes against each other."""
+"""Checks one episode."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
 from ..episodes.reader import Reader
 from ..errors import DataError, MissingExtraError, explain
+from ..samples.recipe import Recipe
 from ..settings.thresholds import Thresholds
+from ..terminal import with_flags
 from ..timing.clocks import Events
-from . import causality_checks, content_checks, timing_checks
-from .findings import Finding, the_worst
-from .survey import Survey, Track
+from . import causality_checks, clock_checks, content_checks, timing_checks, training_checks
+from .comparing import compare
+from .findings import Finding, FindingJson, the_worst
+from .incidents import incidents_of
+from .loaded import LoadedEpisode
+from .measurements import measure
+from .pictures import check_pictures, scan_pictures
+from .rows import Rows, make_rows, weigh
+from .verdicts import RowSummary, Verdict, conclude
 
-Verdict = dict[str, Any]  # one episode of `check --json`
+__all__ = ["Verdict", "check_episode", "compare", "unreadable"]
 
-_TOPIC_CHECKS = (
+_EPISODE_CHECKS = (
+    content_checks.check_ending,
+    content_checks.check_counts,
+    content_checks.check_shapes,
+    content_checks.check_following,
+)
+_TOPIC_CHECKS = (clock_checks.check_clock, causality_checks.check_lineage)
+_PUBLISHER_CHECKS = (
     timing_checks.check_gaps,
     timing_checks.check_ends,
-    timing_checks.check_order,
-    timing_checks.check_clock,
     timing_checks.check_pairing,
-    content_checks.check_pictures,
+    clock_checks.check_order,
     content_checks.check_values,
-    content_checks.check_joints,
-    causality_checks.check_lineage,
+    content_checks.check_jumps,
 )
 
 
-def _verdict(path: str, findings: list[Finding], topics: dict[str, Any], reference: str | None = None) -> Verdict:
-    listed = sorted(the_worst(findings), key=lambda finding: finding.at_s or 0)
-    ok = all(finding.severity != "error" for finding in listed)
-    return {"path": path, "ok": ok, "findings": [asdict(f) for f in listed], "reference": reference, "topics": topics}
+def check_episode(
+    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], recipe: Recipe | None = None
+) -> Verdict:
+    """Rows are judged by `recipe`, or else by the default one."""
+    try:
+        return _judge(LoadedEpisode(reader, limits, events, recipe or Recipe()), path)
+    except DataError as error:
+        return unreadable(path, error)
 
 
 def unreadable(path: str, error: Exception) -> Verdict:
     if isinstance(error, MissingExtraError):
         raise error
-    return _verdict(path, [Finding("malformed", "error", None, None, explain(error))], {})
+    verdict = _listing(path, [Finding("malformed", "error", None, None, explain(error))])
+    conclude(verdict, Thresholds())
+    return verdict
 
 
-def judge(survey: Survey, path: str) -> Verdict:
-    findings = [*survey.findings, *content_checks.check_file(survey)]
-    topics = {}
-    for name, track in survey.tracks.items():
-        findings += [finding for check in _TOPIC_CHECKS for finding in check(survey, track)]
-        topics[name] = timing_checks.measure(survey, track) | causality_checks.measure(survey, track) | _shape(track)
-    return _verdict(path, findings, topics, survey.reference)
+def _judge(episode: LoadedEpisode, path: str) -> Verdict:
+    findings = list(dict.fromkeys(_findings(episode)))
+    topics = {name: measure(episode, whole) for name, whole in episode.topics.items()}
+    for camera in (whole for whole in episode.topics.values() if whole.spec.is_image):
+        pictures = scan_pictures(episode, camera)
+        findings += check_pictures(episode, camera, pictures)
+        topics[camera.name]["resolution"] = pictures.resolution
+    rows = make_rows(episode)
+    findings = weigh(episode, rows, findings)
+    if rows.table:
+        findings += training_checks.check_motion(episode, rows.table)
+    verdict = _listing(path, findings)
+    verdict["task"], verdict["rows"] = episode.reader.facts.get("task") or None, _summary(rows)
+    verdict["reference"], verdict["topics"] = episode.reference, topics
+    conclude(verdict, episode.limits)
+    return verdict
 
 
-def check_episode(reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events]) -> Verdict:
-    try:
-        return judge(Survey(reader, limits, events), path)
-    except DataError as error:
-        return unreadable(path, error)
+def _findings(episode: LoadedEpisode) -> Iterator[Finding]:
+    yield from (finding for check in _EPISODE_CHECKS for finding in check(episode))
+    for name, whole in episode.topics.items():
+        yield from (finding for check in _TOPIC_CHECKS for finding in check(episode, whole))
+        for series in episode.publishers[name]:
+            yield from (finding for check in _PUBLISHER_CHECKS for finding in check(episode, series))
 
 
-def _shape(track: Track) -> dict[str, Any]:
-    if track.info.kind == "video":
-        return {"resolution": f"{track.arrays['width'][0]}×{track.arrays['height'][0]}"}
-    return {} if track.joints is None else {"joints": track.joints.shape[1]}
+def _listing(path: str, findings: list[Finding]) -> Verdict:
+    """A verdict that is yet to be concluded."""
+
+    def listed(items: list[Finding]) -> list[FindingJson]:
+        return [finding.to_json() for finding in sorted(the_worst(items), key=lambda finding: finding.at_s or 0)]
+
+    return Verdict(
+        path=path,
+        ok=False,
+        verdict="unfit",
+        reason="",
+        task=None,
+        rows=None,
+        incidents=listed(incidents_of(findings)),
+        findings=listed(findings),
+        reference=None,
+        topics={},
+    )
 
 
-def compare(verdicts: list[Verdict], limits: Thresholds) -> None:
-    """Adds an `inconsistent` finding wherever an episode differs from most; on a tie the earlier ones stand."""
-    readable = [verdict for verdict in verdicts if verdict["topics"]]
-    for name in dict.fromkeys(name for verdict in readable for name in verdict["topics"]):
-        for verdict, finding in _differences(name, readable, limits):
-            verdict["findings"].append(asdict(finding))
-            verdict["ok"] &= finding.severity != "error"
-
-
-def _differences(name: str, verdicts: list[Verdict], limits: Thresholds) -> Iterator[tuple[Verdict, Finding]]:
-    having = [verdict for verdict in verdicts if name in verdict["topics"]]
-    steady = [verdict for verdict in having if not verdict["topics"][name]["event_like"]]
-    usual = Counter(name in verdict["topics"] for verdict in verdicts).most_common(1)[0][0]
-    for verdict in verdicts:
-        if (name in verdict["topics"]) != usual:
-            dead = any((f["topic"], f["detail"]) == (name, content_checks.NOTHING_ARRIVED) for f in verdict["findings"])
-            detail = (
-                f"{'missing here' if usual else 'recorded here'}; {len(having)} of {len(verdicts)} episodes have it"
-            )
-            yield (
-                verdict,
-                Finding("inconsistent", "note" if not steady else "error" if dead else "warning", name, None, detail),
-            )
-    for key, title in (("joints", "joint count"), ("resolution", "resolution")):
-        values = [(verdict, verdict["topics"][name][key]) for verdict in having if key in verdict["topics"][name]]
-        for common, _ in Counter(value for _, value in values).most_common(1):
-            for verdict, value in values:
-                if value != common:
-                    yield (
-                        verdict,
-                        Finding(
-                            "inconsistent", "error", name, None, f"the {title} is {value}; in others it is {common}"
-                        ),
-                    )
-    rates = [(verdict, hz) for verdict in steady if (hz := verdict["topics"][name]["hz"])]
-    typical = float(np.quantile([hz for _, hz in rates] or [0], 0.5, method="higher"))
-    for verdict, hz in rates:
-        if abs(hz - typical) > limits.rate_share * typical:
-            yield (
-                verdict,
-                Finding(
-                    "inconsistent", "warning", name, None, f"the rate is {hz:.1f} Hz; in others it is {typical:.1f} Hz"
-                ),
-            )
+def _summary(rows: Rows) -> RowSummary | None:
+    if (table := rows.table) is None:
+        return None
+    return RowSummary(
+        count=len(table),
+        fps=table.fps,
+        held=int(np.any([source.pick.held for source in table.observed.values()], axis=0).sum()),
+        actions=training_checks.action_columns(table),
+        refusal=rows.refusal and with_flags(rows.refusal),
+        needs=rows.needs and with_flags(rows.needs),
+    )

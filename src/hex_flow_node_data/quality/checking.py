@@ -16,7 +16,7 @@ from .check import Verdict, check_episode, compare, unreadable
 def _check(episode: Place, limits: Thresholds, events: Mapping[str, Events], recipe: Recipe | None) -> Verdict | None:
     try:
         with opened(episode) as reader:
-            return check_episode(reader, str(episode), limits, events)
+            return check_episode(reader, str(episode), limits, events, recipe)
     except GoneError:
         return None
     except DataError as error:
@@ -36,9 +36,3 @@ def check_each(
     refuse_unknown_topics("`events`", events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, limits)
     return results
-
-
-def check_all(
-    episodes: Sequence[Place], runner: Runner, limits: Thresholds, events: Mapping[str, Events]
-) -> list[Verdict]:
-    return list(filter(None, check_each(episodes, runner, limits, events)))

@@ -1,22 +1,85 @@
 """What a check can find."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-SEVERITIES = ("note", "warning", "error")
-_LISTED = 10
+from ..episodes.stillness import Span
+from ..terminal import with_flags
+
+Severity = Literal["note", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
+_LISTED = 10  # of one kind and topic; more would tell nothing new
+
+
+class FindingJson(TypedDict):
+    kind: str
+    severity: Severity
+    topic: str | None
+    at_s: float | None
+    detail: str
+    end_s: float | None
+    topics: list[str]
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    severity: str
+    severity: Severity
     topic: str | None
-    at_s: float | None  # from the start of the episode
+    at_s: float | None  # on the common clock, from the start of the episode
     detail: str
+    span: Span | None = None  # the time that it spoils; None: the whole episode, however that is trimmed
+    other_topics: tuple[str, ...] = ()
+
+    @classmethod
+    def during(cls, kind: str, severity: Severity, topic: str | None, span: Span, detail: str) -> "Finding":
+        return cls(kind, severity, topic, span.start_s, detail, span)
+
+    @property
+    def rank(self) -> int:
+        return SEVERITIES.index(self.severity)
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.topic, *self.other_topics] if self.topic else []
+
+    def to_json(self) -> FindingJson:
+        return FindingJson(
+            kind=self.kind,
+            severity=self.severity,
+            topic=self.topic,
+            at_s=self.at_s,
+            detail=with_flags(self.detail),
+            end_s=self.span.end_s if self.span else None,
+            topics=self.topics,
+        )
+
+
+def overlap_s(a: Span, b: Span) -> float:
+    """Negative if they lie apart."""
+    return min(a.end_s, b.end_s) - max(a.start_s, b.start_s)
+
+
+def length_s(span: Span | None) -> float:
+    return span.end_s - span.start_s if span else 0.0
+
+
+def covering(spans: Iterable[Span]) -> Span:
+    starts, ends = zip(*spans, strict=True)
+    return Span(min(starts), max(ends))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: list[str], shown: int = 3) -> str:
+    rest = len(names) - shown
+    return ", ".join(names) if rest <= 1 else f"{', '.join(names[:shown])} and {rest} more"
 
 
 def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
@@ -25,16 +88,16 @@ def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
 
 
-def the_worst(findings: list[Finding]) -> Iterator[Finding]:
+def the_worst(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Ten of each kind and topic at most, the gravest first; one more finding stands for the rest."""
     groups: dict[tuple[str, str | None], list[Finding]] = {}
     for finding in findings:
         groups.setdefault((finding.kind, finding.topic), []).append(finding)
     for group in groups.values():
-        group.sort(key=lambda finding: -SEVERITIES.index(finding.severity))
+        group.sort(key=lambda finding: (-finding.rank, -length_s(finding.span)))
         yield from group[:_LISTED]
         if rest := group[_LISTED:]:
-            yield Finding(rest[0].kind, rest[0].severity, rest[0].topic, rest[0].at_s, f"and {len(rest)} more like it")
+            yield replace(rest[0], detail=f"and {len(rest)} more like it")
 
 
 def spread_ms(values_ns: NDArray[np.int64] | list[int]) -> dict[str, float] | None:

@@ -1,39 +1,31 @@
-"""Findings about when messages came: gaps, order, clocks and pairing."""
+"""Findings about when messages came: gaps, short streams and pairing. `rows.py` weighs them by what they cost."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from ..episodes.stillness import Span
 from ..timing.pairing import Pairing, pair
-from .findings import Finding, runs, spread_ms
-from .survey import Survey, Track
+from .findings import Finding, Severity, covering, runs
+from .loaded import LoadedEpisode
+from .series import Series
 
-# An offset above this is plainly another clock, which nobody would take for the recorder's.
-_PLAINLY_OTHER_NS = 1e9
-
-
-def _jitter_ns(track: Track) -> float:
-    """The standard deviation of the intervals, as it would be without their outliers."""
-    beats = np.diff(np.unique(track.times_ns)).astype(float) / (track.period_ns or 1)
-    return 1.48 * track.period_ns * float(np.median(np.abs(beats - np.rint(beats).clip(1)))) if len(beats) else 0.0
+_DEAD_PERIODS, _SHORT_PERIODS = 5, 3  # a slow topic gets at least this many periods, whatever the threshold
 
 
-def _sure_period_ns(track: Track) -> float:
-    """A camera that gave two frames a minute apart has died, and has no period of a minute."""
-    return track.period_ns if track.info.count >= 5 else 0.0
+def _silence_severity(episode: LoadedEpisode, series: Series, silence_s: float) -> Severity:
+    """A command may pause, and a frame on /tf may go out of sight. A sensor must go on."""
+    may_pause = series.spec.is_command or (series.columns and series.joints is None)
+    is_dead = silence_s > max(episode.limits.dead_s, _DEAD_PERIODS * series.sure_period_ns / 1e9)
+    return "error" if is_dead and not may_pause else "warning"
 
 
-def _is_dead(survey: Survey, track: Track, silence_ns: float) -> bool:
-    return track.info.kind != "actions" and silence_ns > max(survey.limits.dead_s * 1e9, 5 * _sure_period_ns(track))
-
-
-def gaps(survey: Survey, track: Track) -> list[tuple[int, int]]:
+def _gaps(episode: LoadedEpisode, series: Series) -> list[tuple[int, int]]:
     """The times of the samples before and after each gap."""
-    times, period = np.unique(track.times_ns), track.period_ns
-    if track.event_like or len(times) < 3:
+    times, period = np.unique(series.times_ns), series.period_ns
+    if series.on_change or len(times) < 3:
         return []
-    least = max((survey.limits.gap_periods - 1) * period, min(4 * _jitter_ns(track), 0.75 * period))
+    least = max((episode.limits.gap_periods - 1) * period, min(4 * series.jitter_ns, 0.75 * period))
     lag = (times - times[0]) - period * np.arange(len(times))
     # A sample that is only late or early is made up for by its neighbours.
     return [
@@ -43,149 +35,62 @@ def gaps(survey: Survey, track: Track) -> list[tuple[int, int]]:
     ]
 
 
-def check_gaps(survey: Survey, track: Track) -> Iterator[Finding]:
-    slack_ns = 3 * _jitter_ns(track) + 0.05 * track.period_ns
-    found = gaps(survey, track)
-    missing = sum(max(round((end_ns - start_ns) / track.period_ns) - 1, 1) for start_ns, end_ns in found)
-    lengths_ns = [end_ns - start_ns for start_ns, end_ns in found if not _is_dead(survey, track, end_ns - start_ns)]
-    share = missing / (missing + track.info.count)
-    if track.info.kind == "video" and len(lengths_ns) > 2 and share > survey.limits.missing_share:
-        yield Finding("gap", "error", track.name, survey.seconds(found[0][0]), f"{share:.0%} of the frames are missing")
-    for start_ns, end_ns in found:
-        length_ns = end_ns - start_ns
-        periods = round(length_ns / track.period_ns)
-        # A short pause off the topic's beat is its publisher being scheduled late, and spoils no pairing.
-        hiccup = abs(length_ns - periods * track.period_ns) > slack_ns and length_ns <= 2e6 * survey.limits.tolerance_ms
-        severity = (
-            "error"
-            if _is_dead(survey, track, length_ns)
-            else "note"
-            if hiccup and track.info.kind != "video"
-            else "warning"
-        )
-        detail = f"{length_ns / 1e6:.1f} ms without a message: about {max(periods - 1, 1)} missing"
-        yield Finding("gap", severity, track.name, survey.seconds(start_ns), detail)
+def check_gaps(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
+    brief: list[Span] = []
+    missing_in_trim = 0
+    for start_ns, end_ns in _gaps(episode, series):
+        span, missing = episode.span(start_ns, end_ns), max(round((end_ns - start_ns) / series.period_ns) - 1, 1)
+        severity = _silence_severity(episode, series, episode.kept_s(span))
+        detail = f"{series.prefix}{(end_ns - start_ns) / 1e6:.1f} ms without a message: about {missing} missing"
+        yield Finding.during("gap", severity, series.name, span, detail)
+        if severity != "error" and episode.kept_s(span) > 0:
+            brief.append(span)
+            missing_in_trim += min(missing, round(episode.kept_s(span) * 1e9 / series.period_ns))
+    if series.spec.is_image and len(brief) > 2:
+        share = missing_in_trim / max(missing_in_trim + episode.within_trim(series.times_ns).sum(), 1)
+        if share > episode.limits.missing_share:
+            yield Finding(
+                "gap", "error", series.name, covering(brief).start_s, f"{share:.0%} of the frames are missing"
+            )
 
 
-def check_ends(survey: Survey, track: Track) -> Iterator[Finding]:
-    if track.event_like:
+def check_ends(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
+    if series.on_change:
         return
-    first_ns, last_ns = int(track.times_ns.min()), int(track.times_ns.max())
-    late_ns = first_ns - max(min(int(other.times_ns.min()) for other in survey.steady), survey.timeline.origin_ns)
-    early_ns = max(int(other.times_ns.max()) for other in survey.steady) - last_ns
-    manifest = survey.reader.manifest
-    if track.info.key and manifest.get("ended") in ("stopped", "signal", "time_limit"):  # all may have fallen silent
-        late_ns = max(late_ns, int(track.arrays["arrival_ns"][0]) - manifest.get("start_ns", 2**63))
-        early_ns = max(early_ns, manifest.get("end_ns", 0) - int(track.arrays["arrival_ns"][-1]))
-    for missing_ns, time_ns, words in (
-        (late_ns, first_ns, "starts {:.2f} s late"),
-        (early_ns, last_ns, "ends {:.2f} s early"),
+    first_ns, last_ns = int(series.times_ns.min()), int(series.times_ns.max())
+    late_ns = first_ns - max(min(int(other.times_ns.min()) for other in episode.steady), episode.timeline.origin_ns)
+    early_ns = max(int(other.times_ns.max()) for other in episode.steady) - last_ns
+    manifest, arrival_ns = episode.reader.manifest, series.topic.arrays["arrival_ns"]
+    if series.spec.key and manifest.get("ended") in ("stopped", "signal", "time_limit"):  # all may have fallen silent
+        late_ns = max(late_ns, int(arrival_ns[0]) - manifest.get("start_ns", 2**63))
+        early_ns = max(early_ns, manifest.get("end_ns", 0) - int(arrival_ns[-1]))
+    for missing_ns, time_ns, span, words in (
+        (late_ns, first_ns, episode.span(first_ns - late_ns, first_ns), "starts {:.2f} s late"),
+        (early_ns, last_ns, episode.span(last_ns, last_ns + early_ns), "ends {:.2f} s early"),
     ):
-        if missing_ns > max(survey.limits.short_s * 1e9, 3 * _sure_period_ns(track)):
-            severity = "error" if _is_dead(survey, track, missing_ns) else "warning"
-            yield Finding("short_stream", severity, track.name, survey.seconds(time_ns), words.format(missing_ns / 1e9))
+        if missing_ns > max(episode.limits.short_s * 1e9, _SHORT_PERIODS * series.sure_period_ns):
+            severity = _silence_severity(episode, series, episode.kept_s(span) if episode.trim else missing_ns / 1e9)
+            detail = series.prefix + words.format(missing_ns / 1e9)
+            yield Finding("short_stream", severity, series.name, episode.seconds(time_ns), detail, span)
 
 
-def check_order(survey: Survey, track: Track) -> Iterator[Finding]:
-    if survey.timeline.fits[track.name].clock == "none":
-        return
-    advance = np.diff(track.arrays["ts_ns"])
-    for first, last in runs(advance == 0):
-        yield Finding(
-            "duplicate", "warning", track.name, survey.at(track, first), f"{last - first + 2} messages have one stamp"
-        )
-    wild = survey.timeline.wild[track.name]
-    for index in wild.tolist():
-        detail = f"the stamp {track.arrays['ts_ns'][index]} is far from its neighbours, so it is placed by arrival"
-        yield Finding("backwards", "warning", track.name, survey.at(track, index), detail)
-    for index in np.setdiff1d(np.flatnonzero(advance < 0), np.r_[wild, wild - 1]).tolist():
-        detail = f"the stamp goes back by {-advance[index] / 1e6:.3f} ms"
-        yield Finding("backwards", "warning", track.name, survey.at(track, index + 1), detail)
-
-
-def _breach_s(survey: Survey, track: Track) -> float | None:
-    """When an offset that was right at the start would be wrong by more than the tolerance."""
-    skew = survey.timeline.fits[track.name].skew
-    return round(survey.limits.tolerance_ms / 1e3 / abs(skew), 1) if skew else None
-
-
-def _delay_ms(survey: Survey, track: Track) -> dict[str, float] | None:
-    fit, arrival_ns = survey.timeline.fits[track.name], track.arrays["arrival_ns"]
-    return None if fit.clock == "none" else spread_ms(arrival_ns - fit.convert(track.arrays["ts_ns"], arrival_ns))
-
-
-def check_clock(survey: Survey, track: Track) -> Iterator[Finding]:
-    fit, name, tolerance_ms = survey.timeline.fits[track.name], track.name, survey.limits.tolerance_ms
-    alone = survey.timeline.shared  # then no conversion is made, and none can be wrong
-    if fit.clock == "none" and not track.event_like:
-        severity = "note" if track.info.arrival_only else "warning"
-        yield Finding("clock_offset", severity, name, 0.0, "degraded: no usable stamp, so it is placed by arrival")
-    if fit.clock == "recorder" and (delay := _delay_ms(survey, track)) and delay["min"] > tolerance_ms:
-        detail = f"arrives {delay['min']:.1f} ms after its stamp: latency, or an offset that only --events can show"
-        yield Finding("clock_offset", "warning" if delay["min"] > survey.limits.late_ms else "note", name, 0.0, detail)
-    if fit.clock == "other":
-        misleading = tolerance_ms * 1e6 < abs(fit.offset_ns) < _PLAINLY_OTHER_NS and not alone
-        yield Finding(
-            "clock_offset", "warning" if misleading else "note", name, 0.0, f"on another clock: {fit.describe()}"
-        )
-    if (breach_s := _breach_s(survey, track)) is not None:
-        within = breach_s < np.ptp(track.times_ns) / 1e9
-        detail = (
-            f"drifts {fit.skew * 6e4:+.3f} ms a minute: a fixed offset alone would breach the {tolerance_ms:g} ms "
-            f"tolerance after {breach_s:g} s{'' if within else ', which is past the end of this episode'}"
-        )
-        yield Finding(
-            "clock_drift", "warning" if within and not alone else "note", name, breach_s if within else 0.0, detail
-        )
-    for step in fit.steps:
-        what = (
-            "pauses, which moves it" if step.paused else "was reset" if step.jump_ns < -_PLAINLY_OTHER_NS else "steps"
-        )
-        yield Finding(
-            "clock_step",
-            "warning",
-            name,
-            survey.at(track, step.index),
-            f"its clock {what} by {step.jump_ns / 1e6:+.1f} ms",
-        )
-
-
-def pairing_of(survey: Survey, track: Track) -> Pairing | None:
-    if survey.reference is None or track not in survey.observed:
+def pairing_of(episode: LoadedEpisode, series: Series) -> Pairing | None:
+    if episode.reference is None or series.on_change or series.spec.is_command:
         return None
-    return pair(survey.tracks[survey.reference].times_ns, track.times_ns, survey.limits.tolerance_ms * 1e6)
+    return pair(episode.topics[episode.reference].times_ns, series.times_ns, episode.limits.tolerance_ms * 1e6)
 
 
-def check_pairing(survey: Survey, track: Track) -> Iterator[Finding]:
+def check_pairing(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
     """The two ends are `short_stream`'s concern."""
-    if (pairing := pairing_of(survey, track)) is None or survey.reference is None:
+    if (pairing := pairing_of(episode, series)) is None or episode.reference is None:
         return
-    reference, missed = survey.tracks[survey.reference], pairing.reason == "too_far"
-    beat_ns = track.period_ns / 2 + 3 * _jitter_ns(track) + 1e5
+    reference, missed = episode.topics[episode.reference], pairing.reason == "too_far"
+    beat_ns = series.period_ns / 2 + 3 * series.jitter_ns + 1e5
     faulty = missed & (np.abs(pairing.residual_ns) > beat_ns)
+    samples = f"of {reference.name}'s samples"
     for first, last in runs(faulty):
-        detail = f"{last - first + 1} of {reference.name}'s samples have none within {survey.limits.tolerance_ms:g} ms"
-        yield Finding("unpaired", "warning", track.name, survey.at(reference, first), detail)
+        detail = f"{series.prefix}{last - first + 1} {samples} have none within {episode.limits.tolerance_ms:g} ms"
+        yield Finding.during("unpaired", "warning", series.name, episode.span_of(reference, first, last), detail)
     if (natural := np.flatnonzero(missed & ~faulty)).size:
-        detail = f"{len(natural)} of {reference.name}'s samples fall between its own, which need {beat_ns / 1e6:.0f} ms"
-        yield Finding("unpaired", "note", track.name, survey.at(reference, int(natural[0])), detail)
-
-
-def measure(survey: Survey, track: Track) -> dict[str, Any]:
-    fit, pairing = survey.timeline.fits[track.name], pairing_of(survey, track)
-    return {
-        "type": track.info.type,
-        "count": track.info.count,
-        "hz": round(1e9 / track.period_ns, 3) if track.period_ns else None,
-        "event_like": track.event_like,
-        "jitter_ms": None if track.event_like else round(_jitter_ns(track) / 1e6, 3),
-        "delay_ms": _delay_ms(survey, track),
-        "clock": fit.clock,
-        "conversion": survey.timeline.conversions[track.name],
-        "offset_ms": fit.offset_ns / 1e6 if fit.clock == "other" else None,
-        "drift_ms_per_min": round(fit.skew * 6e4, 4) if fit.clock == "other" else None,
-        "fixed_offset_breach_s": _breach_s(survey, track),
-        "paired": int(pairing.matched.sum()) if pairing else None,
-        "unmatched": int((~pairing.matched).sum()) if pairing else None,
-        "residual_ms": spread_ms(np.abs(pairing.residual_ns[pairing.matched])) if pairing else None,
-    }
+        detail = f"{series.prefix}{len(natural)} {samples} fall between its own, which need {beat_ns / 1e6:.0f} ms"
+        yield Finding("unpaired", "note", series.name, episode.seconds(reference.times_ns[natural[0]]), detail)

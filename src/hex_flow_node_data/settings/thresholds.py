@@ -49,8 +49,19 @@ class Thresholds:
     rate_share: float = _threshold(
         0.2, "A rate this far from the folder's is inconsistent.", "Separates 30 from 20 Hz, but not from 29.7."
     )
+    held_share: float = _threshold(
+        0.05, "An episode with a larger share of held rows is doubtful.", "A busy computer loses a frame now and then."
+    )
+    idle_s: float = _threshold(
+        3, "A longer stillness at either end is idle.", "Time to reach from the key to the leader arm."
+    )
+    length_ratio: float = _threshold(
+        2.5,
+        "An episode this many times longer or shorter than its task's median is odd.",
+        "A second attempt doubles a take.",
+    )
 
     def __post_init__(self) -> None:
         for item in fields(self):
             if not 0 <= (value := getattr(self, item.name)) < math.inf:
-                raise DataError(f"{option_of(item.name)} must be a number, 0 or more, not {value}")
+                raise DataError(f"`{item.name}` must be a number, 0 or more, not {value}")

@@ -1,0 +1,100 @@
+"""Checks episodes against each other."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import median, median_high
+
+from ..settings.thresholds import Thresholds
+from .content_checks import NOTHING_ARRIVED
+from .findings import Finding, Severity
+from .incidents import incidents_of
+from .training_checks import in_short
+from .verdicts import Verdict, conclude
+
+_FEWEST_FOR_LENGTH = 4  # among fewer takes of a task, none is the odd one
+
+Differences = Iterator[tuple[int, Finding]]  # each with the number of its episode
+
+
+def compare(verdicts: Sequence[Verdict], limits: Thresholds) -> None:
+    """Adds a finding wherever an episode differs from most; on a tie the earlier ones stand."""
+    readable = [verdict for verdict in verdicts if verdict["topics"]]
+    differences = list(_lengths(readable, limits))
+    for name in dict.fromkeys(name for verdict in readable for name in verdict["topics"]):
+        differences += [*_presence(name, readable), *_shapes(name, readable), *_rates(name, readable, limits)]
+    found: dict[int, list[Finding]] = {}
+    for number, finding in differences:
+        found.setdefault(number, []).append(finding)
+    for number, findings in found.items():
+        readable[number]["findings"] += [finding.to_json() for finding in findings]
+        readable[number]["incidents"] += [incident.to_json() for incident in incidents_of(findings)]
+        conclude(readable[number], limits)
+
+
+def _presence(name: str, verdicts: list[Verdict]) -> Differences:
+    having = [verdict["topics"][name] for verdict in verdicts if name in verdict["topics"]]
+    is_steady = not all(topic["event_like"] for topic in having)
+    [(is_usual, _)] = Counter(name in verdict["topics"] for verdict in verdicts).most_common(1)
+    detail = f"{'missing here' if is_usual else 'recorded here'}; {len(having)} of {len(verdicts)} episodes have it"
+    for number, verdict in enumerate(verdicts):
+        if (name in verdict["topics"]) != is_usual:
+            is_dead = any((f["topic"], f["detail"]) == (name, NOTHING_ARRIVED) for f in verdict["findings"])
+            severity: Severity = "note" if not is_steady else "error" if is_dead else "warning"
+            yield number, Finding("inconsistent", severity, name, None, detail)
+
+
+def _shapes(name: str, verdicts: list[Verdict]) -> Differences:
+    topics = {number: verdict["topics"][name] for number, verdict in enumerate(verdicts) if name in verdict["topics"]}
+    for key, title in (("joints", "joint count"), ("resolution", "resolution")):
+        values = {number: topic.get(key) for number, topic in topics.items() if key in topic}
+        usual = max(counts := Counter(values.values()), key=counts.__getitem__, default=None)
+        for number, value in values.items():
+            if value != usual:
+                detail = f"the {title} is {value}; in others it is {usual}"
+                yield number, Finding("inconsistent", "error", name, None, detail)
+
+
+def _rates(name: str, verdicts: list[Verdict], limits: Thresholds) -> Differences:
+    rates = {
+        number: hz
+        for number, verdict in enumerate(verdicts)
+        if (topic := verdict["topics"].get(name)) and not topic["event_like"] and (hz := topic["hz"])
+    }
+    usual = median_high(rates.values()) if rates else 0.0
+    for number, hz in rates.items():
+        if abs(hz - usual) > limits.rate_share * usual:
+            detail = f"the rate is {hz:.1f} Hz; in others it is {usual:.1f} Hz"
+            yield number, Finding("inconsistent", "warning", name, None, detail)
+
+
+def _lengths(verdicts: list[Verdict], limits: Thresholds) -> Differences:
+    by_task: dict[str | None, dict[int, float]] = {}
+    for number, verdict in enumerate(verdicts):
+        if rows := verdict["rows"]:
+            by_task.setdefault(verdict["task"], {})[number] = rows["count"] / rows["fps"]
+    for task, lengths_s in by_task.items():
+        usual_s = median(lengths_s.values())
+        for number, length_s in lengths_s.items() if len(lengths_s) >= _FEWEST_FOR_LENGTH else ():
+            if max(length_s / usual_s, usual_s / length_s) > limits.length_ratio:
+                others = "others of its task" if task else "others"
+                detail = f"it lasts {length_s:.1f} s, and {others} about {usual_s:.1f} s"
+                yield number, Finding("length", "warning", None, None, detail)
+
+
+def check_set(verdicts: Sequence[Verdict]) -> list[Finding]:
+    """What is wrong with no episode, but with all together. Trainers divide each column by its spread."""
+    actions = [rows["actions"] for verdict in verdicts if (rows := verdict["rows"]) and rows["actions"]]
+    values: dict[str, set[float | None]] = {}
+    for columns in actions:
+        for name, value in columns.items():
+            values.setdefault(name, set()).add(value)
+    constant = [name for name, seen in values.items() if len(seen) == 1 and None not in seen]
+    if len(actions) < 2 or not constant:
+        return []
+    detail = (
+        f"{len(constant)} of {len(values)} action columns have one value in every episode: "
+        f"{in_short(constant, list(values))}; a recipe can leave them out"
+        if len(constant) < len(values)
+        else "the action has one value in every episode; is the right topic recorded as the command?"
+    )
+    return [Finding("constant_action", "warning", None, None, detail)]

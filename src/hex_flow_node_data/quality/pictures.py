@@ -1,0 +1,99 @@
+"""Findings about a camera's pictures: black, frozen, undecodable, or of another size."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import MalformedError
+from ..messages.frames import to_pixels
+from ..messages.stored import COMPRESSED_VIDEO
+from .blackness import is_black
+from .findings import SEVERITIES, Finding, Severity, counted, runs
+from .loaded import LoadedEpisode
+from .series import Series
+
+_NOISY_SHARE = 0.25  # of the values that a real sensor changes from one frame to the next, at the least
+# In H.264 each keyframe, and a few frames after it, differ even if the camera's picture does not.
+_VIDEO_WINDOW, _VIDEO_REPEATS = 9, 3
+
+
+class Pictures(NamedTuple):
+    """What each frame of a camera turned out to be."""
+
+    black: NDArray[np.bool_]
+    repeats: NDArray[np.bool_]  # the frame before it
+    sizes: NDArray[np.int64]  # width and height; 0 if it cannot be decoded
+    undecodable: dict[int, str]  # frame → why
+    is_video: bool
+
+    @property
+    def resolution(self) -> str:
+        width, height = self.sizes[self.sizes[:, 0].astype(bool).argmax()]
+        return f"{width}×{height}"
+
+
+def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
+    reader, count = episode.reader, len(camera)
+    black, repeats, sizes = np.zeros(count, bool), np.zeros(count, bool), np.zeros((count, 2), np.int64)
+    undecodable, previous, is_video = {}, None, False
+    for index, stored in zip(range(count), reader.stored([camera.name]), strict=False):
+        is_video = stored.form.schema_name == COMPRESSED_VIDEO
+        try:
+            frame = reader.frame(stored)
+            repeats[index] = (data := bytes(frame.data)) == previous
+            black[index] = black[index - 1] if repeats[index] else is_black(frame, episode.limits.black_level)
+            sizes[index], previous = (frame.width, frame.height), data
+        except MalformedError as error:
+            undecodable[index], previous = str(error), None
+    return Pictures(black, repeats, sizes, undecodable, is_video)
+
+
+def check_pictures(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Iterator[Finding]:
+    for index, why in pictures.undecodable.items():
+        yield Finding.during("malformed", "error", camera.name, episode.span_of(camera, index), why)
+    yield from _black(episode, camera, pictures.black)
+    yield from _frozen(episode, camera, pictures)
+    readable = np.flatnonzero(pictures.sizes[:, 0])
+    sizes = pictures.sizes[readable]
+    for index in np.flatnonzero(np.diff(sizes, axis=0).any(axis=1)).tolist():
+        detail = "the resolution changes from {}×{} to {}×{}".format(*sizes[index], *sizes[index + 1])
+        yield Finding.during("inconsistent", "error", camera.name, episode.span_of(camera, readable[index + 1]), detail)
+
+
+def _black(episode: LoadedEpisode, camera: Series, black: NDArray[np.bool_]) -> Iterator[Finding]:
+    kept = black[episode.within_trim(camera.times_ns)]
+    is_frequent = kept.sum() > 2 and kept.mean() > episode.limits.missing_share
+    what = "no reading" if episode.reader.is_depth(camera.name) else "black"
+    for first, last in runs(black):
+        span = episode.span_of(camera, first, last)
+        severity: Severity = "error" if is_frequent or episode.kept_s(span) > episode.limits.dead_s else "warning"
+        yield Finding.during("black", severity, camera.name, span, f"{what} in {counted(last - first + 1, 'frame')}")
+
+
+def _frozen(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Iterator[Finding]:
+    repeats = pictures.repeats
+    if pictures.is_video:
+        around = np.convolve(repeats, np.ones(_VIDEO_WINDOW))[_VIDEO_WINDOW // 2 :][: len(repeats)]
+        repeats = around >= _VIDEO_REPEATS
+    for first, last in runs(repeats & ~pictures.black):
+        start_ns, end_ns = int(camera.times_ns[max(first - 1, 0)]), int(camera.times_ns[last])
+        if end_ns - start_ns + camera.period_ns < episode.limits.frozen_s * 1e9:
+            continue
+        moving = any(episode.moves(other, start_ns, end_ns) for other in episode.observed)
+        # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
+        stuck = not pictures.is_video and _is_noisy(episode, camera, first - 2 if first > 1 else last)
+        detail = f"the same picture for {(end_ns - start_ns) / 1e9:.2f} s{' while the robot moves' if moving else ''}"
+        yield Finding.during("frozen", SEVERITIES[moving + stuck], camera.name, episode.span(start_ns, end_ns), detail)
+
+
+def _is_noisy(episode: LoadedEpisode, camera: Series, index: int) -> bool:
+    """Whether much of a frame differs from the next, as a real sensor's does."""
+    if index + 1 >= len(camera):  # it never changes
+        return True
+    try:
+        before, after = (to_pixels(episode.reader.images(camera.name).frame(at)) for at in (index, index + 1))
+    except MalformedError:
+        return True
+    return before.shape != after.shape or bool((before != after).mean() > _NOISY_SHARE)
