@@ -136,6 +136,7 @@ def test_a_sigkill_recovers(ros):
     assert recorder.wait() == -signal.SIGKILL, recorder.output
     assert cli("recover", ros.folder).code == 0
     episode = ros.episode()
+    assert episode.labels["metadata"]["ros2"]["distro"] == ros.distro
     assert episode.duration_s > 1.5 and episode.topics["/joint_states"].spec.joint_names == ("shoulder", "elbow")
     assert len(episode.images("/cam/image_raw")) > 40 and episode.topics["/robot_description"].count == 1
 
