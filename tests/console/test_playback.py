@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data.console.playback import playback_of
+from hex_flow_node_data.episodes.labels import write_labels
 from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.settings.thresholds import Thresholds
 from tests.support import datasets, wire
 from tests.support.episodes import START_NS, moving_command, moving_state, stream, write_episode
+from tests.support.processes import cli
 
 
 def playback(folder, messages):
@@ -43,3 +45,11 @@ def test_every_frame_can_be_stepped_to_when_a_simulator_stalls_and_bunches(tmp_p
     assert found.cameras[0].numbers.tolist() == list(range(90)) and (np.diff(found.steps) > 0).all()
     assert found.steps[-1] <= found.duration_s == pytest.approx(8.7, abs=0.1)
     assert "own clock" in found.clock_note
+
+
+def test_a_trim_between_two_frames_on_the_page_exports_exactly_those_frames(tmp_path):
+    late_camera = datasets.camera(seconds=2, delay_ms=80, jitter_ms=4)
+    steps = playback(tmp_path / "takes", datasets.robot(2) + late_camera).steps
+    write_labels(tmp_path / "takes/episode_000001.mcap", {"trim": [steps[13], steps[41]]})
+    assert cli("export", tmp_path / "takes", tmp_path / "set", "--format", "lerobot").code == 0
+    assert datasets.shown(tmp_path / "set") == list(range(13, 41))

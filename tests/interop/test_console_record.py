@@ -47,13 +47,14 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
         page.expect("#health", "left_arm_state", "Hz")
         for selector, text in (("#next-task", "stack the cups"), ("#subtasks", "reach, grasp"), ("#target", "20")):
             fill(page, selector, text)
+        fill(page, "#reset-s", "60")
         page.look("ready")
         act(" ", "toggle")
         page.expect("#state", "RECORDING", "Episode 1", "stack the cups")
         until(lambda: {660, 990} <= set(page.run("return notes")))
-        for subtask, clock in (("reach", "0:0"), ("grasp", "0:0")):
+        for subtask in ("reach", "grasp"):
             act("m", "mark")
-            page.expect("#state", subtask, clock)
+            page.expect("#state", subtask)
         act("i", "intervene")
         page.expect("#state", "INTERVENTION")
         page.driver.refresh()

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import uuid
+from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +32,8 @@ class Library:
         self._cache = Cache(self.folder)
         self._lock = threading.Condition()
         self._entries: dict[str, Entry] = {}  # by id, in the order of the list
-        self._waiting: dict[Entry, None] = {}  # to be opened or checked; the last goes first
+        self._to_open: OrderedDict[Entry, None] = OrderedDict()
+        self._to_check: OrderedDict[Entry, None] = OrderedDict()
         self._in_work: set[Entry] = set()
         self._outside = 0
         self._problem: str | None = None
@@ -64,13 +66,15 @@ class Library:
     def hurry(self, entry: Entry) -> None:
         """Someone is looking at it, so its check comes next."""
         with self._lock:
-            if entry in self._waiting:
-                self._waiting[entry] = self._waiting.pop(entry)
+            for queue in (self._to_open, self._to_check):
+                if entry in queue:
+                    queue.move_to_end(entry, last=False)
 
     def note_labels(self, entry: Entry) -> None:
         with self._lock:
             entry.reload_labels(self.folder, force=True)
             self._note_change(entry)
+            self.hurry(entry)
 
     def note_files(self) -> None:
         """An episode has come or gone, so the next listing looks at the folder."""
@@ -91,6 +95,7 @@ class Library:
         entries = {(id := entry.id): self._entries.get(id, entry) for entry in found}
         if (list(entries), problem) != (list(self._entries), self._problem):
             self._version, self._must_compare = "", True
+        is_first_look = not self._entries
         self._entries, self._outside, self._problem = entries, outside, problem
         changed = [entry for entry in entries.values() if entry.reload_labels(self.folder)]
         for entry in changed:
@@ -98,8 +103,10 @@ class Library:
                 entry.known = cached
         for entry in [entry for entry in changed if not entry.known][:_FIRST_SCREEN]:
             self._open(entry)
-        for entry in reversed(changed):
+        for entry in changed:
             self._note_change(entry)
+            if not is_first_look:
+                self.hurry(entry)  # a new take need not wait for a backlog
 
     def _note_change(self, entry: Entry) -> None:
         self._version = ""
@@ -107,7 +114,7 @@ class Library:
             entry.compared = None
         self._must_compare |= entry.compared is None
         if not (entry.error or entry.own_verdict or entry in self._in_work):
-            self._waiting[entry] = None
+            (self._to_check if entry.known else self._to_open)[entry] = None
             self._lock.notify()
 
     def _listing(self) -> Listing:
@@ -141,11 +148,9 @@ class Library:
     def _work(self, checker: Checker) -> None:
         while True:
             with self._lock:
-                self._lock.wait_for(lambda: self._waiting)
+                self._lock.wait_for(lambda: self._to_open or self._to_check)
                 # Opening is quick and fills in the list, so all are opened before any is checked.
-                entry = next((entry for entry in reversed(self._waiting) if not entry.known), None)
-                entry = entry or next(reversed(self._waiting))
-                del self._waiting[entry]
+                entry, _ = (self._to_open or self._to_check).popitem(last=False)
                 self._in_work.add(entry)
             if entry.known:
                 self._check(entry, checker)

@@ -11,6 +11,8 @@ from ..messages.preview import Previewer
 from ..messages.spec import Role
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
+from ..timing.rhythm import slowest
+from ..timing.timeline import Stamps, Timeline
 from .clock import Clock, Seconds, clock_of
 from .plots import Plot, plots_of, residual_plot
 from .streams import Indexes, Stream, stream_of
@@ -46,7 +48,15 @@ def camera_names(reader: Reader) -> list[str]:
     return [spec.name for role in (Role.COLOR, Role.DEPTH) for spec in specs if spec.role is role]
 
 
-def _every_frame(stream: Stream, _: Clock) -> Indexes:
+def _reference_first(reader: Reader, timeline: Timeline) -> list[str]:
+    """The cameras. The first is the one that exported rows follow by default: the slowest in colour."""
+    names = camera_names(reader)
+    candidates = [name for name in names if reader.topic(name).spec.role is Role.COLOR] or names
+    reference = slowest(candidates, timeline.times_ns) if names else None
+    return sorted(names, key=lambda name: name != reference)
+
+
+def _every_frame(stream: Stream) -> Indexes:
     return np.arange(len(stream.order))
 
 
@@ -54,23 +64,25 @@ def playback_of(
     reader: Reader,
     limits: Thresholds,
     events: Mapping[str, Events],
-    choose_frames: Callable[[Stream, Clock], Indexes] = _every_frame,
+    choose_frames: Callable[[Stream], Indexes] = _every_frame,
 ) -> Playback:
     if not reader.filled:
         raise DataError(f"{reader.path.name} holds no message")
     loaded = reader.load(reader.filled)
     timeline = reader.timeline(reader.filled, events, limits.step_ms)
-    clock = clock_of(timeline, reader.start_ns)
+    names = _reference_first(reader, timeline)
+    frames = Stamps(timeline.times_ns[names[0]], loaded[names[0]].stamps.arrival_ns) if names else None
+    clock = clock_of(timeline, reader.start_ns, frames)
     streams = {name: stream_of(topic, timeline, clock) for name, topic in loaded.items()}
     cameras, residuals = [], []
-    for stream in map(streams.__getitem__, camera_names(reader)):
-        positions, seconds = stream.select(choose_frames(stream, clock))
+    for stream in (streams[name] for name in names):
+        positions, seconds = stream.select(choose_frames(stream))
         gaps = stream.gaps(seconds, positions)
         cameras.append(Camera(stream.name, len(stream.topic), seconds, stream.order[positions], gaps))
         others = [other for other in streams.values() if other is not stream and not other.on_change]
         if len(cameras) == 1 and others:
             residuals.append(residual_plot(stream, others, positions, seconds))
-    # Rounding may put the last frame a hair after the last arrival.
+    # Another camera's last frame may be placed a little after the last arrival.
     duration_s = max(reader.duration_s, _STEP_S, *(camera.t[-1] for camera in cameras))
     steps = cameras[0].t if cameras else np.arange(0, duration_s, _STEP_S).round(4)
     step_s = float(np.median(np.diff(steps))) if len(steps) > 1 else duration_s

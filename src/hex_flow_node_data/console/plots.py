@@ -11,7 +11,7 @@ from ..samples.commands import answering_states
 from ..samples.recipe import TopicRecipe
 from ..samples.vectors import Fields
 from .clock import Seconds
-from .streams import Indexes, Stream
+from .streams import Indexes, Stream, nearest
 
 Floats = NDArray[np.float64]
 
@@ -59,11 +59,12 @@ def plots_of(streams: list[Stream], frames_s: Seconds) -> list[Plot]:
 
 def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, frames_s: Seconds) -> Plot:
     """How well the topics can be paired with the frames at these positions of the reference."""
-    exact_s = reference.seconds[positions]
-    columns = [
-        Column(other.name, ((other.seconds[other.nearest(exact_s)] - exact_s) * 1e3).round(3).astype(np.float32))
-        for other in others[:_MAX_COLUMNS]
-    ]
+
+    def residuals_ms(other: Stream) -> NDArray[np.float32]:
+        own_s = reference.common_s[positions]
+        return ((other.common_s[nearest(other.common_s, own_s)] - own_s) * 1e3).round(3).astype(np.float32)
+
+    columns = [Column(other.name, residuals_ms(other)) for other in others[:_MAX_COLUMNS]]
     trace = Trace(None, frames_s, columns, reference.gaps(frames_s, positions), holds=False)
     return Plot(f"From each frame of {reference.name} to the nearest sample, ms", [trace])
 
@@ -90,7 +91,7 @@ def _columns(spec: TopicSpec, arrays: Arrays) -> dict[str, Floats]:
 
 def _trace(stream: Stream, columns: dict[str, Floats], frames_s: Seconds) -> Trace:
     ordered = np.stack(list(columns.values()))[:, stream.order]
-    wanted = [_extremes(ordered), stream.nearest(frames_s)]
+    wanted = [_extremes(ordered), nearest(stream.seconds, frames_s)]
     if stream.on_change:
         wanted.append((np.searchsorted(stream.seconds, frames_s, "right") - 1).clip(0))
     positions, seconds = stream.select(*wanted)

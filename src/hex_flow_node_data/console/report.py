@@ -24,10 +24,9 @@ from ..quality.check import Verdict, check_episode, compare, unreadable
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
-from .clock import Clock
 from .playback import Playback, camera_names, picture, playback_of, thumbnail
 from .rows import Facts, Listing, are_independent, row_of
-from .streams import Indexes, Stream
+from .streams import Indexes, Stream, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60
@@ -122,8 +121,8 @@ def _playback(reader: Reader, verdict: Verdict, options: ReportOptions) -> Playb
     return playback
 
 
-def _kept(count: int, findings_s: list[float], stream: Stream, clock: Clock) -> Indexes:
+def _kept(count: int, findings_s: list[float], stream: Stream) -> Indexes:
     """Frames that are spread evenly, and those at findings."""
     total = len(stream.order)
     spread = np.linspace(0, total - 1, min(count, total)).round().astype(np.int64)
-    return np.union1d(spread, stream.nearest(clock.to_recording(np.array(findings_s, float))))
+    return np.union1d(spread, nearest(stream.common_s, np.array(findings_s, float)))

@@ -22,6 +22,7 @@ _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being s
 class Stream:
     topic: LoadedTopic
     order: Indexes  # its messages, by the time of their acquisition
+    common_s: Seconds  # in that order
     seconds: Seconds  # of recording, in that order
     before_gaps: Indexes  # the positions in that order after which a gap begins
     on_change: bool
@@ -29,11 +30,6 @@ class Stream:
     @property
     def name(self) -> str:
         return self.topic.spec.name
-
-    def nearest(self, seconds: Seconds) -> Indexes:
-        """The position of the sample that is nearest to each moment."""
-        wanted_ns, own_ns = (np.rint(times * 1e9).astype(np.int64) for times in (seconds, self.seconds))
-        return pair(wanted_ns, own_ns, np.inf, "nearest").index
 
     def gaps(self, seconds: Seconds, positions: Indexes) -> list[list[float]]:
         """The start and end of each, for a selection of `positions` with these `seconds` that holds their ends."""
@@ -47,6 +43,12 @@ class Stream:
         return positions, strictly_rising(self.seconds[positions])
 
 
+def nearest(samples_s: Seconds, moments_s: Seconds) -> Indexes:
+    """The position of the sample that is nearest to each moment."""
+    samples_ns, moments_ns = (np.rint(seconds * 1e9).astype(np.int64) for seconds in (samples_s, moments_s))
+    return pair(moments_ns, samples_ns, np.inf, "nearest").index
+
+
 def stream_of(topic: LoadedTopic, timeline: Timeline, clock: Clock) -> Stream:
     times_ns = timeline.times_ns[topic.spec.name]
     order = np.argsort(times_ns, kind="stable")
@@ -55,4 +57,4 @@ def stream_of(topic: LoadedTopic, timeline: Timeline, clock: Clock) -> Stream:
     longest_s = np.inf if on_change else max(_GAP_PERIODS * period_ns(times_ns) / 1e9, _LEAST_GAP_S)
     # What was acquired just before the take began is shown at its start.
     seconds = clock.to_recording(common_s).clip(0)
-    return Stream(topic, order, seconds, np.flatnonzero(np.diff(common_s) > longest_s), on_change)
+    return Stream(topic, order, common_s, seconds, np.flatnonzero(np.diff(common_s) > longest_s), on_change)

@@ -154,6 +154,8 @@ const RecordScreen = {
       const tone = isSilent ? "error" : dropped || malformed ? "warning" : hz ? "fit" : "";
       return make(`div.line.${tone}`, {}, make("span", {}, name), make("span", {}, words.filter(Boolean).join(", ")));
     });
+    // Topics in trouble go first, where they need no scrolling.
+    lines.sort((a, b) => b.matches(".error, .warning") - a.matches(".error, .warning"));
     $("health").replaceChildren(...(lines.length ? lines : [make("p.muted", {}, "None until a recorder answers.")]));
     $("disk").textContent = status?.free_mb ? `· ${(status.free_mb / 1024).toFixed(1)} GB free` : "";
   },
