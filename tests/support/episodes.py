@@ -19,8 +19,11 @@ OFFSET_NS = 1_800_000_000 * 10**9  # Unix time minus the recorder's clock
 START_NS = 500 * 10**9
 
 
-def write_episode(folder, messages, state_format="json", codecs=None, tables=None, flush_s=0.2, **manifest):
-    """`messages` are (topic, arrival on the recorder's clock, wire payload[, attachment])."""
+def write_episode(folder, messages, state_format="json", codecs=None, tables=None, flush_s=0.2, before=(), **manifest):
+    """`messages` are (topic, arrival on the recorder's clock, wire payload[, attachment]).
+
+    `before` are (topic, wire payload): what topics last sent before the take.
+    """
     messages = sorted(messages, key=lambda item: item[1]) if isinstance(messages, list) else messages
     topics, counts, flushed_ns, first_ns, arrival_ns = {}, Counter(), 0, None, START_NS
     head = new_manifest(clock_source="monotonic", clock_offset_ns=OFFSET_NS) | manifest
@@ -51,6 +54,10 @@ def write_episode(folder, messages, state_format="json", codecs=None, tables=Non
             if arrival_ns - flushed_ns > flush_s * 1e9:
                 flushed_ns = arrival_ns
                 writer.flush()
+        for name, payload in before:
+            (topic,) = resolve_topics({name: f"{name.partition('_')[0]}/{name}"})
+            encoder = StateEncoder(topic.table, state_format)
+            writer.write_before(topic, encoder.form, encoder(payload)[0], first_ns + OFFSET_NS)
         span = {"start_ns": (first_ns or START_NS) + OFFSET_NS, "end_ns": arrival_ns + OFFSET_NS}
         tallies = {name: topic_counts(count) for name, count in counts.items()} | manifest.get("topics", {})
         writer.finish(head | span | {"ended": manifest.get("ended", "stopped"), "topics": tallies})

@@ -8,7 +8,7 @@ import numpy as np
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..messages.spec import Decoding
-from ..samples.choosing import is_action
+from ..samples.chosen import is_action
 from ..samples.on_change import is_on_change
 from ..samples.pictures import shaped
 from ..samples.sets import AlignedEpisode

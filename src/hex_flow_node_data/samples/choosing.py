@@ -1,8 +1,7 @@
 """Which topics and fields of an episode a recipe takes."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,27 +12,9 @@ from ..episodes.selection import find_topic
 from ..errors import DataError, suggest
 from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from . import commands
+from .chosen import Chosen, is_action, key_of, note_skipped, refuse_if_lacking, repeated
 from .recipe import ACTION, IMAGES, STATE, CameraRecipe, Recipe
 from .vectors import Fields, Vector, stem_of
-
-
-@dataclass(eq=False)
-class Chosen:
-    topics: dict[str, LoadedTopic]  # all that were looked at
-    fields: dict[str, Fields]  # of those that hold numbers
-    cameras: dict[str, CameraRecipe] = field(default_factory=dict)
-    features: dict[str, list[Vector]] = field(default_factory=dict)
-    modes: dict[str, str] = field(default_factory=dict)  # of the commands
-    skipped: dict[str, str] = field(default_factory=dict)  # topic → why
-
-
-def key_of(topic: str) -> str:
-    """A name that is safe as a feature and as a folder."""
-    return re.sub(r"[^\w-]+", "_", stem_of(topic))
-
-
-def is_action(key: str) -> bool:
-    return key.partition(".")[0] == ACTION
 
 
 def choose(
@@ -76,12 +57,12 @@ def choose(
             )
     for key, pairs in entries.items():
         vectors = [v for topic, text in pairs for v in _vectors(reader, recipe, chosen, key, topic, text, window_ns)]
-        if twice := _repeated([name for vector in vectors for name in vector.names]):
+        if twice := repeated([name for vector in vectors for name in vector.names]):
             raise DataError(f"{key} would hold {twice} twice")
         if vectors:
             chosen.features[key] = vectors
-    _note_skipped(recipe, chosen, specs, kinds)
-    _refuse_if_lacking(reader, recipe, chosen)
+    note_skipped(reader, recipe, chosen, specs, kinds)
+    refuse_if_lacking(reader, recipe, chosen)
     return chosen
 
 
@@ -124,7 +105,7 @@ def _cameras(
     for name in (name for name in names if name not in skipped):
         given = [(key, c) for key, c in (recipe.cameras or {}).items() if stem_of(c.topic) == stem_of(name)]
         cameras += [(key, replace(c, topic=name)) for key, c in given] or [(IMAGES + key_of(name), CameraRecipe(name))]
-    if twice := _repeated([key for key, _ in cameras]):
+    if twice := repeated([key for key, _ in cameras]):
         raise DataError(f"two topics would both be called {twice}; choose one with `video`, or name them in a recipe")
     return dict(cameras), dict.fromkeys(skipped, "depth is exported with `depth`")
 
@@ -198,51 +179,3 @@ def in_force_within(topic: LoadedTopic, window_ns: tuple[int, int]) -> NDArray[n
     first, end = np.searchsorted(topic.arrays["arrival_ns"], window_ns, "right")
     numbers = np.arange(len(topic))
     return np.asarray((numbers >= first - 1) & (numbers < max(end, 1)))
-
-
-def _note_skipped(recipe: Recipe, chosen: Chosen, specs: Mapping[str, TopicSpec], kinds: Mapping[str, str]) -> None:
-    """Says why a default leaves a topic out, and warns if a choice has left the state without any joint."""
-    used = {vector.topic for vectors in chosen.features.values() for vector in vectors}
-    state = list(dict.fromkeys(vector.topic for vector in chosen.features.get(STATE, ())))
-    state_is_default = "sensors" not in recipe.choice.listed and STATE not in recipe.features
-    lacks_joints = state and not any("jnt_pos" in chosen.fields[name] for name in state)
-    for name, spec in specs.items():
-        topic, fields = chosen.topics.get(name), chosen.fields.get(name)
-        to_add = f"`sensors='{','.join([*state, name])}'` adds it to the state"
-        if name in used or spec.is_image:
-            continue
-        if kinds.get(name) == "actions":
-            if recipe.action == "next-state":
-                chosen.skipped[name] = "the action is the next state"
-            elif ACTION not in recipe.features:
-                chosen.skipped[name] = "it holds no numbers"
-        elif not state_is_default:
-            if lacks_joints and fields and "jnt_pos" in fields and not spec.is_command and STATE not in recipe.features:
-                chosen.skipped[name] = f"so the state holds no joints; {to_add}"
-        elif name in kinds and (topic is None or len(topic)):
-            if topic is None or fields is None:
-                chosen.skipped[name] = "its bytes cannot be decoded"
-            elif topic.shape_change:
-                chosen.skipped[name] = topic.shape_change.change
-            else:
-                chosen.skipped[name] = f"it holds no joints; {to_add}" if any(fields) else "it holds no numbers"
-
-
-def _refuse_if_lacking(reader: Reader, recipe: Recipe, chosen: Chosen) -> None:
-    if not chosen.cameras and recipe.cameras is None and "video" not in recipe.choice.listed:
-        unusable = {name: "has no frame that can be read" for name, spec in reader.silent.items() if spec.is_image}
-        unusable |= {name: "holds depth, which `depth` exports" for name, spec in reader.specs.items() if spec.is_image}
-        if unusable:
-            name, reason = list(unusable.items())[-1 if set(unusable) & reader.specs.keys() else 0]
-            raise DataError(f"its rows would have no camera: {name} {reason}; for a set without one, give `video=''`")
-    if not chosen.cameras and all(map(is_action, chosen.features)):
-        raise DataError("it has no camera and no joints to observe; name topics with `video` or `sensors`")
-    if recipe.action == "next-state" and STATE not in chosen.features:
-        raise DataError("`action='next-state'` needs a state, and it has none; name one with `sensors`")
-    used = {vector.topic for vectors in chosen.features.values() for vector in vectors}
-    if twice := _repeated([key_of(name) for name in used | {camera.topic for camera in chosen.cameras.values()}]):
-        raise DataError(f"two topics would both be called {twice}; choose one with `video`, `sensors` or `actions`")
-
-
-def _repeated(names: list[str]) -> str | None:
-    return next((name for number, name in enumerate(names) if name in names[:number]), None)

@@ -10,7 +10,7 @@ from ..episodes.selection import TopicChoice
 from ..errors import DataError
 from ..jobs.runner import Runner
 from ..terminal import log
-from .choosing import key_of
+from .chosen import key_of
 from .recipe import IMAGES, Recipe, TopicRecipe
 from .recipe_file import to_yaml
 from .sets import AlignedEpisode, align_episodes, make_set

@@ -1,18 +1,20 @@
 """What can make an episode's rows wrong, or cost it rows."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..timing.pairing import Times
-from ..timing.timeline import Timeline
+from ..timing.rhythm import nominal_rate
+from .chosen import Chosen, is_action
+from .filling import Series
+from .grid import Grid
 from .motion import moves
-from .picking import Pick
+from .picking import hold_limit_s
 from .vectors import EARLIER, Floats, Vector, present_together
 
-SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
-_NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2
+_SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
+_NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
 
 
 @dataclass(frozen=True)
@@ -29,37 +31,56 @@ class RowFault:
         return self.kind != "missing_end"
 
 
-def long_holds(topic: str, pick: Pick, rows_ns: Times, timeline: Timeline) -> Iterator[RowFault]:
+def find_faults(
+    grid: Grid, chosen: Chosen, series: list[Series], rows: slice, span_ns: tuple[int, int]
+) -> list[RowFault]:
+    """`rows` are those that are kept, of the `span_ns` in which the episode could have some."""
+    commands = [v for key, vectors in chosen.features.items() if is_action(key) for v in vectors]
+    found = [
+        *(fault for one in series for fault in _long_holds(grid, one, rows)),
+        *(fault for v in commands if v.topic not in grid.on_change for fault in _lost_commands(grid, v, rows)),
+        *(_slow_camera(grid) if grid.reference.topic in chosen.camera_topics else ()),
+        *_missing_ends(grid, chosen, series, rows, span_ns),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _seconds(grid: Grid, time_ns: int) -> float:
+    return max(grid.timeline.seconds(time_ns), 0.0)
+
+
+def _long_holds(grid: Grid, series: Series, rows: slice) -> Iterator[RowFault]:
+    pick = series.pick[rows]
     age_s = np.where(pick.held, np.abs(pick.residual_ns), 0) / 1e9
-    if age_s.max() > pick.hold_limit_s:
-        end_s = timeline.seconds(rows_ns[age_s.argmax()])
+    if (longest_s := float(age_s.max())) > pick.hold_limit_s:
+        end_s = _seconds(grid, grid.rows_ns[rows][age_s.argmax()])
         detail = (
-            f"{topic} would be held for {age_s.max():.2f} s, until {end_s:.2f} s, and the limit is "
+            f"{series.topic} would be held for {longest_s:.2f} s, until {end_s:.2f} s, and the limit is "
             f"{pick.hold_limit_s:g} s; raise `max_hold_s`, or trim or discard the episode"
         )
-        yield RowFault("long_hold", topic, max(end_s - age_s.max(), 0), end_s, detail)
+        yield RowFault("long_hold", series.topic, max(end_s - longest_s, 0), end_s, detail)
 
 
-def lost_commands(
-    command: Vector, states: list[Vector], limit_s: float, span_ns: tuple[int, int], timeline: Timeline
-) -> Iterator[RowFault]:
+def _lost_commands(grid: Grid, command: Vector, rows: slice) -> Iterator[RowFault]:
     """A steady command that falls silent holds, as the arm does. If the joints go on moving, it has been lost."""
-    times_ns = timeline.times_ns.get(command.topic, np.empty(0, np.int64))
+    times_ns, first_ns, last_ns = grid.times_ns[command.topic], *grid.rows_ns[rows][[0, -1]].tolist()
     for columns, sent in present_together(command.values[:EARLIER]):
         sent = sent[np.argsort(times_ns[sent], kind="stable")]
-        starts_ns, ends_ns = np.append(span_ns[0], times_ns[sent]), np.append(times_ns[sent], span_ns[1])
-        for number in np.flatnonzero(ends_ns - starts_ns > limit_s * 1e9).tolist():
-            start_ns, end_ns = int(starts_ns[number]), min(int(ends_ns[number]), span_ns[1])
+        limit_ns = hold_limit_s(times_ns[sent], grid.recipe) * 1e9
+        starts_ns, ends_ns = np.append(first_ns, times_ns[sent]), np.append(times_ns[sent], last_ns).clip(max=last_ns)
+        for number in np.flatnonzero(ends_ns - starts_ns > limit_ns).tolist():
+            start_ns, end_ns = int(starts_ns[number]), int(ends_ns[number])
             held = command.values[sent[number - 1] if number else EARLIER]
-            since_ns = max(start_ns + limit_s * 1e9, span_ns[0])
-            answers = _answers(command, columns, states, held)
-            if moved := [s.topic for s, to in answers if moves(s, timeline.times_ns[s.topic], since_ns, end_ns, to)]:
-                start_s, end_s = max(timeline.seconds(start_ns), 0), timeline.seconds(end_ns)
-                detail = (
-                    f"{command.topic} is silent from {start_s:.2f} s to {end_s:.2f} s while {moved[0]} moves on, so "
-                    f"the recording has lost it; trim or discard the episode, or allow that long with `max_hold_s`"
-                )
-                yield RowFault("lost_command", command.topic, start_s, end_s, detail)
+            overdue_ns = max(start_ns + limit_ns, first_ns)
+            for state, targets in _answers(command, columns, grid.answers[command.topic], held):
+                if moves(state, grid.times_ns[state.topic], overdue_ns, end_ns, targets):
+                    start_s, end_s = _seconds(grid, start_ns), _seconds(grid, end_ns)
+                    detail = (
+                        f"{command.topic} is silent from {start_s:.2f} s to {end_s:.2f} s while {state.topic} moves "
+                        "on, so it has been lost; trim or discard the episode, or allow that long with `max_hold_s`"
+                    )
+                    yield RowFault("lost_command", command.topic, start_s, end_s, detail)
+                    break
 
 
 def _answers(
@@ -75,26 +96,35 @@ def _answers(
             yield state, held[places]
 
 
-def missing_ends(
-    blamed: tuple[str, str],
-    span_ns: tuple[int, int],
-    rows_ns: Times,
-    least_s: float,
-    vectors: list[Vector],
-    timeline: Timeline,
-    remedies: Mapping[str, str],
+def _slow_camera(grid: Grid) -> Iterator[RowFault]:
+    recipe, reference = grid.recipe, grid.reference
+    is_meant = recipe.fps and (recipe.fps <= _SLOWEST_CAMERA_HZ or recipe.max_hold_s is not None)
+    if 0 < reference.rate_hz < _SLOWEST_CAMERA_HZ and not is_meant:
+        detail = (
+            f"{reference.topic} gives only {reference.rate_hz:.1f} frames a second; discard the episode, leave the "
+            f"camera out with `video`, or if that is its rate, give `fps='{nominal_rate(reference.rate_hz)}'`"
+        )
+        yield RowFault("slow_camera", reference.topic, 0.0, _seconds(grid, grid.rows_ns[-1]), detail)
+
+
+def _missing_ends(
+    grid: Grid, chosen: Chosen, series: list[Series], rows: slice, span_ns: tuple[int, int]
 ) -> Iterator[RowFault]:
-    """For the ends of `span_ns` that have no row, because the `blamed` topics are missing. `least_s` is no loss."""
-    ends = {"start": (span_ns[0], int(rows_ns[0])), "end": (int(rows_ns[-1]), span_ns[1])}
+    vectors = [*chosen.vectors, *(vector for vectors in grid.answers.values() for vector in vectors)]
+    usual_ns = hold_limit_s(grid.rows_ns, replace(grid.recipe, max_hold_s=None)) * 1e9  # topics never end together
+    ends = {"start": (span_ns[0], int(grid.rows_ns[rows.start])), "end": (int(grid.rows_ns[rows.stop - 1]), span_ns[1])}
     lost = {
-        (end, topic): (start_ns, end_ns)
-        for (end, (start_ns, end_ns)), topic in zip(ends.items(), blamed, strict=True)
-        if end_ns - start_ns > least_s * 1e9
-        and any(moves(vector, timeline.times_ns[vector.topic], start_ns, end_ns) for vector in vectors)
+        end: (start_ns, end_ns)
+        for end, (start_ns, end_ns) in ends.items()
+        if end_ns - start_ns > usual_ns and any(moves(v, grid.times_ns[v.topic], start_ns, end_ns) for v in vectors)
     }
     lost_s = sum(end_ns - start_ns for start_ns, end_ns in lost.values()) / 1e9
-    if lost_s > min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (span_ns[1] - span_ns[0]) / 1e9):
-        for (end, topic), (start_ns, end_ns) in lost.items():
-            detail = f"{(end_ns - start_ns) / 1e9:.1f} s at the {end} have no rows though the robot moves, since "
-            detail += f"{topic} is missing there{remedies.get(topic, '') if end == 'start' else ''}"
-            yield RowFault("missing_end", topic, max(timeline.seconds(start_ns), 0), timeline.seconds(end_ns), detail)
+    if lost_s <= min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (span_ns[1] - span_ns[0]) / 1e9):
+        return
+    for end, (start_ns, end_ns) in lost.items():
+        row = rows.start - 1 if end == "start" else rows.stop
+        missing = (one.topic for one in series if 0 <= row < len(grid.rows_ns) and one.missing[row])
+        topic = next(missing, grid.reference.topic)
+        cause = "not known yet; give its initial value in a recipe" if topic in grid.on_change else "missing there"
+        detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
+        yield RowFault("missing_end", topic, _seconds(grid, start_ns), _seconds(grid, end_ns), detail)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import DataError
 from ..timing.pairing import Times
-from .choosing import key_of
+from .chosen import key_of
 from .faults import RowFault
 from .picking import Flags, Pick
 from .quaternions import Quaternion, to_negate

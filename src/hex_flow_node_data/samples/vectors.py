@@ -88,6 +88,10 @@ class Fields:
         names = [f"{entry}.{part}" for part in parts] if self._shapes[field] else [entry]
         return Vector(self.name, field, entry, names, self.values(field))
 
+    def columns_of(self, part: Vector) -> list[int]:
+        """Where the columns of a vector lie in its whole field."""
+        return [self.vector(part.field).names.index(name) for name in part.names]
+
     def named(self, text: str) -> list[Vector]:
         """`text` is a field, all fields under one (`tip` for `tip.x`), or one column by its joint or its number."""
         if fields := [field for field in self if field == text or field.startswith(f"{text}.")]:

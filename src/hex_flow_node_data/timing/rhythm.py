@@ -13,6 +13,8 @@ Indexes = NDArray[np.int64]
 NOMINAL_RATES = (10, 15, 20, 25, 30, 50, 60, 90, 100, 120)
 _SAME_RATE = 0.04  # a `sleep(1/30)` loop runs up to this much slower, and 24 Hz is no closer to 25
 _WINDOW = 30  # a late message is made up for within this many; a lost one never is
+_LONG = 1.15  # in periods; a loss leaves an interval this short if the message before it was very late
+_ENOUGH = 2000  # messages give a period to a hundred-thousandth
 _BUNCH = 8  # the mean of this many intervals evens out late and bunched messages
 
 
@@ -21,10 +23,11 @@ def period_ns(times_ns: Times) -> float:
     times = np.unique(times_ns)
     if len(times) < 2:
         return 0.0
-    times = (times - times[0]).astype(float)
+    first = max(len(times) - _ENOUGH, 0) // 2
+    times = (times[first : first + _ENOUGH] - times[first]).astype(float)
     period, half = _rough_period(times), len(times) // 2
-    for _ in range(2):  # a better period tells losses better, and they give a better period
-        beats = _count_beats(times / period)
+    for window in (3, 5, 10):  # a better period lets losses be told over a longer window, which gives a better period
+        beats = _count_beats(times / period, window)
         apart = beats[half:] - beats[:-half]
         if (apart > 0).any():
             period = float(np.median((times[half:] - times[:-half])[apart > 0] / apart[apart > 0]))
@@ -36,7 +39,10 @@ def _rough_period(times: NDArray[np.float64]) -> float:
     quick, usual = np.quantile(intervals, (0.15, 0.5), method="lower")
     if len(intervals) < 2 * _BUNCH:
         return float(usual)
-    evened = float(np.quantile((times[_BUNCH:] - times[:-_BUNCH]) / _BUNCH, 0.35))
+    # The last message of a bunch is the most punctual, so compare those. A low quantile passes over losses.
+    ends = np.flatnonzero(intervals > intervals.mean() / 2)
+    later = np.append(ends, len(times) - 1)[np.searchsorted(ends, ends + _BUNCH)]
+    evened = float(np.quantile((times[later] - times[ends]) / (later - ends), 0.35))
     # If most messages are lost, the quick intervals show the beat, and all others are multiples of it.
     beats = intervals / quick
     if 1.7 * quick < usual < 4.5 * quick and (np.abs(beats - np.rint(beats)) < 0.3).mean() > 0.97:
@@ -45,7 +51,7 @@ def _rough_period(times: NDArray[np.float64]) -> float:
     return float(usual) if is_regular else evened
 
 
-def _count_beats(periods: NDArray[np.float64]) -> Indexes:
+def _count_beats(periods: NDArray[np.float64], window: int = _WINDOW) -> Indexes:
     """The beat that each message belongs to, given its time in periods. A message that is one too many repeats a beat.
 
     A message's lag is how far it is behind its beat. Being late raises the lag for a while. A loss raises it for good,
@@ -54,15 +60,16 @@ def _count_beats(periods: NDArray[np.float64]) -> Indexes:
     lag, intervals = (periods - np.arange(len(periods))).tolist(), np.diff(periods)
     steps, settled, done, skipped = np.ones(len(periods), np.int64), list[float](), 0, 0
     steps[0] = 0
-    for index in (np.flatnonzero((intervals > 1.5) | (intervals < 0.25)) + 1).tolist():
-        settled = [*settled, *(value - skipped for value in lag[max(done, index - _WINDOW) : index])][-_WINDOW:]
+    may_be_extra = (intervals < 0.25) & (window == _WINDOW)  # a shorter window can lie wholly within a bunch
+    for index in (np.flatnonzero((intervals > _LONG) | may_be_extra) + 1).tolist():
+        settled = [*settled, *(value - skipped for value in lag[max(done, index - window) : index])][-window:]
         interval, done = intervals[index - 1], index
-        after = lag[index : index + _WINDOW + 2 * round(interval)]
-        change = min(after) - skipped - min(settled)
-        if interval > 1.5:  # at the very end nothing shows whether it was late, so it must be nearly a whole period
-            missed = min(max(int(change + (0.5 if len(after) > 2 else 0.15)), 0), round(interval))
-        else:
-            missed = -int(change < -0.5 and index > _WINDOW / 3)  # the first messages of a take may be a backlog
+        after = lag[index : index + window + 2 * round(interval)]
+        change = min(after) - skipped - sorted(settled)[len(settled) // 5]
+        if interval > _LONG:  # at the very end nothing shows whether it was late, so it must be nearly a whole period
+            missed = min(max(int(change + (0.3 if len(after) > 2 else 0.15)), 0), round(interval))
+        else:  # the first messages of a take may be a backlog
+            missed = -int(change < -0.7 and (index > _WINDOW / 3 or not interval))
         steps[index] += missed
         skipped += missed
     return np.cumsum(steps)

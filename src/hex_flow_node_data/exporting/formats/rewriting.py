@@ -159,7 +159,10 @@ class _Topic:
             if how.state_format == "json":
                 encoded = StateEncoder(spec.table, "json").encode(stored.data)
                 return stored._replace(form=encoded.form, data=encoded.data, raw=encoded.raw), (0, 0)
-            data = (stored.raw if spec.key else None) or codec_for(spec.table).encode(self._reader.values(stored))
+            values = self._reader.values(stored)
+            if spec.is_command and "ctrl_mode" not in values and any(f.name == "ctrl_mode" for f in spec.table.fields):
+                return stored, (0, 0)  # FlatBuffers would give it the mode mit, which nobody asked for
+            data = (stored.raw if spec.key else None) or codec_for(spec.table).encode(values)
             stored = stored._replace(form=table_form(spec.table, "flatbuffer"), data=data, raw=None)
         return stored, (0, 0)
 

@@ -1,0 +1,320 @@
+"""The rules of a training row, seen through an export."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from hex_flow_node_data import DataError, Episode, Samples, evaluate, export, import_bag
+from hex_flow_node_data.episodes.manifest import topic_counts
+from hex_flow_node_data.episodes.mcap import records
+from hex_flow_node_data.messages import frames
+from hex_flow_node_data.messages.compression import Codecs
+from tests.support import cases, wire
+from tests.support.datasets import camera, number_in, painted, read_json, robot, rows, seconds_of, shown, video
+from tests.support.episodes import (
+    OFFSET_NS,
+    START_NS,
+    depth,
+    motion,
+    moving_command,
+    moving_state,
+    stream,
+    write_episode,
+)
+from tests.support.processes import cli
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(source, *options, form="lerobot"):
+        shutil.rmtree(tmp_path / "set", ignore_errors=True)
+        return cli("export", source, tmp_path / "set", "--format", form, "--jobs", 1, *options)
+
+    return run
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return tmp_path / "set"
+
+
+@pytest.fixture
+def take(tmp_path):
+    return lambda messages, **options: write_episode(tmp_path / "takes", messages, **{"task": "cups"} | options)
+
+
+@pytest.fixture
+def bag(tmp_path):
+    def imported(case):
+        case(tmp_path / "bag")
+        return import_bag(tmp_path / "bag", tmp_path / "takes", task="cups")
+
+    return imported
+
+
+def at(seconds):
+    return START_NS + round(seconds * 1e9)
+
+
+def frames_at(times_s, name="head_color"):
+    return [(name, at(t) + 10**6, wire.image(at(t), painted(number))) for number, t in enumerate(times_s)]
+
+
+def grip(ts_ns, value):
+    return wire.message("HexGripCtrl", ts_ns=ts_ns, ctrl_mode=2, jnt_pos=[value])
+
+
+def grips(*changes):
+    return [("left_grip_ctrl", at(t) + 1000, grip(at(t), value)) for t, value in changes]
+
+
+def errors(path):
+    return [f for f in cli("check", path, "--json").json["episodes"][0]["findings"] if f["severity"] == "error"]
+
+
+def test_late_frames_add_no_row_in_a_bag_an_episode_or_the_npz_video(run, bag, take, dataset):
+    assert run(bag(cases.late_then_early)).code == 0
+    assert (len(rows(dataset)["action"]), read_json(dataset / "meta/info.json")["fps"]) == (120, 30)
+    source = take(robot(2) + frames_at([(k + 0.8 * (k % 10 == 5)) / 30 for k in range(60)]))
+    run(source)
+    assert shown(dataset) == list(range(60))
+    run(source, form="npz")
+    assert [number_in(pixels) for pixels in video(next(dataset.rglob("video.mp4")))] == list(range(60))
+
+
+def test_days_at_29_and_30_hz_make_one_set_with_a_row_a_frame(run, take, dataset):
+    source = take(robot() + camera(hz=29.1)).parent
+    take(robot() + camera())
+    assert "59 frames at 30 fps" in run(source).out and shown(dataset) == list(range(29))
+
+
+@pytest.mark.parametrize("stop_s", [0.03, 1.0])
+def test_commands_that_stop_while_the_arm_moves_on_are_lost(run, take, stop_s):
+    commands = stream("left_arm_ctrl", moving_command, 100, stop_s)
+    source = take(stream("left_arm_state", moving_state, 100, 3) + commands + camera(seconds=3))
+    assert run(source).is_refusal("left_arm_ctrl is silent", "--max-hold-s")
+    assert {finding["topic"] for finding in errors(source)} == {"left_arm_ctrl"}
+    assert run(source, "--only-ok").code == 2
+    assert run(source, "--max-hold-s", 3).code == 0
+
+
+def test_a_hole_in_the_commands_is_lost_too_and_so_are_commands_from_before_the_take_alone(run, take):
+    states, commands = stream("left_arm_state", moving_state, 100, 3), stream("left_arm_ctrl", moving_command, 50, 3)
+    assert run(take(states + commands[:50] + commands[100:] + camera(seconds=3))).is_refusal("from 0.98 s to 2.00 s")
+    assert run(take(states + camera(seconds=3), before=[("left_arm_ctrl", wire.arm_ctrl(5))])).is_refusal("is silent")
+
+
+def test_a_command_holds_while_the_arm_settles_on_it_and_stands_still(run, take, dataset):
+    def settling(_, ts_ns):
+        return wire.arm_state(ts_ns, jnt_pos=[0.5 - 0.5 * np.exp(-2 * seconds_of(ts_ns))] * 6)
+
+    commands = stream("left_arm_ctrl", lambda _, t: wire.arm_ctrl(t, 0.5), 50, 0.3)
+    source = take(stream("left_arm_state", settling, 100, 3) + commands + camera(seconds=3))
+    assert run(source).code == 0 and not errors(source)
+    assert rows(dataset)["action"][:, 0].tolist() == [0.5] * 90
+
+
+def test_a_gripper_that_is_sent_on_change_has_its_value_from_before_the_take(run, take, dataset):
+    source = take(
+        robot(2) + camera(seconds=2) + grips((1.21, 0), (1.71, 0.25)), before=[("left_grip_ctrl", grip(7, 0.5))]
+    )
+    assert run(source).err == ""
+    assert rows(dataset)["action"][:, 6].tolist() == [0.5] * 36 + [0] * 15 + [0.25] * 9
+    episode = Episode(source)
+    assert episode.topics["left_grip_ctrl"].count == len(list(episode.messages("left_grip_ctrl"))) == 2
+    run(take(robot() + camera(), before=[("left_grip_ctrl", grip(7, 0.5))]))
+    assert rows(dataset)["action"][:, 6].tolist() == [0.5] * 30
+
+
+def test_without_an_earlier_value_the_lost_approach_is_reported_and_the_recipe_settles_it(run, bag, dataset, tmp_path):
+    source = bag(cases.gripper_on_change)
+    assert "give its initial value in a recipe" in run(source).err
+    assert [finding["topic"] for finding in errors(source)] == ["/gripper_controller/commands"]
+    (tmp_path / "r.yml").write_text("topics:\n  /gripper_controller/commands: {initial: {data: [0.5]}}")
+    assert run(source, "--recipe", tmp_path / "r.yml", "--only-ok").err == ""
+    data, names = rows(dataset), read_json(dataset / "meta/info.json")["features"]["action"]["names"]
+    column = data["action"][:, names.index("gripper_controller/commands.data.0")]
+    assert (len(column), column[0], column[40], column[-1]) == (60, 0.5, 0, pytest.approx(0.04))
+
+
+def test_an_observation_that_is_sent_on_change_holds_without_limit(run, take, dataset):
+    presses = [("record", at(t), wire.message("HexBool", ts_ns=at(t), data=t > 0)) for t in (-0.01, 1.01)]
+    run(take(robot(4) + camera(seconds=4) + presses), "--sensors", "left_arm_state,record")
+    data = rows(dataset)
+    assert data["observation.state"][:, 6].tolist() == [0] * 31 + [1] * 89 and not data["source.record.held"].any()
+
+
+def test_a_gripper_that_follows_a_trigger_in_bursts_is_on_change_unless_the_recipe_says_otherwise(take):
+    burst = grips(*((1 + n / 50, n / 64) for n in range(20)))
+    source = take(robot(2) + camera(seconds=2) + burst, before=[("left_grip_ctrl", grip(7, 0.5))])
+    assert len(Samples(source)) == 60
+    assert len(Samples(source, {"topics": {"left_grip_ctrl": {"on_change": False}}})) == 31
+
+
+def turning(sign, table, topic, **more):
+    """A turn through the half circle, where a driver that keeps w positive changes the sign."""
+
+    def make(_, ts_ns):
+        half = (np.pi - 0.5 + seconds_of(ts_ns)) / 2
+        quaternion = sign * np.sign(np.cos(half)) * np.array([np.cos(half), np.sin(half), 0, 0])
+        return wire.message(table, ts_ns=ts_ns, pose_pos=[1, 2, 3], pose_quat=quaternion, **more)
+
+    return stream(topic, make, 100, 1.1, -0.05)
+
+
+def test_a_quaternion_has_one_sign_within_and_between_episodes_states_and_actions(run, take, dataset, tmp_path):
+    def pose_take(state_sign, command_sign):
+        state = turning(state_sign, "HexPoseState", "tool_pose")
+        return take(camera() + state + turning(command_sign, "HexArmCtrl", "left_arm_ctrl", ctrl_mode=3))
+
+    source = pose_take(1, -1).parent
+    pose_take(-1, -1)
+    assert run(source, "--action-field", "pose_quat").code == 0
+    pose_take(-1, 1)
+    assert cli("export", source, dataset, "--append").code == 0
+    for number in range(3):
+        data = rows(dataset, number)
+        assert data["observation.state"][:, 4].min() > 0.9 and data["action"][:, 1].min() > 0.9
+
+
+def test_a_bags_quaternion_is_continuous_too(run, bag, dataset):
+    run(bag(cases.quaternion_flip))
+    assert min(rows(dataset)[key][:, 3].min() for key in ("observation.state", "action")) > 0.99
+
+
+def test_evaluate_takes_cameras_half_a_frame_apart_and_never_scores_what_the_arm_ignores(take):
+    two = take(robot() + camera() + camera("side_color", start_s=0.0166))
+    assert len(evaluate(two, lambda _: np.zeros(6)).time_s) == 30
+    commands = turning(1, "HexArmCtrl", "left_arm_ctrl", ctrl_mode=3, jnt_pos=[0] * 6)
+    source = take(robot(commands=False) + camera() + commands)
+    with pytest.raises(DataError, match="mode pose commands no jnt_pos; pick another with `field="):
+        evaluate(source, lambda _: np.zeros(6))
+    assert evaluate(source, lambda _: np.zeros(3), field="pose_pos").mae.tolist() == [1, 2, 3]
+
+
+def test_only_ok_overlooks_a_fault_in_a_topic_that_is_not_exported(run, take):
+    source = take(robot(3) + camera(seconds=3) + stream("head_depth", depth, 30, 1))
+    assert errors(source) and run(source, "--only-ok").code == 0
+    assert run(source, "--only-ok", "--depth").code == 2
+    assert run(source, "--only-ok", "--video", "head_color", form="hdf5").code == 0
+
+
+def test_the_hint_for_a_sensor_keeps_the_joints_and_dropping_them_is_warned_of(run, take):
+    source = take(robot() + camera() + turning(1, "HexPoseState", "obj_pose"))
+    assert "--sensors left_arm_state,obj_pose adds it" in run(source).err
+    assert "left out left_arm_state: so the state holds no joints" in run(source, "--sensors", "obj_pose").err
+
+
+def test_a_set_neither_loses_its_only_camera_nor_gets_1_fps_unasked(run, take, bag):
+    slow = bag(cases.slow_camera)
+    assert run(slow).is_refusal("0.8 frames a second", "--fps 1") and errors(slow)
+    assert run(slow, "--fps", 30).code == 2 and run(slow, "--fps", 1).code == 0
+    blind = take(robot(), topics={"head_color": topic_counts(0)})
+    assert run(blind).is_refusal("no camera", "head_color", "--video ''") and run(blind, "--video", "").code == 0
+    assert run(take(robot() + stream("head_depth", depth, 30, 1))).is_refusal("head_depth", "--depth")
+    resized = take(robot() + camera(seconds=0.5) + camera(seconds=0.5, start_s=0.5, size=(48, 48)))
+    for form in ("lerobot", "npz", "hdf5"):
+        assert run(resized, form=form).is_refusal("head_color", "96×48 to 48×48")
+
+
+def test_video_after_a_lost_chunk_is_no_picture_until_the_next_keyframe(run, take, dataset):
+    source = take(robot(3) + camera(seconds=3), codecs=Codecs("h264"))
+    data, (offset, length, _) = (
+        bytearray(source.read_bytes()),
+        Episode(source).images("head_color").addresses.blocks[40],
+    )
+    data[offset + length // 2] ^= 0xFF
+    source.write_bytes(data[:-30])  # without its summary, so that it is read as far as it is whole
+    for _ in ("as it is", "recovered"):
+        episode = Episode(source)
+        seen = {round(seconds_of(m.ts_ns) * 30): number_in(m.data) for m in episode.messages("head_color")}
+        assert list(seen) == list(seen.values()) and {30, 70} <= seen.keys() and not seen.keys() & {40, 55}
+        assert "would be held" in run(source).err and run(source, "--max-hold-s", 1).code == 0
+        assert shown(dataset) == [max(number for number in seen if number <= row) for row in range(90)]
+        cli("recover", source)
+
+
+def test_video_frames_with_one_arrival_time_are_each_their_own(take):
+    bunched = [(name, at(1), payload) for name, _, payload in camera(seconds=0.3)]
+    episode = Episode(take(bunched, codecs=Codecs("h264")))
+    assert [number_in(message.data) for message in episode.messages()] == list(range(9))
+
+
+def test_with_a_ptp_clock_events_may_be_monotonic_ptp_or_unix_time(take):
+    monotonic_ns, messages = 7 * 10**9, robot() + camera(seconds=0.5)
+    offset_ns = OFFSET_NS + START_NS - monotonic_ns
+    source = take(messages, clock_source="ptp:/dev/ptp0", monotonic_offset_ns=offset_ns)
+    for start_ns in (monotonic_ns, START_NS, START_NS + OFFSET_NS):
+        samples = Samples(source, events={"head_color": [(START_NS, start_ns + 200_000_000)]})
+        assert samples[0]["observation.state"][0] == pytest.approx(0.2, abs=0.003)
+    with pytest.raises(DataError, match="on no clock that the episode knows"):
+        Samples(take(messages, clock_offset_ns=-37 * 10**9), events={"head_color": [(START_NS, monotonic_ns)]})
+    with pytest.raises(DataError, match="out of range"):
+        Samples(source, events={"head_color": [(2**70, 1)]})
+
+
+def untidy_take(seed):
+    """With jitter, bursts, loss, a camera whose clock drifts, and a gripper that is sent on change."""
+    random, count = np.random.default_rng(seed), 75
+    times = np.arange(count) / random.uniform(29.2, 30.5) + random.uniform(0, 0.004, count)
+    times[5:-5] += (random.random(count - 10) < 0.1) * 0.022
+    stall = random.integers(10, 50)
+    times[stall : stall + 4] = times[stall + 3] + np.arange(4) * 1e-4
+    lost = {*random.choice(np.r_[5 : stall - 2, stall + 6 : count - 5], 3).tolist()}
+    messages = [item for number, item in enumerate(frames_at(times)) if number not in lost]
+    for name, make in (("left_arm_state", moving_state), ("left_arm_ctrl", moving_command)):
+        steady = stream(name, make, 200, 2.9, -0.1, jitter_ms=1, seed=seed)
+        hole = random.integers(100, 400)
+        messages += [item for item in steady[:hole] + steady[hole + 20 :] if random.random() > 0.05]
+    changes = sorted(random.uniform(0.2, 2.2, 3))
+    return messages + grips(*zip(changes, (0.25, 0.5, 0.75), strict=True)), lost, changes
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_untidy_input_keeps_the_rules_and_evaluate_sees_exactly_the_exports_rows(take, dataset, seed):
+    messages, lost, changes = untidy_take(seed)
+    source = take(messages, before=[("left_grip_ctrl", grip(7, 0))])
+    summary = export(source, dataset, "lerobot", jobs=1)
+    data, numbers = rows(dataset), shown(dataset)
+    assert (summary["fps"], len(numbers), data["source.head_color.held"].sum()) == (30, 75, len(lost))
+    assert set(numbers) == set(range(75)) - lost and numbers == sorted(numbers)
+    rows_ns = data["source.head_color.ts_ns"] - data["source.head_color.residual_ns"]
+    assert np.abs(rows_ns - np.linspace(rows_ns[0], rows_ns[-1], 75)).max() < 1e9 / 29
+    assert data["observation.state"] == pytest.approx(
+        np.array([motion(t) for t in data["source.left_arm_state.ts_ns"]]), abs=1e-6
+    )
+    assert np.abs(data["source.left_arm_state.residual_ns"][~data["source.left_arm_state.held"]]).max() <= 15e6
+    assert data["action"][:-1, 6].tolist() == (np.searchsorted(changes, seconds_of(rows_ns[1:])) / 4).tolist()
+
+    seen = []
+
+    def policy(observation):
+        seen.append((number_in(observation["head_color"]), observation["left_arm_state"]["ts_ns"]))
+        return np.zeros(7)
+
+    assert evaluate(source, policy).recorded.astype(np.float32).tolist() == data["action"].tolist()
+    assert seen == list(zip(numbers, data["source.left_arm_state.ts_ns"].tolist(), strict=True))
+
+
+@pytest.mark.parametrize("form", ["lerobot", "act", "hdf5", "npz"])
+def test_an_export_reads_each_chunk_once(take, dataset, monkeypatch, form):
+    source = take(robot() + camera() + camera("side_color") + grips((0, 0.5)))
+    reads, real = Counter(), records.Chunk.records
+    monkeypatch.setattr(records.Chunk, "records", lambda chunk: reads.update([chunk.data]) or real(chunk))
+    export(source, dataset, form, jobs=1)
+    assert len(reads) > 15 and set(reads.values()) == {1}
+
+
+def test_aligning_decodes_no_picture(take, dataset, monkeypatch):
+    source = take(robot() + camera())
+    monkeypatch.setattr(frames.simplejpeg, "decode_jpeg", None)
+    monkeypatch.setattr("av.CodecContext", None)
+    assert export(source, dataset, "lerobot", dry_run=True, jobs=1)["frames"] == 30
+
+
+def test_library_errors_name_arguments_and_not_flags(take, dataset):
+    with pytest.raises(DataError) as refusal:
+        export(take(robot(commands=False) + camera()), dataset, "lerobot")
+    assert "`action='next-state'`" in str(refusal.value) and "--" not in str(refusal.value)

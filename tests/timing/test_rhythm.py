@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from hex_flow_node_data.timing.rhythm import nominal_rate, period_ns, row_times
+
+PERIOD = 1e9 / 30
+
+
+def untidy_camera(seed):
+    """The beats of the frames that were not lost, their times, and the true period."""
+    random = np.random.default_rng(seed)
+    count, period = random.integers(60, 900), PERIOD * random.uniform(0.985, 1.03)
+    times = np.arange(count) + random.uniform(-1, 1, count) * random.uniform(0, 0.12)
+    inner = np.arange(5, count - 15)
+    times[inner] += (random.random(len(inner)) < random.uniform(0, 0.2)) * random.uniform(0.3, 0.75, len(inner))
+    kept = np.ones(count, bool)
+    kept[inner] = random.random(len(inner)) > random.choice([0, 0.02, 0.1])
+    for start in random.choice(inner, random.integers(0, 3)):  # a stall, after which the frames come at once
+        stalled = slice(start, start + random.integers(2, 8))
+        times[stalled] = np.maximum(times[stalled], stalled.stop - 1)
+        kept[start - 2 : stalled.stop + 2] = True
+    times = np.maximum.accumulate(times) + np.arange(count) * 1e-5
+    return np.flatnonzero(kept), np.rint(times[kept] * period).astype(np.int64) + 10**18, period
+
+
+@pytest.mark.parametrize("first_seed", range(0, 300, 100))
+def test_late_and_bunched_frames_add_no_row_and_lose_none_and_a_lost_frame_keeps_its_row(first_seed):
+    for seed in range(first_seed, first_seed + 100):
+        beats, times, period = untidy_camera(seed)
+        assert nominal_rate(1e9 / period_ns(times)) == 30, seed
+        rows = row_times(times, 30)
+        assert len(rows.time_ns) == beats[-1] + 1, seed
+        assert rows.message[rows.message >= 0].tolist() == list(range(len(times))), seed
+        assert (np.diff(rows.time_ns) > 0).all(), seed
+        assert np.abs(rows.time_ns - rows.time_ns[0] - np.arange(len(rows.time_ns)) * period).max() < 1.15 * period, (
+            seed
+        )
+
+
+@pytest.mark.parametrize("overhead_ms", [0.2, 0.6, 1.2])
+def test_a_loop_that_sleeps_a_thirtieth_of_a_second_has_30_fps_and_a_row_a_frame(overhead_ms):
+    intervals = PERIOD + np.random.default_rng(1).exponential(overhead_ms * 1e6, 600)
+    times = np.cumsum(intervals).astype(np.int64)
+    assert nominal_rate(1e9 / period_ns(times)) == 30
+    assert row_times(times, 30).time_ns.tolist() == times.tolist()
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_frames_that_always_come_in_bunches_keep_their_rate_and_their_rows(size):
+    numbers = np.arange(300)
+    times = ((numbers // size * size) * PERIOD + numbers % size * 1e5).astype(np.int64)
+    assert period_ns(times) == pytest.approx(PERIOD, rel=0.005)
+    assert row_times(times, 30).message.tolist() == numbers.tolist()
+
+
+def test_a_frame_that_is_sent_twice_is_one_row():
+    times = np.rint(np.arange(90) * PERIOD).astype(np.int64)
+    for twice in (3, 40):
+        assert row_times(np.insert(times, twice, times[twice]), 30).time_ns.tolist() == times.tolist()
+
+
+def test_a_camera_that_slows_down_does_not_stretch_time():
+    times = np.cumsum([PERIOD] * 900 + [PERIOD * 1.25] * 100).astype(np.int64)
+    rows = row_times(times, 30)
+    assert len(rows.time_ns) == pytest.approx((times[-1] - times[0]) / PERIOD + 1, abs=1)
+    assert np.abs(rows.time_ns - times[0] - np.arange(len(rows.time_ns)) * PERIOD).max() <= 1.001 * PERIOD
+
+
+@pytest.mark.parametrize("hz, nominal", [(29.0, 30), (31.1, 30), (28.4, 28), (14.6, 15), (7.4, 7), (97, 100), (0.3, 1)])
+def test_a_rate_within_4_percent_of_a_usual_one_is_that_rate(hz, nominal):
+    assert nominal_rate(hz) == nominal
