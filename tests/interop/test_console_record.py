@@ -90,7 +90,7 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
     start_s, end_s = read_labels(path)["trim"]
     with Episode(path) as episode:
         assert [start_s, end_s] == pytest.approx([0.25 * episode.duration_s, 0.75 * episode.duration_s], abs=0.1)
-        first_state = next(iter(episode.messages("left_arm_state", start_s=start_s))).values["jnt_pos"]
+        first_state = next(iter(episode.messages("left_arm_state", start_s=start_s))).data["jnt_pos"]
     result = cli("export", folder, tmp_path / "set", "--format", "lerobot", "--outcome", "success", "--max-hold-s", 5)
     assert result.code == 0, result
     states = datasets.rows(tmp_path / "set")["observation.state"]

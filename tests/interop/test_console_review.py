@@ -106,6 +106,7 @@ def test_a_finding_is_in_sight_and_a_click_on_it_shows_its_gap(page, takes, publ
     assert "z_arm_state" in page.text(".plot.named") and page.is_in_sight(".plot.named .u-over")
     marked, plot = page.box(".plot.named .highlight"), page.box(".plot.named .u-over")
     assert (marked["left"] - plot["left"]) / plot["width"] == pytest.approx(2 / 6, abs=0.02)
+    assert marked["width"] / plot["width"] == pytest.approx(2 / 6, abs=0.02)
     page.look("finding")
     is_line = np.ptp(page.pixels(".plot.named .u-over").astype(int), axis=2) > 90  # lines alone are this colourful
     columns = np.array_split(is_line.any(axis=0), 12)

@@ -39,8 +39,9 @@ class Cache:
     def load(self, name: str) -> Known | None:
         with suppress(OSError, ValueError, TypeError, KeyError):
             stored = orjson.loads(self._path(name).read_bytes())
-            if stored["version"] == self._version:
-                return Known(**stored["known"])
+            known = Known(**stored["known"])
+            is_whole = known.verdict is None or set(known.verdict) >= Verdict.__required_keys__
+            return known if is_whole and stored["version"] == self._version else None
         return None
 
     def store(self, name: str, known: Known) -> None:

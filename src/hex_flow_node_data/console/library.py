@@ -19,7 +19,7 @@ from .assets import to_json
 from .cache import Cache
 from .checker import Checker
 from .entries import Entry, is_inside, read_summary, stamp_of
-from .rows import Listing, are_independent, row_of
+from .rows import Listing, are_independent, row_of, set_warnings
 
 _MAX_CHECKERS = 4
 _REST_FACTOR = 10  # a look at the folder is followed by a rest this many times as long, however many pages ask
@@ -39,6 +39,7 @@ class Library:
         self._problem: str | None = None
         self._next_scan_s = 0.0
         self._must_compare = False
+        self._warnings: list[str] = []
         self._version, self._json = "", b""  # of the last listing; both empty once it is out of date
         for _ in range(min(max((os.cpu_count() or 1) - 1, 1), _MAX_CHECKERS)):
             threading.Thread(target=self._work, args=(Checker(),), name="check", daemon=True).start()
@@ -128,6 +129,7 @@ class Library:
             sources=[safe_text(str(self.folder))],
             sources_are_exact=not self._outside and not any(row.error or row.duration_s is None for row in rows),
             only_ok_agrees=are_independent(entry.compared for entry in entries.values()),
+            warnings=self._warnings,
             read_only=self.folder.exists() and not os.access(self.folder, os.W_OK),
             version=self._version,
             problem=self._problem and safe_text(self._problem),
@@ -143,6 +145,7 @@ class Library:
         compare(list(verdicts.values()), Thresholds())
         for entry, verdict in verdicts.items():
             entry.compared = verdict
+        self._warnings = set_warnings(verdicts.values())
         self._must_compare = False
 
     def _work(self, checker: Checker) -> None:

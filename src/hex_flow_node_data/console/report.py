@@ -25,7 +25,7 @@ from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
 from .playback import Playback, camera_names, picture, playback_of, thumbnail
-from .rows import Facts, Listing, are_independent, row_of
+from .rows import Facts, Listing, are_independent, row_of, set_warnings
 from .streams import Indexes, Stream, nearest
 
 _PICTURE_SIDE = 320
@@ -66,9 +66,10 @@ def write_report(
         sources=safe_value([str(source) for source in sources]),
         sources_are_exact=not any(row.error for row in rows),
         only_ok_agrees=options.limits == Thresholds() and not options.events and are_independent(verdicts),
+        warnings=set_warnings(verdicts),
         read_only=True,
     )
-    findings = safe_value([verdict["findings"] for verdict in verdicts])
+    findings = safe_value([verdict["incidents"] for verdict in verdicts])
     (options.out / REPORT_SCRIPT).write_bytes(
         script_setting("const REPORT", {"listing": listing, "findings": findings})
     )
@@ -104,7 +105,7 @@ def _draw(episode: Place, id: str, options: ReportOptions) -> _Drawn:
 
 
 def _playback(reader: Reader, verdict: Verdict, options: ReportOptions) -> Playback | dict[str, str]:
-    moments_s = [finding["at_s"] for finding in verdict["findings"] if finding["at_s"] is not None]
+    moments_s = [finding["at_s"] for finding in verdict["incidents"] if finding["at_s"] is not None]
     try:
         playback = playback_of(reader, options.limits, options.events, partial(_kept, options.frames, moments_s))
     except MissingExtraError:

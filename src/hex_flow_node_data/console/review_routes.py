@@ -92,7 +92,7 @@ class ReviewRoutes:
 
     async def _findings(self, request: web.Request) -> web.Response:
         verdict = self._entry(request).compared
-        return json_response(to_json(verdict["findings"] if verdict else []))
+        return json_response(to_json(verdict["incidents"] if verdict else []))
 
     async def _frame(self, request: web.Request) -> web.Response:
         camera, number = request.query.get("camera", ""), request.query.get("number", "")

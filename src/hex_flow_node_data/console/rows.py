@@ -8,6 +8,7 @@ from ..episodes.labels import Labels, Segment
 from ..episodes.safe_values import safe_text
 from ..exporting.formats import FORMATS
 from ..quality.check import Verdict
+from ..quality.comparing import check_set
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Listing:
     sources: list[str]  # the paths that were given
     sources_are_exact: bool  # exporting them takes these episodes and no others
     only_ok_agrees: bool  # `export --only-ok` would come to the same verdicts, whatever other filters leave
+    warnings: list[str]  # about all episodes together
     read_only: bool
     version: str = ""
     problem: str | None = None
@@ -69,17 +71,9 @@ def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None)
         conditions={key: _spelled(value) for key, value in conditions.items() if value is not None},
         trim=labels.get("trim"),
         segments=labels.get("segments", []),
-        verdict=_word(verdict) if verdict else None,
-        reason=safe_text(_reason(verdict)) if verdict else "",
+        verdict=verdict["verdict"] if verdict else None,
+        reason=safe_text(verdict["reason"]) if verdict else "",
     )
-
-
-def _word(verdict: Verdict) -> str:
-    return str(verdict.get("verdict") or ("fit" if verdict["ok"] else "unfit"))
-
-
-def _reason(verdict: Verdict) -> str:
-    return str(verdict.get("reason") or next((f"{f['topic']}: {f['detail']}" for f in verdict["findings"]), "Fine."))
 
 
 def _spelled(value: object) -> str:
@@ -93,3 +87,7 @@ def are_independent(verdicts: Iterable[Verdict | None]) -> bool:
         and not any(item["kind"] == "inconsistent" and item["severity"] != "note" for item in verdict["findings"])
         for verdict in verdicts
     )
+
+
+def set_warnings(verdicts: Iterable[Verdict]) -> list[str]:
+    return [safe_text(finding.detail) for finding in check_set(list(verdicts))]

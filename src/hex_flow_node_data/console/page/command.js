@@ -44,6 +44,7 @@ const ExportCommand = {
     ]
       .filter(Boolean)
       .join(" · ");
+    $("set-warnings").textContent = Library.listing.warnings.map((text) => `In the whole set, ${text}.`).join(" ");
     const command = ExportCommand.words(rows, $("format").value).map(shellWord).join(" ");
     renderIfChanged($("command"), command, () => [command]);
   },

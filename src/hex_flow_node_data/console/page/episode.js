@@ -1,14 +1,12 @@
 // The screen of one episode: its verdict, its findings, and the keys that drive player and labels.
 "use strict";
 
-const SEVERITIES = ["error", "warning", "note"];
-
 const EpisodeScreen = {
   element: $("episode"),
   name: null,
   id: null,
   row: null,
-  findings: [],
+  findings: [], // the verdict's incidents, gravest first
   chosen: -1, // the finding that was clicked
 
   keys: [
@@ -115,18 +113,17 @@ const EpisodeScreen = {
     EpisodeScreen.showFindings();
     const findings = await Source.findings(row).catch(() => null); // the listing's own request reports a lost server
     if (!findings || EpisodeScreen.id !== row.id) return;
-    EpisodeScreen.findings = findings.sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+    EpisodeScreen.findings = findings;
     EpisodeScreen.showFindings();
     Timeline.showMarks();
   },
 
   spanOf: ({ at_s, end_s }) => [at_s, end_s ?? at_s].map((seconds) => Math.max(Player.fromCommonClock(seconds), 0)),
-  topicsOf: (finding) => (finding.topics?.length ? finding.topics : [finding.topic].filter(Boolean)),
 
   showFindings() {
     const { findings, chosen, row } = EpisodeScreen;
     const items = findings.map((finding) => {
-      const topics = EpisodeScreen.topicsOf(finding);
+      const { topics } = finding;
       const when =
         Player.playback && finding.at_s !== null ? ` at ${EpisodeScreen.spanOf(finding)[0].toFixed(2)} s` : "";
       const subject = topics.length > 2 ? counted(topics.length, "topic") : topics.join(", ");
@@ -154,7 +151,7 @@ const EpisodeScreen = {
     Timeline.highlight = finding.at_s === null ? [0, Player.playback.duration_s] : EpisodeScreen.spanOf(finding);
     if (finding.at_s !== null) Player.seek(Timeline.highlight[0]);
     Timeline.showMarks();
-    Plots.reveal(EpisodeScreen.topicsOf(finding));
+    Plots.reveal(finding.topics);
     EpisodeScreen.showFindings();
   },
 };
