@@ -104,16 +104,12 @@ def test_an_appended_set_equals_one_that_was_exported_at_once_and_nothing_is_enc
     )
     run(week, tmp_path / "whole", "--format", form)
     appended, whole = digests(dataset), digests(tmp_path / "whole")
-    named = (
-        "export.json",
-        "episodes.jsonl",
-        "chunk-000/file-000.parquet",
-        ".zattrs",
-        "episode_0.hdf5",
-        "episode_1.hdf5",
-    )
     assert appended.keys() == whole.keys()
-    assert [name for name in whole if appended[name] != whole[name] and not name.endswith(named)] == []
+    for name in (name for name in whole if appended[name] != whole[name] and name != "export.json"):
+        if name.startswith("data/chunk"):  # written again, with the columns of the new episodes
+            assert pq.read_table(dataset / name).equals(pq.read_table(tmp_path / "whole" / name))
+        else:  # they name Monday's episodes without their folder
+            assert name.startswith(("meta/episodes/", "meta/episodes.jsonl", ".zattrs", "episode_0.", "episode_1."))
     assert "added 0" in run(week, dataset, "--append").out and digests(dataset) == appended
 
 

@@ -9,7 +9,7 @@ import pytest
 from hex_flow_node_data import Episode, export, import_bag
 from tests.support import wire
 from tests.support.bags import robot_messages, write_bag
-from tests.support.datasets import camera, number_in, robot
+from tests.support.datasets import camera, number_in, painted, robot
 from tests.support.episodes import depth, stream, write_episode
 from tests.support.peers import run_python
 
@@ -47,7 +47,8 @@ def test_every_frame_of_50_jittery_episodes_is_the_right_one(tmp_path):
         assert sample["action"][1] == following["action"][0]
         assert sample["observation.state"][0] == pytest.approx(sample["frame_index"] / 29.7, abs=0.007)
     assert samples[11]["action_is_pad"] == [False, True]
-    assert np.shape(stats["observation.images.head_color"]["mean"]) == (3, 1, 1)
+    mean = np.mean([painted(number) for _, number in expected]) / 255
+    assert np.array(stats["observation.images.head_color"]["mean"]) == pytest.approx(np.full((3, 1, 1), mean), abs=0.01)
 
 
 def test_depth_is_exact_and_a_single_joint_loads(tmp_path):

@@ -66,7 +66,7 @@ def test_flags_win_over_the_file(run, tmp_path):
     run(RECIPE, "--fps", 10, "--sensors", "left_grip_state", "--action", "next-state", "--camera", "side_color")
     features = read_json(tmp_path / "set/meta/info.json")["features"]
     assert [key for key in features if "images" in key] == ["observation.images.side_color"]
-    assert rows(tmp_path / "set")["action"].tolist() == [0.5] * 10 and "observation.effort" in features
+    assert rows(tmp_path / "set")["action"].tolist() == [0.5] * 9 and "observation.effort" in features
 
 
 @pytest.mark.parametrize(

@@ -231,7 +231,7 @@ def test_video_after_a_lost_chunk_is_no_picture_until_the_next_keyframe(run, tak
         episode = Episode(source)
         seen = {round(seconds_of(m.ts_ns) * 30): number_in(m.data) for m in episode.messages("head_color")}
         assert list(seen) == list(seen.values()) and {30, 70} <= seen.keys() and not seen.keys() & {40, 55}
-        assert "would be held" in run(source).err and run(source, "--max-hold-s", 1).code == 0
+        assert run(source).is_refusal("would be held") and run(source, "--max-hold-s", 1).code == 0
         assert shown(dataset) == [max(number for number in seen if number <= row) for row in range(90)]
         cli("recover", source)
 

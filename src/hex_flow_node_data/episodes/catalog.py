@@ -215,8 +215,8 @@ class Catalog:
 
     def _describe(self, name: str, channels: list[Channel]) -> TopicInfo:
         numbers = tuple(channel.id for channel in channels)
-        # A topic that gains joints within a take goes on in a new channel, which knows them all.
-        described = channels[-1] if "joint_names" in channels[-1].metadata else channels[0]
+        # A ROS topic that gains joints or frames within a take goes on in a new channel, which knows them all.
+        described = channels[-1] if channels[-1].metadata.get("origin") == "ros2" else channels[0]
         metadata, form = described.metadata, self.forms[described.id]
         spec = derive_spec(name, form, metadata, self.embedded)
         count = sum(self._index.contents.counts[number] for number in numbers)

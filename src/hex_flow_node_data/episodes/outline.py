@@ -1,6 +1,6 @@
 """Chooses episodes by their labels, and keeps what their summaries say."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,12 @@ class Outline:
     specs: dict[str, TopicSpec]
     silent: dict[str, TopicSpec]
     filled: list[str]  # the topics that have a message within the take
-    warnings: list[str]
+    unreadable: list[str]  # the topics of which every message was malformed
+    is_cut: bool
+
+    def warnings(self, used: Collection[str] = ()) -> list[str]:
+        lost = [f"left out {name}, of which no message could be read" for name in self.unreadable if name not in used]
+        return [*lost, "it is unfinished or damaged; taking what is whole"] if self.is_cut else lost
 
     @property
     def identity(self) -> str:
@@ -44,12 +49,18 @@ class Outline:
 def outline_of(file: EpisodeFile) -> Outline:
     with opened(file.place, whole=False) as reader:
         counts = reader.manifest.get("topics", {})
-        unread = [name for name in reader.silent if counts[name].get("received")]
-        warnings = [f"left out {name}, of which no message could be read" for name in unread]
-        if reader.ended == "cut":
-            warnings.append("it is unfinished or damaged; taking what is whole")
-        facts = (reader.fingerprint(), reader.facts, reader.specs, reader.silent, list(reader.filled), warnings)
-        return Outline(file.place, file.name, file.imported_from or file.place.url, *facts)
+        return Outline(
+            place=file.place,
+            name=file.name,
+            source=file.imported_from or file.place.url,
+            fingerprint=reader.fingerprint(),
+            labels=reader.facts,
+            specs=reader.specs,
+            silent=reader.silent,
+            filled=list(reader.filled),
+            unreadable=[name for name in reader.silent if counts[name].get("received")],
+            is_cut=reader.ended == "cut",
+        )
 
 
 def choose_episodes(files: Sequence[EpisodeFile], wanted: LabelFilter, *, lenient: bool = False) -> list[Outline]:

@@ -42,7 +42,6 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     accepted = [outline for outline in outlines if request.episodes.filter.accepts(outline.labels)]
     if outlines and not accepted and not earlier:
         raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
-    warn_once({outline.name: outline.warnings for outline in accepted})
 
     layout = earlier.layout if earlier else Layout(request.recipe, has_split=bool(request.splitting.val_fraction))
     tables: dict[str, SampleTable] = {}
@@ -63,6 +62,7 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     if isinstance(request.format, AlignedFormat):
         parts.sort(key=lambda part: part[1] != "train")  # trainers take a split as a range of episodes
         layout = _with_texts(layout, request.format, [(outline, tables[outline.name]) for outline, _ in parts])
+    warn_once({outline.name: outline.warnings(kinds[outline.name]) for outline, _ in parts})
     plan = Plan(layout, earlier.episodes if earlier else [], splits)
     for outline, split in parts:
         plan.jobs.append(_job(plan, outline, split, kinds[outline.name], tables.get(outline.name), request))

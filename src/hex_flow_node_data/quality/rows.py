@@ -76,7 +76,7 @@ def _driven(episode: LoadedEpisode, command: Fields) -> list[str]:
     with suppress(DataError):
         commands.refuse_if_ignored(command, commands.action_vectors(command, mode, []), mode)
         return []
-    return list(commands._FIELDS_OF_MODE.get(mode or "", [name for name in command if name != "ctrl_mode"]))
+    return list(commands.FIELDS_OF_MODE.get(mode or "", [name for name in command if name != "ctrl_mode"]))
 
 
 def weigh(episode: LoadedEpisode, rows: Rows, findings: list[Finding]) -> list[Finding]:

@@ -10,7 +10,7 @@ from .on_change import commands_an_arm
 from .vectors import Fields, Vector, stem_of
 
 # These modes drive by the fields that they are named for, and ignore jnt_pos even if it is sent.
-_FIELDS_OF_MODE = {
+FIELDS_OF_MODE = {
     "pose": ("pose_pos", "pose_quat"),
     "pose_plan": ("pose_pos", "pose_quat"),
     "tau": ("jnt_eff",),
@@ -56,12 +56,12 @@ def action_vectors(fields: Fields, mode: str | None, asked: list[str]) -> list[V
 
 
 def refuse_if_ignored(fields: Fields, vectors: list[Vector], mode: str | None) -> None:
-    if mode in _FIELDS_OF_MODE and any(vector.field == "jnt_pos" for vector in vectors):
+    if mode in FIELDS_OF_MODE and any(vector.field == "jnt_pos" for vector in vectors):
         raise _commands_no(fields, "jnt_pos", mode)
 
 
 def _commands_no(fields: Fields, field: str, mode: str | None) -> DataError:
-    offer = ",".join(f"{fields.name}={name}" for name in _FIELDS_OF_MODE.get(mode or "", ["FIELD"]))
+    offer = ",".join(f"{fields.name}={name}" for name in FIELDS_OF_MODE.get(mode or "", ["FIELD"]))
     available = ", ".join(name for name in fields if name != "ctrl_mode") or "none"
     return DataError(
         f"{fields.name}{f' in the mode {mode}' if mode else ''} commands no {field}; "

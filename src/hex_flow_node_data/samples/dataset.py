@@ -71,7 +71,7 @@ class Samples:
                 align_episodes(outlines, asked, runner, checked_events(events), with_addresses=True), asked
             )
         tables = [episode.table for episode in whole.episodes]
-        warn_once({e.outline.name: [*e.outline.warnings, *e.table.notices] for e in whole.episodes})
+        warn_once({e.outline.name: [*e.outline.warnings(), *e.table.notices] for e in whole.episodes})
         if action_horizon and ACTION not in whole.shape.dimensions:
             raise DataError("`action_horizon` needs an action, and these rows have none")
 

@@ -153,7 +153,8 @@ def _settled(recipe: Recipe, first: AlignedEpisode) -> Recipe:
         name = quaternion.topic if quaternion.topic in topics else stem_of(quaternion.topic)
         topic = topics.get(name, TopicRecipe())
         topics[name] = replace(topic, near={quaternion.field: tuple(quaternion.first.round(3).tolist()), **topic.near})
-    features = {STATE: (), ACTION: ()} | {key: feature.entries for key, feature in table.features.items()}
+    features = {key: feature.entries for key, feature in table.features.items()}
+    features |= {key: () for key in (STATE, ACTION) if key not in features}
     if recipe.action == "next-state":
         del features[ACTION]
     robot_type = recipe.robot_type or first.outline.labels["metadata"].get("robot_type")

@@ -65,11 +65,12 @@ def _count_beats(periods: NDArray[np.float64], window: int = _WINDOW) -> Indexes
         settled = [*settled, *(value - skipped for value in lag[max(done, index - window) : index])][-window:]
         interval, done = intervals[index - 1], index
         after = lag[index : index + window + 2 * round(interval)]
-        change = min(after) - skipped - sorted(settled)[len(settled) // 5]
+        level = min(after) - skipped
         if interval > _LONG:  # at the very end nothing shows whether it was late, so it must be nearly a whole period
+            change = level - sorted(settled)[len(settled) // 5]
             missed = min(max(int(change + (0.3 if len(after) > 2 else 0.15)), 0), round(interval))
         else:  # the first messages of a take may be a backlog
-            missed = -int(change < -0.7 and (index > _WINDOW / 3 or not interval))
+            missed = -int(level - min(settled) < -0.6 and (index > _WINDOW / 3 or not interval))
         steps[index] += missed
         skipped += missed
     return np.cumsum(steps)
