@@ -135,3 +135,15 @@ def test_beyond_loopback_the_printed_token_is_needed(tmp_path):
 def test_a_missing_folder_and_a_busy_port_are_refused(console, tmp_path):
     assert cli("console", tmp_path / "nowhere").is_refusal("does not exist")
     assert cli("console", tmp_path, "--port", console.url[:-1].rpartition(":")[2]).is_refusal("in use", "--port")
+
+
+def test_verdicts_are_those_of_check_also_where_episodes_differ_from_each_other(tmp_path):
+    odd = [{}, {}, {}, {}, {"size": (48, 24)}, {"hz": 15}, {"seconds": 4}]
+    for options in odd:
+        write_episode(tmp_path, datasets.robot(options.get("seconds", 1)) + datasets.camera(**options))
+    expected = [
+        (item["verdict"], item["reason"]) for item in cli("check", tmp_path, "--json", "--jobs", 1).json["episodes"]
+    ]
+    assert all("others" in reason for _, reason in expected[4:])
+    with Console(tmp_path) as console:
+        assert [(row["verdict"], row["reason"]) for row in console.checked_rows()] == expected

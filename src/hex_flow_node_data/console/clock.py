@@ -17,7 +17,7 @@ Seconds = NDArray[np.float64]
 _DECIMALS = 4  # of a second, on the page
 _KNOT_S = 0.02  # finer than a frame
 _BEYOND_S = 1e6  # before its first message and after its last, a clock is taken to run at the recorder's rate
-_NOTABLE_SHARE = 0.03  # a smaller difference between two lengths is the start and end of the streams
+_NOTABLE_SHARE, _NOTABLE_S = 0.03, 0.25  # a smaller difference between the two lengths is only late messages
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Clock:
     def note(self) -> str | None:
         """What to tell someone who would find two lengths for one episode."""
         common_s, recording_s = (seconds[-2] - seconds[1] for seconds in (self.common_s, self.recording_s))
-        if not self.is_own or abs(common_s - recording_s) <= _NOTABLE_SHARE * recording_s:
+        if not self.is_own or abs(common_s - recording_s) <= max(_NOTABLE_SHARE * recording_s, _NOTABLE_S):
             return None
         return (
             f"Times are seconds of recording. The topics have their own clock, such as a simulator's, which ran "

@@ -70,14 +70,14 @@ class Entry:
     def reload_labels(self, folder: Path, *, force: bool = False) -> bool:
         """Whether they may have changed."""
         paths = labels_paths(self.path)
-        stamp = " ".join(map(stamp_of, paths))
+        stamp = "".join(map(stamp_of, paths))
         if stamp == self.labels_stamp and not force:
             return False
         self.labels_stamp = stamp
         try:
             if outside := [path for path in paths if path.is_symlink() and not is_inside(path, folder)]:
                 raise DataError(f"{outside[0]} is a link that leads out of the folder")
-            self.labels, self.labels_error = read_labels(self.path), None
+            self.labels, self.labels_error = read_labels(self.path) if stamp else {}, None
         except DataError as error:
             self.labels, self.labels_error = {}, explain(error)
         return True

@@ -8,8 +8,6 @@ from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
-import orjson
-
 from ..episodes.finding import search
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
@@ -141,7 +139,8 @@ class Library:
             if entry.error:
                 verdicts[entry] = unreadable(str(entry.path), DataError(safe_text(entry.error)))
             elif verdict := entry.own_verdict:
-                verdicts[entry] = orjson.loads(to_json(verdict))  # a quick deep copy, since `compare` adds to it
+                verdicts[entry] = copy = verdict.copy()  # `compare` adds to it
+                copy["findings"], copy["incidents"] = list(verdict["findings"]), list(verdict["incidents"])
         compare(list(verdicts.values()), Thresholds())
         for entry, verdict in verdicts.items():
             entry.compared = verdict
