@@ -31,11 +31,13 @@ def check(
 ) -> int:
     """Say whether each episode is fit to train on, doubtful or unfit, and why. Only an unfit one exits 1."""
     from ..episodes.opening import opened
+    from ..jobs.allocator import keep_freed_memory
     from ..jobs.places import Place
     from ..jobs.runner import Runner
     from ..quality.checking import check_each
     from ..quality.comparing import check_set
 
+    keep_freed_memory()
     files = find(paths)
     if len(paths) == 1 and [file.place for file in files] == [Place.of(paths[0])]:
         with opened(files[0].place, whole=False):

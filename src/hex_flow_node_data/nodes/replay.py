@@ -8,6 +8,7 @@ import time
 from ..bus.publisher import Publisher
 from ..episodes.reader import Reader
 from ..errors import DataError
+from ..jobs.allocator import keep_freed_memory
 from ..launch.signals import Stop
 from ..replaying.control import Control
 from ..replaying.plan import Plan, make_plan, span_ns
@@ -16,7 +17,6 @@ from ..replaying.wire import Outgoing, Restamper, WireMaker
 from ..settings.nodes import ReplaySettings
 from ..terminal import Throttle, log, table
 from ..timing.now import open_clock
-from .allocator import keep_freed_memory
 from .replay_console import console
 from .runtime import open_bus, run_node, wait_for_router
 

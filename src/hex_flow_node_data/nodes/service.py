@@ -10,6 +10,7 @@ import orjson
 from ..bus.session import Bus
 from ..episodes.folder import unfinished_paths
 from ..errors import DataError
+from ..jobs.allocator import keep_freed_memory
 from ..live.server import Server
 from ..live.view import LiveView
 from ..messages.form import Form
@@ -24,7 +25,6 @@ from ..recording.status import Status
 from ..recording.streams import Encoded, Stream
 from ..settings.nodes import RecordSettings
 from ..terminal import log, table
-from .allocator import keep_freed_memory
 
 NODE_NAME = "data_record"
 _CLOSING_S = 4.5  # the launcher kills after 5 s; only a disk that hangs needs more than 3

@@ -96,7 +96,6 @@ def _as_note(finding: Finding, why: str) -> Finding:
 def _outside_trim(episode: LoadedEpisode, finding: Finding) -> Finding | None:
     if not (finding.span and episode.trim):
         return None
-    # A silence that only reaches into the trim is left to the rows, which show whether it matters.
     return _as_note(finding, "outside the trim") if episode.kept_s(finding.span) < 0 else None
 
 

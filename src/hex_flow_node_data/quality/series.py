@@ -96,7 +96,7 @@ def _of_joints(whole: Series, columns: list[int], messages: Indexes) -> Series:
     arrays: dict[str, NDArray[np.generic]] = {name: whole.topic.arrays[name][messages] for name in STAMPS}
     for name, column in whole.topic.arrays.items():
         if name.startswith("jnt_") and column.shape[1:] == (width,):
-            own = column[np.ix_(messages, columns)]
+            own = column[messages][:, columns]
             if np.isfinite(own).any():  # one publisher may send efforts, and another none
                 arrays[name] = own
     topic = LoadedTopic(replace(whole.spec, joint_names=names), arrays)
