@@ -201,7 +201,11 @@ def test_a_public_bag_has_its_counts_and_imports_or_is_refused_for_its_reason(ba
     assert {name: tally["received"] for name, tally in manifest["topics"].items()} | {
         n: found[n] for n in skipped
     } == found
-    assert cli("check", tmp_path).code in (0, 1)
+    check = cli("check", tmp_path, "--json")
+    (checked,) = check.json["episodes"]
+    written = {name: tally["written"] for name, tally in manifest["topics"].items() if tally["written"]}
+    assert {name: topic["count"] for name, topic in checked["topics"].items()} == written
+    assert check.code == (0 if checked["ok"] else 1)
     assert cli("export", tmp_path, tmp_path / "set", "--format", "hdf5").code == 0
 
 
