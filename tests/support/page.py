@@ -126,7 +126,7 @@ class Page:
 
 @contextlib.contextmanager
 def browser(size=DESKTOP):
-    with chromium() as driver:
+    with chromium(webgl=False) as driver:
         page = Page(driver)
         page.resize(size)
         yield page

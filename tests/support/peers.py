@@ -43,14 +43,16 @@ class Namespace:
 
 
 @contextlib.contextmanager
-def chromium():
+def chromium(webgl=True):
+    """WebGL is drawn by the CPU, which also makes every other page several times slower."""
     from selenium import webdriver
 
     browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
     need(browser and driver, "chromium and chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    flags = "headless window-size=1400,900 use-angle=swiftshader enable-unsafe-swiftshader disable-quic no-proxy-server"
+    flags = "headless window-size=1400,900 disable-quic no-proxy-server"
+    flags += " use-angle=swiftshader enable-unsafe-swiftshader" if webgl else " disable-gpu disable-software-rasterizer"
     flags += " no-first-run disable-background-networking disable-component-update disable-sync"
     for flag in flags.split() + (["no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(f"--{flag}")
