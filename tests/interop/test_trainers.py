@@ -135,11 +135,11 @@ def test_lerobot_doctor_finds_no_fault_of_format(week, form):
 
 
 def test_the_demo_is_checked_exported_loaded_and_learnt_from(tmp_path):
-    takes = tmp_path / "takes"
+    takes, dataset = tmp_path / "takes", tmp_path / "set"
     for _ in range(3):
         assert Process("hex-flow-data", "demo", "--seconds", 4, "--out", takes, "--port", 0).wait() == 0
     assert cli("check", takes).code == 0
-    assert cli("export", takes, dataset := tmp_path / "set", "--format", "lerobot", "--only-ok").code == 0
+    assert cli("export", takes, dataset, "--format", "lerobot", "--only-ok").code == 0
     program = LOAD.replace('"intervention", ', "")
     loaded, samples = in_peer("lerobot", program, dataset), Samples(takes)
     assert len(loaded) == len(samples) == read_json(dataset / "meta/info.json")["total_frames"] > 300

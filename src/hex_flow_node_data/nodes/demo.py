@@ -48,7 +48,7 @@ def _nodes(folder: Path, port: int) -> list[Node]:
     return [
         node("robot", "demo_robot", sensors | commands, {}, hidden=True),
         node("keyboard", "keyboard", {"teleop_keyboard": controls["keys"]}, {}, hidden=True),
-        node("test", "record_test", commands | controls, _KEYS, hidden=True),
+        node("test", "record_test", controls, _KEYS | {"ARM_CTRL_MODE": "none", "GRIP_CTRL_MODE": "none"}, hidden=True),
         node("recorder", "record", sensors | commands | controls, recording),
     ]
 

@@ -1,49 +1,38 @@
-"""The demo's synthetic robot: two arms that sway about their commanded pose, and an RGB-D camera."""
+"""The demo's synthetic robot: two arms that follow an operator who waves them, and an RGB-D camera."""
 
 import threading
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..bus.session import Bus, Sample
-from ..errors import MalformedError
+from ..bus.session import Bus
 from ..launch.signals import Stop
+from ..messages.encoding import encode
 from ..messages.frames import Pixels, from_pixels, to_wire
-from ..messages.topics import builtin_codec
 from ..settings.nodes import NodeSettings
 from ..timing.now import open_clock
 from .runtime import open_bus, run_node, ticks
 
 SIDES = ("left", "right")
-STATE_HZ, CAMERA_HZ = 100, 30
+STATE_HZ, COMMAND_HZ, CAMERA_HZ = 100, 50, 30
 _WIDTH, _HEIGHT, _HORIZON = 320, 240, 150
 _LINKS = (62, 52, 26)
+_REST = np.array([0.0, -1.5, 3.0, 0.07, 0.0, 0.0])
+_LAG_S = 0.1  # of an arm behind its target
 _COLOURS = {"left": (235, 125, 50), "right": (60, 150, 230)}
 
 
 class _Arm:
     def __init__(self, side: str) -> None:
         self.side = side
-        self.target = np.array([0.0, -1.5, 3.0, 0.07, 0.0, 0.0])
-        self._centre = self.target.copy()
         self._phases = np.arange(6) + (0.0 if side == "left" else 2.0)
         self._rates = np.linspace(1.0, 2.2, 6)
-
-    def command(self, sample: Sample) -> None:
-        with suppress(MalformedError):
-            target = builtin_codec("HexArmCtrl").decode(sample.payload.to_bytes()).get("jnt_pos", ())
-            if len(target) == 6 and np.isfinite(target).all():
-                self.target = np.array(target)
-
-    def advance(self) -> None:
-        self._centre += (self.target - self._centre) * 5 / STATE_HZ
 
     def joints(self, time_s: float) -> dict[str, Any]:
         angles = self._rates * time_s + self._phases
         return {
-            "jnt_pos": self._centre + 0.35 * np.sin(angles),
+            "jnt_pos": _REST + 0.35 * np.sin(angles),
             "jnt_vel": 0.35 * self._rates * np.cos(angles),
             "jnt_eff": -0.8 * np.sin(angles),
         }
@@ -87,9 +76,7 @@ def _run(settings: NodeSettings, stop: Stop) -> int:
     bus: Bus = open_bus(settings, "demo_robot")
     now_ns = open_clock(settings.hex_ptp_clock).now_ns
     arms = [_Arm(side) for side in SIDES]
-    out = {topic: bus.publisher(key) for topic, key in settings.hex_flow_remap.items() if "ctrl" not in topic}
-    for arm in arms:
-        bus.subscribe(settings.key(f"{arm.side}_arm_ctrl"), arm.command)
+    out = {topic: bus.publisher(key) for topic, key in settings.hex_flow_remap.items()}
     bus.start()
 
     def film() -> None:
@@ -100,17 +87,18 @@ def _run(settings: NodeSettings, stop: Stop) -> int:
             out["head_depth"].put(to_wire(from_pixels(ts_ns, depth)))
 
     threading.Thread(target=film, daemon=True).start()
-    for _ in ticks(STATE_HZ, stop):
+    for tick, _ in enumerate(ticks(STATE_HZ, stop)):
         ts_ns = now_ns()
         for arm in arms:
-            arm.advance()
             x, y = arm.outline(ts_ns / 1e9)[-1]
             pose = {"pose_pos": [0.4, (_WIDTH / 2 - x) / 300, (200 - y) / 300], "pose_quat": [1.0, 0.0, 0.0, 0.0]}
             state = {"ts_ns": ts_ns, **arm.joints(ts_ns / 1e9), **pose}
-            out[f"{arm.side}_arm_state"].put(builtin_codec("HexArmState").encode(state))
-            out[f"{arm.side}_grip_state"].put(
-                builtin_codec("HexGripState").encode({"ts_ns": ts_ns, **arm.grip(ts_ns / 1e9)})
-            )
+            out[f"{arm.side}_arm_state"].put(encode("HexArmState", **state))
+            out[f"{arm.side}_grip_state"].put(encode("HexGripState", ts_ns=ts_ns, **arm.grip(ts_ns / 1e9)))
+            if not tick % (STATE_HZ // COMMAND_HZ):
+                for part, table, motion in (("arm", "HexArmCtrl", arm.joints), ("grip", "HexGripCtrl", arm.grip)):
+                    target = motion(ts_ns / 1e9 + _LAG_S)["jnt_pos"]
+                    out[f"{arm.side}_{part}_ctrl"].put(encode(table, ts_ns=ts_ns, ctrl_mode="pos", jnt_pos=target))
     bus.close(0.5)
     return 0
 

@@ -63,7 +63,8 @@ def _long_holds(grid: Grid, series: Series, rows: slice) -> Iterator[RowFault]:
 
 def _lost_commands(grid: Grid, command: Vector, rows: slice) -> Iterator[RowFault]:
     """A steady command that falls silent holds, as the arm does. If the joints go on moving, it has been lost."""
-    times_ns, first_ns, last_ns = grid.times_ns[command.topic], *grid.rows_ns[rows][[0, -1]].tolist()
+    times_ns = grid.times_ns[command.topic]
+    first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     for columns, sent in present_together(command.values[:EARLIER]):
         sent = sent[np.argsort(times_ns[sent], kind="stable")]
         limit_ns = hold_limit_s(times_ns[sent], grid.recipe) * 1e9

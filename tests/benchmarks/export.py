@@ -1,0 +1,90 @@
+"""Exports and `Samples`: python -m tests.benchmarks.export RELEASED. Needs scikit-image and `.ci/peers lerobot`.
+
+RELEASED is a checkout of the release to compare with, in which ./venv.sh has been run.
+"""
+
+import heapq
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import av
+import numpy as np
+
+from hex_flow_node_data import Episode
+from hex_flow_node_data.exporting.formats import FORMATS
+from hex_flow_node_data.terminal import table
+from tests.benchmarks import scene
+from tests.benchmarks.commands import measure
+from tests.support import wire
+from tests.support.episodes import moving_command, stream, write_episode
+from tests.support.peers import peer
+from tests.support.processes import BIN
+
+ITEMS = """
+import random, sys, time
+{}
+rows = random.Random(0).sample(range(len(dataset)), 101)
+dataset[rows.pop()]
+start = time.process_time()
+assert all(len(dataset[row]["action"]) == 50 for row in rows)
+print((time.process_time() - start) * 10)
+"""
+OURS = "from hex_flow_node_data import Samples; dataset = Samples(sys.argv[1], action_horizon=50)"
+THEIRS = """from lerobot.datasets.lerobot_dataset import LeRobotDataset
+steps = {"action": [step / 30 for step in range(50)]}
+dataset = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav", delta_timestamps=steps)"""
+
+
+def record(folder, seconds, *, small=False):
+    """Two cameras, four states at 500 Hz, and commands."""
+    if small:
+        pictures = [scene.frame(0, number)[0][::4, ::4] for number in range(10)]
+        cameras = [
+            stream(name, lambda n, t: wire.image(t, pictures[n % 10]), 30, seconds) for name in ("a_color", "b_color")
+        ]
+        streams = [scene.messages(seconds, 0, 500), *cameras]
+    else:
+        streams = [(item for item in scene.messages(seconds, 2, 500) if "depth" not in item[0])]
+    commands = stream("left_arm_ctrl", moving_command, 100, seconds)
+    return write_episode(folder, heapq.merge(*streams, commands, key=lambda item: item[1]), task="cups")
+
+
+def quality(source, dataset):
+    """The PSNR of one camera's video against its recorded frames, and the size of all videos in MB."""
+    with av.open(str(next(dataset.glob("videos/*head_color/*/*.mp4")))) as container:
+        pairs = zip(container.decode(video=0), Episode(source).images("head_color")[:120], strict=False)
+        error = np.mean([np.mean((a.to_ndarray(format="rgb24").astype(float) - b) ** 2) for a, b in pairs])
+    return 10 * np.log10(255**2 / error), sum(path.stat().st_size for path in dataset.rglob("*.mp4")) / 2**20
+
+
+def main(released, folder):
+    def export(program, source, name, *options):
+        return measure(program, "export", source, folder / name, "--jobs", 1, "--format", *options)
+
+    ours, source = BIN / "hex-flow-data", record(folder / "takes", 30)
+    before = export(released / ".venv/bin/hex-flow-data", source, "before", "lerobot").cpu_s
+    default = export(ours, source, "default", "lerobot").cpu_s
+    copy = export(ours, source, "copy", "lerobot", "--video-codec", "copy").cpu_s
+    (old_db, old_mb), (db, mb) = (quality(source, folder / name) for name in ("before", "default"))
+    item_ms = float(measure(sys.executable, "-c", ITEMS.format(OURS), source).output[-1])
+    their_ms = float(measure(peer("lerobot") / "bin/python", "-c", ITEMS.format(THEIRS), folder / "default").output[-1])
+    results = [
+        (before >= 2 * default, "export twice as fast", f"{default:.1f} s against {before:.1f} s"),
+        (db >= old_db - 0.3, "within 0.3 dB", f"{db:.2f} dB against {old_db:.2f} dB"),
+        (mb <= 1.25 * old_mb, "within 1.25 times the size", f"{mb:.1f} MB against {old_mb:.1f} MB"),
+        (before >= 8 * copy, "copy 8 times as fast", f"{copy:.2f} s: {before / copy:.1f} times"),
+        (their_ms >= 8 * item_ms, "an item 8 times as fast", f"{item_ms:.1f} ms against {their_ms:.1f} ms"),
+    ]
+    long = record(folder / "long", 300, small=True)
+    for name in FORMATS:
+        peak_mb = export(ours, long, "set", name).peak_mb
+        results.append((peak_mb < 500, f"300 s as {name} under 500 MB", f"{peak_mb:.0f} MB"))
+        shutil.rmtree(folder / "set")
+    print(*table(("", "target", "measured"), [("met" if met else "MISSED", *rest) for met, *rest in results]), sep="\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        main(Path(sys.argv[1]), Path(scratch))
