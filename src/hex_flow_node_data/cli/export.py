@@ -83,7 +83,9 @@ def export(
     given = {name: value for name, value in locals().items() if value is not None and name != "as_json"}
     from ..episodes.selection import words_of
     from ..exporting import api
+    from ..jobs.allocator import keep_freed_memory
 
+    keep_freed_memory()
     types = dict(split_pair("--topic-types", text) for text in words_of(topic_types or ()))
     given |= {"events": read_events(events), "topic_types": types}
     summary = api.export(**given)

@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor, as_completed
 from typing import Any, TypeVar
 
 from ..errors import DataError, RetryError, explain
+from .allocator import keep_freed_memory
 from .cluster import Cluster
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ def follow_parent(parent: int) -> None:
             time.sleep(_ORPHAN_CHECK_S)
         os._exit(1)
 
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
