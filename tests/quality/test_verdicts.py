@@ -115,6 +115,11 @@ def test_lost_frames_raise_doubt_by_their_share(judged, every, word, held):
     assert (verdict["verdict"], verdict["rows"]["held"]) == (word, held)
 
 
+def test_many_short_stalls_are_one_line(judged):
+    (stalls,) = judged(states() + commands() + [frame for n, frame in enumerate(frames()) if n % 10 != 5])["incidents"]
+    assert (stalls["severity"], stalls["detail"]) == ("warning", "12 short stalls; this is the longest, 67 ms")
+
+
 def test_a_changed_mode_is_doubtful_unless_it_is_trimmed_away(judged):
     messages = states() + frames() + commands(4, lambda n, t: command(t, motion(t), 2 if n < 150 else 0))
     verdict = judged(messages)
@@ -188,7 +193,8 @@ def test_a_length_is_compared_within_its_task(judged):
 def test_untidy_bags_that_are_healthy_have_no_gap_and_no_nan(tmp_path, case):
     getattr(cases, case)(tmp_path / "bag")
     verdict = checked(import_bag(tmp_path / "bag", tmp_path / "takes"))
-    assert problems(verdict) == [] and not {"gap", "nan"} & {finding["kind"] for finding in verdict["findings"]}
+    assert (verdict["verdict"], problems(verdict), verdict["rows"]["held"]) == ("fit", [], 0)
+    assert not {"gap", "nan"} & {finding["kind"] for finding in verdict["findings"]}
 
 
 def test_an_arm_that_dies_on_a_shared_topic_is_an_error(tmp_path):

@@ -12,12 +12,12 @@ from ..terminal import with_flags
 from ..timing.clocks import Events
 from . import causality_checks, clock_checks, content_checks, timing_checks, training_checks
 from .comparing import compare
-from .findings import Finding, FindingJson, the_worst
+from .findings import Finding, the_worst
 from .incidents import incidents_of
 from .loaded import LoadedEpisode
 from .measurements import measure
 from .pictures import check_pictures, scan_pictures
-from .rows import Rows, make_rows, weigh
+from .rows import Rows, held_for_loss, make_rows, weigh
 from .verdicts import RowSummary, Verdict, conclude
 
 __all__ = ["Verdict", "check_episode", "compare", "unreadable"]
@@ -69,7 +69,7 @@ def _judge(episode: LoadedEpisode, path: str) -> Verdict:
     if rows.table:
         findings += training_checks.check_motion(episode, rows.table)
     verdict = _listing(path, findings)
-    verdict["task"], verdict["rows"] = episode.reader.facts.get("task") or None, _summary(rows)
+    verdict["task"], verdict["rows"] = episode.reader.facts.get("task") or None, _summary(episode, rows)
     verdict["reference"], verdict["topics"] = episode.reference, topics
     conclude(verdict, episode.limits)
     return verdict
@@ -85,10 +85,6 @@ def _findings(episode: LoadedEpisode) -> Iterator[Finding]:
 
 def _listing(path: str, findings: list[Finding]) -> Verdict:
     """A verdict that is yet to be concluded."""
-
-    def listed(items: list[Finding]) -> list[FindingJson]:
-        return [finding.to_json() for finding in sorted(the_worst(items), key=lambda finding: finding.at_s or 0)]
-
     return Verdict(
         path=path,
         ok=False,
@@ -96,20 +92,20 @@ def _listing(path: str, findings: list[Finding]) -> Verdict:
         reason="",
         task=None,
         rows=None,
-        incidents=listed(incidents_of(findings)),
-        findings=listed(findings),
+        incidents=[incident.to_json() for incident in the_worst(incidents_of(findings))],
+        findings=[finding.to_json() for finding in the_worst(findings)],
         reference=None,
         topics={},
     )
 
 
-def _summary(rows: Rows) -> RowSummary | None:
+def _summary(episode: LoadedEpisode, rows: Rows) -> RowSummary | None:
     if (table := rows.table) is None:
         return None
     return RowSummary(
         count=len(table),
         fps=table.fps,
-        held=int(np.any([source.pick.held for source in table.observed.values()], axis=0).sum()),
+        held=int(np.any([held_for_loss(episode, table, topic) for topic in table.observed], axis=0).sum()),
         actions=training_checks.action_columns(table),
         refusal=rows.refusal and with_flags(rows.refusal),
         needs=rows.needs and with_flags(rows.needs),

@@ -1,6 +1,6 @@
 """What a check can find."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, TypedDict
 
@@ -88,16 +88,14 @@ def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
 
 
-def the_worst(findings: Iterable[Finding]) -> Iterator[Finding]:
-    """Ten of each kind and topic at most, the gravest first; one more finding stands for the rest."""
+def the_worst(findings: Iterable[Finding]) -> list[Finding]:
+    """The ten gravest of each kind and topic, in the order of time. After them, one finding stands for each rest."""
     groups: dict[tuple[str, str | None], list[Finding]] = {}
-    for finding in findings:
+    for finding in sorted(findings, key=lambda finding: (-finding.rank, -length_s(finding.span))):
         groups.setdefault((finding.kind, finding.topic), []).append(finding)
-    for group in groups.values():
-        group.sort(key=lambda finding: (-finding.rank, -length_s(finding.span)))
-        yield from group[:_LISTED]
-        if rest := group[_LISTED:]:
-            yield replace(rest[0], detail=f"and {len(rest)} more like it")
+    listed = sorted((finding for group in groups.values() for finding in group[:_LISTED]), key=lambda f: f.at_s or 0)
+    rests = [group[_LISTED:] for group in groups.values()]
+    return listed + [replace(rest[0], detail=f"and {len(rest)} more like it") for rest in rests if rest]
 
 
 def spread_ms(values_ns: NDArray[np.int64] | list[int]) -> dict[str, float] | None:

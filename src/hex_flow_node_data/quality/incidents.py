@@ -4,28 +4,35 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..samples.on_change import PAUSE_NS
-from .findings import Finding, counted, covering, length_s, overlap_s
+from .findings import Finding, Severity, covering, length_s, overlap_s
 
 _SAME_TIME_S = PAUSE_NS / 1e9  # topics of different rates show one stall as silences that differ by up to this
+_STALLS_LISTED = 3
 _OF_ONE_CAUSE = ("gap", "short_stream", "clock_step")
 
 
 def incidents_of(findings: list[Finding]) -> list[Finding]:
-    groups = [_joined(group) for group in _groups(_without_echoes(findings))]
-    hiccups = [
-        finding
-        for finding in groups
-        if finding.severity == "note" and finding.kind in ("gap", "unpaired") and finding.span
-        if length_s(finding.span) <= _SAME_TIME_S
+    incidents = [_joined(group) for group in _groups(_without_echoes(findings))]
+    incidents = _folded(incidents, "note", 1, "hiccups cost no row")
+    return _folded(incidents, "warning", _STALLS_LISTED, "short stalls")
+
+
+def _folded(incidents: list[Finding], severity: Severity, listed: int, words: str) -> list[Finding]:
+    """If there are more short silences of this severity than are `listed`, the longest stands for all."""
+    short = [
+        incident
+        for incident in incidents
+        if incident.severity == severity and incident.kind in ("gap", "unpaired") and incident.span
+        if length_s(incident.span) <= _SAME_TIME_S
     ]
-    if len(hiccups) < 2:
-        return groups
-    longest = max(hiccups, key=lambda finding: length_s(finding.span))
-    detail = (
-        f"{counted(len(hiccups), 'hiccup')} cost no row; this is the longest, {length_s(longest.span) * 1e3:.0f} ms"
-    )
-    folded = set(hiccups)
-    return [*(f for f in groups if f not in folded), replace(_with_topics(longest, hiccups), detail=detail)]
+    if len(short) <= listed:
+        return incidents
+    longest, folded = max(short, key=lambda incident: length_s(incident.span)), set(short)
+    detail = f"{len(short):,} {words}; this is the longest, {length_s(longest.span) * 1e3:.0f} ms"
+    return [
+        *(other for other in incidents if other not in folded),
+        replace(_with_topics(longest, short), detail=detail),
+    ]
 
 
 def _without_echoes(findings: list[Finding]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..episodes.stillness import Span
 from ..samples.commands import answering_states
+from ..samples.motion import moves
 from ..samples.on_change import is_on_change
 from ..samples.picking import Flags
 from ..samples.recipe import Recipe, TopicRecipe
@@ -62,10 +63,10 @@ class LoadedEpisode:
         return np.asarray((seconds >= start_s) & (seconds <= end_s))
 
     def moves(self, series: Series, start_ns: int, end_ns: int) -> bool:
-        if (joints := series.joints) is None:
+        if series.joints is None:
             return False
-        during = joints[(series.times_ns >= start_ns) & (series.times_ns <= end_ns)]
-        return bool(during.size and (np.fmax.reduce(during) - np.fmin.reduce(during) > self.limits.moved_rad).any())
+        positions = Fields(series.topic, TopicRecipe()).vector("jnt_pos")
+        return moves(positions, series.times_ns, start_ns, end_ns, moved_rad=self.limits.moved_rad)
 
     def _series(self, topic: LoadedTopic, times_ns: Times) -> Series:
         on_change = self.recipe.topic(topic.spec.name).on_change

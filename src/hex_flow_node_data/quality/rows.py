@@ -15,9 +15,11 @@ from ..samples.aligning import sample_table
 from ..samples.choosing import in_force_within
 from ..samples.faults import RowFault
 from ..samples.on_change import PAUSE_NS
+from ..samples.picking import Flags
 from ..samples.recipe import STATE, Recipe
 from ..samples.table import SampleTable
 from ..samples.vectors import Fields
+from ..timing.rhythm import nominal_rate
 from .findings import Finding, counted, length_s, overlap_s
 from .loaded import LoadedEpisode
 
@@ -79,6 +81,14 @@ def _driven(episode: LoadedEpisode, command: Fields) -> list[str]:
     return list(commands.FIELDS_OF_MODE.get(mode or "", [name for name in command if name != "ctrl_mode"]))
 
 
+def held_for_loss(episode: LoadedEpisode, table: SampleTable, topic: str) -> Flags:
+    """The rows that hold a topic because a message is missing, and not because it is slower than the rows."""
+    pick = table.observed[topic].pick
+    period_ns = max((part.period_ns for part in episode.publishers.get(topic, ()) if not part.on_change), default=0)
+    is_slower = topic != table.reference and period_ns > 0 and nominal_rate(1e9 / period_ns) < table.fps
+    return pick.held & (np.abs(pick.residual_ns) > period_ns) if is_slower else pick.held
+
+
 def weigh(episode: LoadedEpisode, rows: Rows, findings: list[Finding]) -> list[Finding]:
     """What costs no row becomes a note, and what spoils rows says so."""
     findings = [_outside_trim(episode, finding) or _by_cost(episode, rows.table, finding) for finding in findings]
@@ -110,7 +120,7 @@ def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding
         start_ns, end_ns = (episode.timeline.origin_ns + round(seconds * 1e9) for seconds in span)
         margin_ns = round(_ROUNDING_S * 1e9)
         first, end = np.searchsorted(table.time_ns, (start_ns - margin_ns, end_ns + margin_ns))
-        if (held := int(table.observed[name].pick.held[first:end].sum())) and finding.kind == "gap":
+        if (held := int(held_for_loss(episode, table, name)[first:end].sum())) and finding.kind == "gap":
             return replace(finding, detail=f"{finding.detail}; held in {counted(held, 'row')}")
         is_harmless = not held
     else:
@@ -121,9 +131,8 @@ def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding
 def _with_fault(findings: list[Finding], fault: RowFault) -> Iterator[Finding]:
     """The fault takes the place of the silence that causes it, or else is a finding of its own."""
     span = Span(round(fault.start_s, 4), round(fault.end_s, 4))
-    detail = fault.detail.removeprefix(f"{fault.topic} ")
     kind = "short_stream" if fault.kind == "missing_end" else "gap"
-    own = Finding.during(kind, "warning" if fault.kind == "long_hold" else "error", fault.topic, span, detail)
+    own = Finding.during(kind, "warning" if fault.kind == "long_hold" else "error", fault.topic, span, fault.detail)
     overlaps = {
         finding: overlap_s(finding.span, span)
         for finding in findings
@@ -134,5 +143,5 @@ def _with_fault(findings: list[Finding], fault: RowFault) -> Iterator[Finding]:
         yield from (*findings, own)
         return
     # A dead sensor is an error for its own reason, which no option settles.
-    merged = cause if cause.severity == "error" else replace(cause, severity=own.severity, detail=detail)
+    merged = cause if cause.severity == "error" else replace(cause, severity=own.severity, detail=fault.detail)
     yield from (merged if finding is cause else finding for finding in findings)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..episodes.stillness import Span, moving_span
-from ..samples.choosing import is_action
+from ..samples.chosen import is_action
 from ..samples.table import SampleTable
 from .findings import Finding, some_of
 from .loaded import LoadedEpisode

@@ -80,7 +80,7 @@ def subject_of(incident: FindingJson) -> str:
 
 def _plainly(incident: FindingJson) -> str:
     detail = incident["detail"]
-    if incident["topics"]:
-        return f"{subject_of(incident)}: {detail}"
+    if topics := incident["topics"]:
+        return detail if detail.startswith(f"{topics[0]} ") else f"{subject_of(incident)}: {detail}"
     first_word = detail.partition(" ")[0]
     return detail.replace(first_word, first_word.capitalize(), 1) if first_word.isalpha() else detail

@@ -37,7 +37,9 @@ class Thresholds:
         "It is no longer that camera's rate.",
     )
     late_ms: float = _threshold(250, "A topic that always arrives later is a warning.", "Above any camera's latency.")
-    moved_rad: float = _threshold(0.05, "The robot moves if a joint travels further.", "Visible in a picture.")
+    moved_rad: float = _threshold(
+        0.05, "The robot moves if a joint travels further.", "Visible in a picture. A finger needs less."
+    )
     frozen_s: float = _threshold(
         1, "Unchanged for this long is frozen.", "Real sensors have noise; drivers repeat a frame or two."
     )
