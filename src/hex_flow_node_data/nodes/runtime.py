@@ -63,7 +63,7 @@ def flush_log() -> None:
 
 
 def leave(code: int, complaint: str = "") -> NoReturn:
-    """Exits without waiting for libraries' threads: Foxglove's hang while a stalled viewer is connected."""
+    """Exits without waiting for other threads: one that a disk or a paused terminal holds up would never end."""
     flush_log()
     with suppress(OSError, ValueError):
         if complaint:

@@ -16,7 +16,8 @@ from .loss import has_rhythm
 from .machine import Event
 from .recorder import Recorder
 from .status import LastTake, Status, TopicStatus
-from .take import Take, free_mb
+from .take import Take
+from .take_file import free_mb
 
 _STATUS_S = 0.5
 _MIN_GAP_S = 0.02  # between two statuses, however many bad commands come

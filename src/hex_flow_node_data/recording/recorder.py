@@ -26,6 +26,7 @@ from .intake import Intake
 from .machine import Action, Event, State, step
 from .pipeline import Pipeline
 from .take import Hooks, SourceMetadata, Take
+from .take_file import TakeFile
 
 _MAX_ENCODERS = 16
 
@@ -116,10 +117,10 @@ class Recorder(Intake):
         if self.settings.hex_ptp_clock:  # some nodes stamp with the monotonic clock all the same
             manifest["monotonic_offset_ns"] = open_clock(None).unix_offset_ns()
         hooks = Hooks(lambda take, fault: self.obey(fault, only=take), self.report, self.source_metadata)
-        self.take = take = Take(self.settings, merge_labels(manifest, command.labels), pipeline, now_ns, hooks)
+        self.take = take = Take(merge_labels(manifest, command.labels), pipeline, now_ns, hooks)
         take.result.opened.add_done_callback(lambda _: self.changed.set())
         take.result.done.add_done_callback(lambda _: self.changed.set())
-        take.begin(self.last.result.opened if self.last else None)
+        TakeFile(take, self.settings).begin(self.last.result.opened if self.last else None)
         self._unfinished = [*(other for other in self._unfinished if not other.result.done.done()), take]
         return take
 
@@ -148,7 +149,7 @@ class Recorder(Intake):
         takes = [take for take in self._unfinished if not take.result.done.done()]
         if timeout_s is not None:
             for take in takes:
-                take.hurry()
+                take.deadline.set()
         futures: list[Future[Any]] = [take.result.done for take in takes]
         wait([*futures, self._amender.submit(lambda: None)], timeout_s)
         for executor in (self._encoders, self._amender, self._label_saver):

@@ -105,13 +105,6 @@ class Index:
         order = np.argsort(log_times, kind="stable")
         return places.repeat([len(rows) for rows in entries], axis=0)[order], offsets[order], log_times[order]
 
-    def payloads(self, block: Block, channels: Collection[int]) -> tuple[None, list[RawMessage]]:
-        return None, [
-            message_at(data, s)
-            for data in [read_block(self.source, block)]
-            for s in self.entries(block, channels)[:, 1].tolist()
-        ]
-
     def verify(self) -> None:
         if self.contents.finished and summary_bytes(self.source) is None:
             raise MalformedError(f"the summary of {self.source.path} is damaged; run hex-flow-data recover on it")
