@@ -41,6 +41,17 @@ def test_a_viewer_sees_states_colour_depth_and_status_while_idle(desk):
         assert json.loads(viewer.next("status")[1])["state"] == "idle"
 
 
+def test_a_json_topic_appears_with_its_first_good_message(desk):
+    _, url = live_recorder(desk, topics=["force"], TOPIC_TYPES={"force": "json"})
+    with Viewer(url) as viewer:
+        desk.put("force", b"not JSON")
+        desk.keep_sending("force", lambda _: json.dumps({"ts_ns": 5, "newtons": [0, 9.8]}), 50)
+        viewer.subscribe("force")
+        schema = json.loads(viewer.channels["force"]["schema"])
+        assert schema["properties"]["newtons"] == {"type": "array", "items": {"type": "number"}}
+        assert json.loads(viewer.next("force")[1]) == {"timestamp": {"sec": 0, "nsec": 5}, "newtons": [0, 9.8]}
+
+
 def test_only_watched_topics_are_worked_on(desk):
     spy = """
 import os

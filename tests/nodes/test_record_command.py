@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -9,7 +10,9 @@ import numpy as np
 import psutil
 import pytest
 
-from hex_flow_node_data import Dataset, Episode
+from hex_flow_node_data import DataError, Dataset, Episode
+from hex_flow_node_data.bus.router import router_answers
+from hex_flow_node_data.bus.router_process import RouterProcess
 from hex_flow_node_data.nodes.tty import Presses
 from hex_flow_node_data.recording.discovery import name_keys
 from tests.support import wire
@@ -20,7 +23,7 @@ NO_VIEW = {"FOXGLOVE_ENABLE": "no", "MIN_FREE_MB": 1}
 
 
 def test_keys_get_the_shortest_names_that_tell_their_type_and_keep_them_apart():
-    keys = ["left/arm_state", "right/arm_state", "a/b/head_color", "base/jnt/state", "lab/lidar", "lab/force"]
+    keys = ["left/arm_state", "right/arm_state", "a/b/head_color", "base/jnt/state", "lab/lidar", "lab/force", "a/keys"]
     found = name_keys([*keys, "desk/record", "desk/record/status", "hfmd/nodes/1/node_name"], typed=["force"])
     assert found.known == {
         "left_arm_state": "left/arm_state",
@@ -28,6 +31,7 @@ def test_keys_get_the_shortest_names_that_tell_their_type_and_keep_them_apart():
         "head_color": "a/b/head_color",
         "jnt_state": "base/jnt/state",
         "force": "lab/force",
+        "keys": "a/keys",
     }
     assert found.unknown == ["lab/lidar"]
 
@@ -84,6 +88,36 @@ def test_it_brings_a_router_and_records_the_example_sensors_for_some_seconds(bar
     both, in_force, in_joints = np.intersect1d(force["ts_ns"], joints["ts_ns"], return_indices=True)
     assert len(both) > 5 and abs(both[0] - time.perf_counter_ns()) < 60e9
     assert force["force"][in_force, 1].tolist() == joints["jnt_pos"][in_joints, 0].tolist()
+
+
+def test_its_router_serves_the_robot_while_it_is_frozen_and_ends_with_it(bare_desk):
+    command = bare_desk.run("hex-flow-data", "record", bare_desk.folder, **NO_VIEW)
+    command.expect("started a Zenoh router")
+    command.process.send_signal(signal.SIGSTOP)
+    bare_desk.connect()
+    heard = bare_desk.listen("lab/wrist_force")
+    bare_desk.run(sys.executable, ROOT / "example/own_sensor.py")
+    until(lambda: heard)
+    command.stop(signal.SIGKILL)
+    until(lambda: not router_answers([bare_desk.endpoint]))
+
+
+def test_a_router_that_cannot_start_gets_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(DataError, match="the address is in use"):
+        RouterProcess([f"tcp/127.0.0.1:{busy.getsockname()[1]}"], None)
+
+
+def test_named_topics_are_recorded_under_their_names_and_nothing_else_is(desk):
+    desk.keep_sending("joints", wire.arm_state, 50)
+    desk.keep_sending("lidar", lambda _: b"\1", 50)
+    desk.keep_sending("right_arm_state", wire.arm_state, 50)
+    topics = ["--topic", "left_arm_state=robot/joints", "--topic", "scan=robot/lidar"]
+    command = desk.run("hex-flow-data", "record", desk.folder, "--seconds", 0.5, *topics, **NO_VIEW)
+    assert command.wait() == 0, command.output
+    episode = desk.episode()
+    assert set(episode.counts) == {"left_arm_state", "scan"}
+    assert len(episode.json("left_arm_state")[0]["jnt_pos"]) == 6
+    assert {message.data for message in episode.messages["scan"]} == {b"\1"}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..bus.config import DEFAULT_ENDPOINT
 from ..bus.router import Router, router_answers
+from ..bus.router_process import RouterProcess
 from ..settings.declare import load
 from ..settings.nodes import NodeSettings
 from .files import LaunchFile
@@ -19,7 +20,10 @@ class Routing:
 
 
 @contextmanager
-def provide_router(plan: LaunchFile, listen: Sequence[str], *, multicast: bool) -> Iterator[Routing]:
+def provide_router(
+    plan: LaunchFile, listen: Sequence[str], *, multicast: bool, apart: bool = False
+) -> Iterator[Routing]:
+    """With `apart`, a router that has to be started gets a process of its own."""
     settings = load(NodeSettings)
     told = settings.zenoh_connect
     if not listen:
@@ -33,7 +37,7 @@ def provide_router(plan: LaunchFile, listen: Sequence[str], *, multicast: bool) 
             yield Routing("the router of ZENOH_CONNECT or ZENOH_CONFIG does not answer yet; nodes wait for it", {})
             return
     listen = listen or [DEFAULT_ENDPOINT]
-    router = Router(listen, plan.multicast if multicast else None)
+    router = (RouterProcess if apart else Router)(listen, plan.multicast if multicast else None)
     try:
         reachable = listen[0].replace("/0.0.0.0:", "/127.0.0.1:").replace("/[::]:", "/[::1]:")
         yield Routing(f"started a Zenoh router on {', '.join(listen)}", {"ZENOH_CONNECT": reachable})

@@ -51,7 +51,8 @@ def run_record(request: Request) -> int:
         stack.callback(flush_log)
         # Nodes that were told where the router is do not scout for it.
         scouted = not settings.zenoh_connect
-        routing = stack.enter_context(provide_router(LaunchFile([], Multicast(), False), [], multicast=scouted))
+        no_nodes = LaunchFile([], Multicast(), False)
+        routing = stack.enter_context(provide_router(no_nodes, [], multicast=scouted, apart=True))
         log.info("%s", routing.description)
         if endpoint := routing.environment.get("ZENOH_CONNECT"):
             settings = replace(settings, zenoh_connect=(endpoint,))

@@ -34,10 +34,9 @@ def name_keys(keys: Iterable[str], typed: Collection[str] = ()) -> Discovered:
 
 def _telling_length(words: list[str]) -> int:
     """How many of a key's last parts its name needs. `state` alone would make arm/state a pose."""
-    for length in range(1, len(words) + 1):
-        if table_name_for("_".join(words[-length:])) == table_name_for("_".join(words)):
-            return length
-    return 1
+    table = table_name_for("_".join(words))
+    lengths = range(1, len(words) + 1)
+    return next(length for length in lengths if not table or table_name_for("_".join(words[-length:])) == table)
 
 
 def _is_housekeeping(key: str) -> bool:
