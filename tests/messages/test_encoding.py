@@ -31,6 +31,7 @@ def test_arrays_and_the_names_of_enums_are_taken():
         ("HexArmState", {"ts_ns": 1}, "it has no jnt_pos"),
         ("HexArmCtrl", {"jnt_pos": [1]}, "needs a ctrl_mode: one of mit, comp, pos"),
         ("HexArmCtrl", {"ctrl_mode": "position"}, "ctrl_mode must be one of mit"),
+        ("HexArmCtrl", {"ctrl_mode": False}, "ctrl_mode must be one of mit"),
         ("HexArmCtrl", {"ctrl_mode": 9}, "ctrl_mode cannot be 9"),
         ("HexBool", {"data": "no"}, "true or false"),
         ("HexString", {"data": 5}, "must be text"),

@@ -49,6 +49,7 @@ def test_a_near_miss_is_named_with_the_right_name(group, typed, meant):
     "environ",
     [{"GRIP_CTRL_MODE": value} for value in ("", " ", "~", "null", "NULL")]
     + [{"ARM_CTRL_MODE": "pos", "HEX_FLOW_REMAP": '{"ARM_CTRL_MODE": "none"}'}]
+    + [{"env": '{"ARM_CTRL_MODE": "none"}'}, {"settings": '{"rate": 5, "test": {"grip_ctrl_mode": null}}'}]
     + [
         {"ARM_CTRL_MODE": "pos", name: "none"}
         for name in (

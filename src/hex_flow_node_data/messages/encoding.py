@@ -42,8 +42,9 @@ def with_enum_numbers(table: Table, values: Values) -> Values:
     """A copy in which names such as ctrl_mode="pos" have become their numbers."""
     numbered = dict(values)
     for item in table.fields:
-        if item.enum and isinstance(name := values.get(item.name), str):
-            if name not in item.enum:
+        # False would pass for the number 0, which as a ctrl_mode is mit.
+        if item.enum and isinstance(name := values.get(item.name), str | bool | np.bool_):
+            if not isinstance(name, str) or name not in item.enum:
                 raise DataError(f"{table.name}.{item.name} must be one of {', '.join(item.enum)}, not {name!r:.60}")
             numbered[item.name] = item.enum[name]
     return numbered

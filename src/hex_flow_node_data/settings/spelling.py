@@ -27,6 +27,7 @@ _OUR_WORD = {
 }
 _UNITS = {"S", "SEC", "SECS", "SECONDS", "MS", "MB", "GB", "HZ"}
 _NOTHING = ("", "~", "null")  # how launchers hand on YAML's null
+_JSON_NAME = re.compile(r'"([^"]+)":')  # at any depth
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,15 @@ def doubts_about_modes(environ: Mapping[str, str]) -> dict[str, str]:
                 doubts[variable] = f"{variable} has no value (write pos, mit or none)"
         elif meant := _meant_mode(variable):
             doubts[variable] = f"{variable} is not a setting (did you mean {meant}?)"
+        elif variable not in _all_settings() and (meant := _mode_inside(value)):
+            doubts[variable] = f"{meant} stands under {variable}, but belongs directly under env"
     return doubts
+
+
+def _mode_inside(value: str) -> str | None:
+    """YAML that is indented one step too far arrives as a JSON object."""
+    names = _JSON_NAME.findall(value) if value.startswith("{") else []
+    return next(filter(None, map(_meant_mode, names)), None)
 
 
 def _all_settings() -> set[str]:
