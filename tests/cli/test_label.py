@@ -181,6 +181,12 @@ def test_odd_values_are_made_safe_or_refused_as_they_are_given(episode_path):
         labels.write_labels(episode_path, {"metadata": nested(500)})
 
 
+@pytest.mark.parametrize("text", ["9" * 400, "[" * 3000 + "]" * 3000], ids=["past any float", "deep"])
+def test_a_value_that_only_looks_like_json_stays_text(episode_path, text):
+    assert cli("label", episode_path, "--set", f"odd={text}").code == 0
+    assert Episode(episode_path).labels["metadata"] == {"odd": text}
+
+
 COMMANDS = [
     ("info", "--json"),
     ("check", "--json", "--jobs", 1),

@@ -59,7 +59,7 @@ def show_json(value: object) -> None:
 
 def number_or_text(text: str) -> Any:
     """A number or a boolean if it reads back as it was typed, so that 007 and 1.10 stay text."""
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError, RecursionError):
         value = json.loads(text)
         if isinstance(value, int | float) and math.isfinite(value) and json.dumps(value) == text:
             return value
