@@ -127,6 +127,8 @@ def test_the_simulator_is_recorded_after_an_s_press_and_follows_the_test_node(ne
     def arrived():
         time.sleep(1)  # software rendering slows the physics, so leave it the processor
         with Episode(tmp_path / "hex_record_data/episode_000001.mcap.partial") as take:
+            if not {"left_arm_state", "head_color", "head_depth"} <= take.topics.keys():
+                return False  # the simulator may still be loading
             return np.allclose(take.arrays("left_arm_state")["jnt_pos"][-1], TARGET, atol=0.1)
 
     until(arrived, 240)
