@@ -118,6 +118,7 @@ def test_verdicts_outlive_the_console_and_a_copy_but_not_a_new_trim(tmp_path):
     with Console(datasets.write_takes(tmp_path / "takes", 2)) as console:
         verdicts = [row["verdict"] for row in console.checked_rows()]
         assert console.process.stop(signal.SIGINT) == 0
+        assert "Warning" not in console.process.output
     copy = shutil.copytree(tmp_path / "takes", tmp_path / "copy", copy_function=shutil.copy)
     write_labels(copy / "episode_000002.mcap", {"trim": [0.1, 0.4]})
     with Console(copy) as console:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -27,6 +28,8 @@ def console(
     if not folder.is_dir():
         raise DataError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
     refuse_bag(folder)
+    # The quick exit below leaves the checker's semaphores to multiprocessing's tracker, which would remark on it.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     serving = serve(folder, listen(host, port), load(NodeSettings), lambda url: print(f"Console: {url}", flush=True))
     asyncio.new_event_loop().run_until_complete(serving)
     leave(0)  # a check that is under way would hold up an ordinary exit
