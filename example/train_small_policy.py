@@ -1,6 +1,6 @@
 """Trains a small policy straight from takes, and scores it on one that it has not seen. It needs NumPy alone.
 
-for take in 1 2 3 4; do hex-flow-data demo --seconds 4 --out takes; done
+for take in 1 2 3 4; do hex-flow-data demo --seconds 8 --out takes; done
 python example/train_small_policy.py takes
 """
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hex_flow_node_data import Dataset, Samples, evaluate
 
 HORIZON = 10  # steps of an action chunk
-RIDGE = 1e-3
+RIDGE = 1e-4  # keeps the weights small
 ARMS = ("left", "right")
 RECIPE = {
     "cameras": {"head": {"topic": "head_color", "size": [8, 6]}},
@@ -36,12 +36,13 @@ def main(folder: str) -> None:
     samples = Samples(takes[:-1], RECIPE, action_horizon=HORIZON)
     rows = [samples[index] for index in range(len(samples))]
     rows = [row for row in rows if not row["action_is_pad"].any()]
-    x, y = np.array([inputs(row) for row in rows]), np.array([row["action"].ravel() for row in rows])
+    x = np.array([inputs(row) for row in rows])
+    y = np.array([(row["action"] - row["observation.state"]).ravel() for row in rows])  # moves from where it is
     weights = np.linalg.solve(x.T @ x + RIDGE * len(x) * np.eye(x.shape[1]), x.T @ y)
     print(f"trained on {len(rows)} rows of {len(takes) - 1} takes")
 
     policies = {
-        "the policy": lambda seen: (inputs(seen) @ weights).reshape(HORIZON, -1),
+        "the policy": lambda seen: seen["observation.state"] + (inputs(seen) @ weights).reshape(HORIZON, -1),
         "standing still": lambda seen: np.tile(seen["observation.state"], (HORIZON, 1)),
     }
     for name, policy in policies.items():

@@ -27,7 +27,7 @@ def test_topics_that_were_recorded_under_a_wrong_type_are_decoded_afterwards(sou
 
     assert run("side_rbg=HexImgSimple").is_refusal("did you mean 'side_rgb'")
     assert run("side_rgb=HexImage").is_refusal("--topic-types", "HexImgSimple")
-    assert run("wrist=HexArmState").is_refusal("no message of wrist")
+    assert run("gripper_state=HexGripState,wrist=HexArmState").is_refusal("no message of wrist")
     assert (
         "1 messages of side_rgb stay malformed"
         in run("side_rgb=HexImgSimple,gripper_state=HexGripState,wrist=json").err

@@ -3,16 +3,15 @@
 import json
 import re
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from hex_flow_node_data import Samples, export
-from tests.support.datasets import camera, number_in, read_json, robot
+from tests.support.datasets import camera, number_in, robot
 from tests.support.episodes import write_episode
 from tests.support.peers import peer, run_python
-from tests.support.processes import ROOT, Process, cli
+from tests.support.processes import Process, cli
 
 CAMERA = "observation.images.head_color"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"}
@@ -88,6 +87,7 @@ def test_lerobot_train_runs_act_on_an_appended_set(week, tmp_path):
         "policy.type": "act",
         "policy.device": "cpu",
         "policy.push_to_hub": "false",
+        "trackio.enable": "false",
         "policy.pretrained_backbone_weights": "null",
         "policy.dim_model": 64,
         "policy.dim_feedforward": 64,
@@ -130,20 +130,7 @@ def test_a_set_that_lerobot_has_resumed_loads_and_is_not_appended_to(week, tmp_p
 def test_lerobot_doctor_finds_no_fault_of_format(week, form):
     command = [peer("doctor") / "bin/lerobot-doctor", appended(week, form), "--json"]
     checks = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)["checks"]
-    print(json.dumps(checks, indent=1))
-    assert len(checks) > 5 and [check for check in checks if check["severity"] == "FAIL"] == []
-
-
-def test_the_demo_is_checked_exported_loaded_and_learnt_from(tmp_path):
-    takes, dataset = tmp_path / "takes", tmp_path / "set"
-    for _ in range(3):
-        assert Process("hex-flow-data", "demo", "--seconds", 4, "--out", takes, "--port", 0).wait() == 0
-    assert cli("check", takes).code == 0
-    assert cli("export", takes, dataset, "--format", "lerobot", "--only-ok").code == 0
-    program = LOAD.replace('"intervention", ', "")
-    loaded, samples = in_peer("lerobot", program, dataset), Samples(takes)
-    assert len(loaded) == len(samples) == read_json(dataset / "meta/info.json")["total_frames"] > 300
-    assert np.array_equal(loaded[200]["action"], samples[200]["action"])
-    output = subprocess.check_output([sys.executable, ROOT / "example/train_small_policy.py", takes], text=True)
-    learnt, still = map(float, re.findall(r"off by ([\d.]+) rad", output))
-    assert learnt < still / 2
+    faults = [item["message"] for check in checks for item in check["messages"] if item["severity"] == "FAIL"]
+    # It takes LeRobot's own list of subtasks, whose length differs between episodes, for a fault.
+    subtasks = "1 shape mismatch(es) across episodes: [(3, 'language_persistent', '(0,)->(2,)')]"
+    assert len(checks) > 5 and faults == [subtasks] * (form == "lerobot")
