@@ -11,15 +11,27 @@ import pytest
 from hex_flow_node_data import Samples
 from tests.support.bags import robot_messages, write_bag
 from tests.support.datasets import read_json
-from tests.support.manual import blocks
+from tests.support.manual import PAGES, blocks
 from tests.support.peers import Namespace, peer
 from tests.support.processes import BIN, ROOT
 
 # These install something, wait for a person, or need a robot or a server. Their features have tests of their own.
 NOT_RUN = re.compile(
-    r"venv|activate|^source |pip install|s3://|tcp/|ros2[ _]|zenoh\.|session\.|hex-flow-data-record|--topic-types"
-    r"|hex-flow-data (console|view|launch)|hex-flow-data (demo|record) (?!.*--seconds)|record takes"
+    r"venv|^\.ci|activate|^source |pip install|s3://|tcp/|ros2[ _]|zenoh\.|session\.|hex-flow-data-record|--topic-types"
+    r"|hex-flow-data (console|view|launch)|hex-flow-data (demo|record) (?!.*--seconds)|record takes|^lerobot-train"
 )
+
+
+def runnable(block):
+    """The command line that runs it, if any of it can run here."""
+    if block.language == "python":
+        return None if NOT_RUN.search(block.text) else (sys.executable, "-c", block.text)
+    commands = [command for command in block.commands if not NOT_RUN.search(command)]
+    return ("bash", "-ec", "\n".join(commands)) if commands else None
+
+
+GUIDES = ("tutorial.md", "own-sensor.md", "week.md", "architecture.md")
+OTHER_PAGES = [name for name in PAGES if name not in GUIDES and any(map(runnable, blocks(name)))]
 
 
 class Reader:
@@ -41,10 +53,8 @@ class Reader:
         for block in blocks(page):
             if block.file_name:
                 (self.folder / block.file_name).write_text(block.text)
-            elif block.language == "python" and not NOT_RUN.search(block.text):
-                outputs.append(self.run(sys.executable, "-c", block.text))
-            elif commands := [command for command in block.commands if not NOT_RUN.search(command)]:
-                outputs.append(self.run("bash", "-ec", "\n".join(commands)))
+            elif command := runnable(block):
+                outputs.append(self.run(*command))
         assert outputs, f"nothing of {page} was run"
         return "\n".join(outputs)
 
@@ -95,24 +105,9 @@ def test_a_week_grows_one_set(reader):
     assert sizes == [4, 3, 1]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "checking",
-        "collecting",
-        "console",
-        "exporting",
-        "guarantees",
-        "labels",
-        "python",
-        "ros2",
-        "rows",
-        "timing",
-        "training",
-    ],
-)
+@pytest.mark.parametrize("page", OTHER_PAGES)
 def test_a_page_runs(reader, page):
-    assert "Traceback" not in reader.follow(f"{page}.md")
+    assert "Traceback" not in reader.follow(page)
 
 
 def test_the_architecture_page_adds_a_format_and_a_check(reader):
