@@ -197,6 +197,16 @@ def test_untidy_bags_that_are_healthy_have_no_gap_and_no_nan(tmp_path, case):
     assert not {"gap", "nan"} & {finding["kind"] for finding in verdict["findings"]}
 
 
+def test_the_command_judges_by_a_recipe(tmp_path):
+    cases.gripper_on_change(tmp_path / "bag")
+    path, recipe = import_bag(tmp_path / "bag", tmp_path / "takes"), tmp_path / "recipe.yml"
+    assert cli("check", path).code == 1
+    recipe.write_text("topics:\n  /gripper_controller/commands: {initial: {data: [0.5]}}")
+    assert cli("check", path, "--recipe", recipe, "--json").json["episodes"][0]["verdict"] == "fit"
+    recipe.write_text(recipe.read_text().replace("commands", "command"))
+    assert cli("check", path, "--recipe", recipe).is_refusal("did you mean '/gripper_controller/commands'")
+
+
 def test_an_arm_that_dies_on_a_shared_topic_is_an_error(tmp_path):
     cases.arm_dies(tmp_path / "bag")
     verdict = checked(import_bag(tmp_path / "bag", tmp_path / "takes"))

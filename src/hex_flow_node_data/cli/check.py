@@ -1,17 +1,21 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import DataError
 from ..settings.thresholds import Thresholds
 from ..terminal import table
 from .common import AsJson, Jobs, Locations, Scheduler, find, show, show_json
 from .thresholds import EventsFile, read_events, with_thresholds
 
 if TYPE_CHECKING:
+    from ..episodes.finding import EpisodeFile
     from ..quality.measurements import Spread
     from ..quality.verdicts import Verdict
+    from ..samples.recipe import Recipe
 
 _INCIDENTS_SHOWN = 6  # of a single episode, so that its measurements fit on the screen too
 _FIT_SHOWN = 10  # more fit episodes than this are only counted
@@ -22,6 +26,9 @@ def check(
     paths: Locations,
     limits: Thresholds,
     events: EventsFile = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Judge the rows of this recipe, as given to export.")
+    ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     verbose: Annotated[
@@ -36,14 +43,17 @@ def check(
     from ..jobs.runner import Runner
     from ..quality.checking import check_each
     from ..quality.comparing import check_set
+    from ..samples.recipe_file import load_recipe
 
     keep_freed_memory()
-    files = find(paths)
+    files, rows_recipe = find(paths), load_recipe(recipe)
     if len(paths) == 1 and [file.place for file in files] == [Place.of(paths[0])]:
         with opened(files[0].place, whole=False):
             pass  # a single file that is no episode is bad input, not a finding
+    if rows_recipe.topics:
+        _refuse_misspelt_topics(rows_recipe, files)
     with Runner(jobs, scheduler) as runner:
-        results = check_each([file.place for file in files], runner, limits, read_events(events))
+        results = check_each([file.place for file in files], runner, limits, read_events(events), rows_recipe)
     named = [(file.name, verdict) for file, verdict in zip(files, results, strict=True) if verdict]
     verdicts = [verdict for _, verdict in named]
     of_set = [finding.to_json() for finding in check_set(verdicts)]
@@ -53,6 +63,19 @@ def check(
         show(_in_full(named, verbose) if verbose or len(named) == 1 else _in_short(named))
         show([*(f"{finding['severity']}: {finding['detail']}" for finding in of_set), tally(verdicts)])
     return 0 if all(verdict["ok"] for verdict in verdicts) else 1
+
+
+def _refuse_misspelt_topics(recipe: "Recipe", files: "Sequence[EpisodeFile]") -> None:
+    from ..episodes.outline import outline_of, refuse_unknown_topics
+
+    known: list[str] = []
+    for file in files:
+        with suppress(DataError):  # an unreadable episode gets a verdict of its own
+            outline = outline_of(file)
+            known += [*outline.specs, *outline.silent]
+    # A topic that a feature names may be absent from every episode, if it has an initial value.
+    named = [name for name, topic in recipe.topics.items() if not (topic.initial and recipe.features)]
+    refuse_unknown_topics("the recipe's topics", named, known)
 
 
 def tally(verdicts: "Sequence[Verdict]") -> str:

@@ -12,11 +12,10 @@ from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.runner import follow_parent
 from ..quality.check import Verdict, check_episode
-from ..quality.content_checks import NOTHING_ARRIVED
+from ..quality.comparing import slimmed
 from ..settings.thresholds import Thresholds
 
 _NICENESS = 10  # a tenth of a core that something else wants; with less, a busy machine would never finish a check
-_COMPARED = ("event_like", "hz", "joints", "resolution", "lineage")  # of a topic's measurements
 
 
 class Checker:
@@ -42,15 +41,5 @@ def _start_worker() -> None:
 
 def _check(path: Path, labels: Labels) -> Verdict:
     with closing(Reader(path, labels=labels, quiet=True)) as reader:
-        verdict: Verdict = safe_value(_slimmed(check_episode(reader, str(path), Thresholds(), {})))
+        verdict: Verdict = safe_value(slimmed(check_episode(reader, str(path), Thresholds(), {})))
     return verdict
-
-
-def _slimmed(verdict: Verdict) -> dict[str, object]:
-    """Only what the page shows and `compare` reads. Loading 2,000 whole verdicts takes seconds."""
-    topics = {
-        name: {key: value for key, value in measured.items() if key in _COMPARED}
-        for name, measured in verdict["topics"].items()
-    }
-    findings = [finding for finding in verdict["findings"] if finding["detail"] == NOTHING_ARRIVED]
-    return {**verdict, "topics": topics, "findings": findings}

@@ -12,6 +12,7 @@ from .training_checks import in_short
 from .verdicts import Verdict, conclude
 
 _FEWEST_FOR_LENGTH = 4  # among fewer takes of a task, none is the odd one
+_MEASUREMENTS_READ = ("event_like", "hz", "joints", "resolution", "lineage")  # here, and by `conclude`
 
 Differences = Iterator[tuple[int, Finding]]  # each with the number of its episode
 
@@ -29,6 +30,16 @@ def compare(verdicts: Sequence[Verdict], limits: Thresholds) -> None:
         readable[number]["findings"] += [finding.to_json() for finding in findings]
         readable[number]["incidents"] += [incident.to_json() for incident in incidents_of(findings)]
         conclude(readable[number], limits)
+
+
+def slimmed(verdict: Verdict) -> dict[str, object]:
+    """The verdict with only the measurements and findings that `compare` reads. 2,000 whole ones load in seconds."""
+    topics = {
+        name: {key: value for key, value in measured.items() if key in _MEASUREMENTS_READ}
+        for name, measured in verdict["topics"].items()
+    }
+    findings = [finding for finding in verdict["findings"] if finding["detail"] == NOTHING_ARRIVED]
+    return {**verdict, "topics": topics, "findings": findings}
 
 
 def _presence(name: str, verdicts: list[Verdict]) -> Differences:
