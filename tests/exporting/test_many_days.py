@@ -11,10 +11,12 @@ import pytest
 
 from hex_flow_node_data import DataError, Dataset, export
 from hex_flow_node_data.exporting import run as running
+from hex_flow_node_data.exporting.destination import Destination
 from hex_flow_node_data.exporting.formats.lerobot.v3 import LeRobotV3
 from hex_flow_node_data.jobs.places import Place
+from tests.support import wire
 from tests.support.datasets import camera, digests, read_json, robot, rows, shown, write_takes
-from tests.support.episodes import write_episode
+from tests.support.episodes import stream, write_episode
 from tests.support.processes import cli
 
 
@@ -68,6 +70,8 @@ def test_a_link_has_its_targets_labels_and_a_copy_counts_once(week, tmp_path, da
     assert [episode.task for episode in Dataset(best)] == ["later", "cups"]
     result = run(week, best, dataset, "--format", "hdf5")
     assert "exported 4 episodes" in result.out and "b.mcap: it is a copy of" in result.err
+    cli("label", week / "monday/episode_000002.mcap", "--discard")
+    assert Dataset(best).paths == [best / "b.mcap"]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +140,64 @@ def test_a_day_that_is_appended_alone_does_not_replace_files_of_the_same_name(we
         run(week / name, dataset, "--format", "mcap", "--append")
     assert (dataset / "tuesday/episode_000001.mcap").read_bytes() == (week / "tuesday/episode_000001.mcap").read_bytes()
     assert (dataset / "episode_000001.mcap").read_bytes() == (week / "monday/episode_000001.mcap").read_bytes()
+    assert [episode.task for episode in Dataset(dataset)] == ["cups", "cups", "plates", "plates"]
+
+
+def test_an_append_tells_of_changed_labels_in_a_day_that_it_was_not_given(week, dataset):
+    cli("label", week / "monday/episode_000002.mcap", "--trim", "0.05:0.25", "--subtask", "0:0.2=reach")
+    run(week / "monday", dataset, "--format", "act")
+    cli("label", week / "monday/episode_000001.mcap", "--outcome", "failure")
+    (warning,) = run(week / "tuesday", dataset, "--append").err.splitlines()
+    assert "monday/episode_000001.mcap have changed (outcome)" in warning
+
+
+def test_an_append_neither_replaces_a_foreign_file_nor_passes_over_a_missing_one(week, dataset):
+    run(week / "monday", dataset, "--format", "act")
+    (dataset / "episode_2.hdf5").write_text("theirs")
+    assert run(week, dataset, "--append").is_refusal("episode_2.hdf5 is no part of the set")
+    (dataset / "episode_1.hdf5").unlink()
+    assert run(week, dataset, "--append").is_refusal("episode_1.hdf5 is missing")
+
+
+def test_an_append_needs_no_topic_that_the_rows_do_not_use_and_keeps_a_condition_given_as_a_set(week, dataset):
+    spare = stream("right_arm_state", lambda _, t: wire.arm_state(t), 100, 0.3)
+    first = write_episode(week / "sunday", robot(0.3) + camera(seconds=0.3) + spare, task="cups")
+    recipe = {
+        "features": {"observation.state": ["left_arm_state"]},
+        "topics": {"right_arm_state": {"on_change": False}},
+    }
+    export(first, dataset, "act", recipe=recipe, where={"task": {"cups", "bowls"}}, jobs=1)
+    assert export([week / "monday", week / "tuesday"], dataset, append=True, jobs=1)["added"] == 2
+
+
+def test_parts_that_are_appended_to_alike_share_no_episode(week, tmp_path):
+    """Each append adds to one of the two alone, and the other must remember that."""
+    parts = {split: tmp_path / split for split in ("train", "val")}
+    for split, folder in parts.items():
+        export(week / "monday", folder, "zarr", val_fraction=0.5, split=split, jobs=1)
+    day(week / "tuesday", 2, first=4)
+    for path in Dataset(week / "tuesday").paths:
+        assert sum(export(path, folder, append=True, jobs=1)["added"] for folder in parts.values()) == 1
+    for path in Dataset(week / "tuesday").paths:
+        path.rename(path.with_stem(f"renamed_{path.stem}"))
+    assert [export(week, folder, append=True, jobs=1)["added"] for folder in parts.values()] == [0, 0]
+    assert [len(read_json(folder / "export.json")["episodes"]) for folder in parts.values()] == [3, 3]
+
+
+@pytest.mark.parametrize("form", ["lerobot", "zarr", "mcap"])
+def test_an_append_that_stops_with_all_its_files_written_leaves_the_old_set_and_runs_again(
+    week, dataset, monkeypatch, form
+):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    export([week / "monday", week / "tuesday/episode_000001.mcap"], dataset, form, jobs=1)
+    before = digests(dataset)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Destination, "commit", interrupt)
+        export(week, dataset, append=True, jobs=1)
+    assert before.items() <= digests(dataset).items() and len(Dataset(dataset)) == 3 * (form == "mcap")
+    assert "added 1" in run(week, dataset, "--append").out
 
 
 def test_one_part_of_a_split_is_written_alone(week, tmp_path):
@@ -250,6 +312,6 @@ def test_a_take_that_is_discarded_meanwhile_is_left_out(week, dataset, monkeypat
 
 
 def test_a_pool_that_cannot_start_gets_one_line(week, dataset, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
+    (tmp_path / "sitecustomize.py").write_text("import os, sys\nif '--process-name' in sys.orig_argv: os._exit(1)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert cli("export", week, dataset, "--format", "act", "--jobs", 2).is_refusal("pool cannot start", "--jobs 1")

@@ -74,6 +74,10 @@ def test_flags_win_over_the_file(run, tmp_path):
     [
         ("fps:", "fsp:", "did you mean 'fps'"),
         ("15", "15.5", "whole number"),
+        ("15", "true", "must be a number"),
+        ("observation.effort", "observation.images", "reserved"),
+        ("action: [left_arm_ctrl.jnt_pos]", "action:", "write [] to leave it out"),
+        ("topics:", "topics:\n  left_arm_ctl: {initial: {jnt_pos: [0]}}", "did you mean 'left_arm_ctrl'"),
         ("cameras:", "camera:", "did you mean 'cameras'"),
         ("head_color, size", "head_colour, size", "did you mean 'head_color'"),
         ("size:", "sise:", "did you mean 'size'"),
@@ -98,6 +102,11 @@ def test_flags_win_over_the_file(run, tmp_path):
 def test_a_mistake_gets_one_line_with_the_nearest_right_name(run, tmp_path, right, wrong, words):
     assert right in RECIPE and run(RECIPE.replace(right, wrong)).is_refusal(words)
     assert not (tmp_path / "set").exists()
+
+
+def test_a_feature_cannot_take_the_place_of_acts_own(run):
+    result = run(RECIPE.replace("observation.effort", "observation.qpos"), "--format", "act")
+    assert result.is_refusal("give observation.qpos another name")
 
 
 def test_a_gripper_that_never_spoke_has_its_initial_value(takes):

@@ -80,15 +80,46 @@ def export(
     as_json: AsJson = False,
 ) -> int:
     """Turn episodes into a training set, or upload them."""
-    given = {name: value for name, value in locals().items() if value is not None and name != "as_json"}
     from ..episodes.selection import words_of
     from ..exporting import api
     from ..jobs.allocator import keep_freed_memory
 
     keep_freed_memory()
-    types = dict(split_pair("--topic-types", text) for text in words_of(topic_types or ()))
-    given |= {"events": read_events(events), "topic_types": types}
-    summary = api.export(**given)
+    summary = api.export(
+        path,
+        dest,
+        format,
+        recipe=recipe,
+        append=append,
+        video=video,
+        sensors=sensors,
+        actions=actions,
+        camera=camera,
+        task=task,
+        outcome=outcome,
+        where=where,
+        only_ok=only_ok,
+        val_fraction=val_fraction,
+        val_by=val_by,
+        split=split,
+        fps=fps,
+        action=action,
+        action_field=action_field,
+        depth=depth,
+        depth_max_m=depth_max_m,
+        tolerance_ms=tolerance_ms,
+        rule=rule,
+        max_hold_s=max_hold_s,
+        video_codec=video_codec,
+        color_codec=color_codec,
+        state_format=state_format,
+        overwrite=overwrite,
+        dry_run=dry_run,
+        jobs=jobs,
+        scheduler=scheduler,
+        events=read_events(events),
+        topic_types=dict(split_pair("--topic-types", text) for text in words_of(topic_types or ())),
+    )
     if as_json:
         show_json(summary)
         return 0

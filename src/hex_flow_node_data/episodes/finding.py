@@ -12,8 +12,10 @@ from .folder import DAMAGED, DISCARDED, PARTIAL, is_episode_name, natural_order
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-# A subfolder with one of these is a ROS 2 bag or an exported set, whose .mcap files are not takes of the folder above.
-_FOREIGN_MARKS = {"metadata.yaml": "a ROS 2 bag", "export.json": "an exported set"}
+EXPORT_MARKER = "export.json"  # in a finished export
+EXPORT_WORK = "INCOMPLETE"  # the subfolder of one that is being written
+# A subfolder with one of these holds .mcap files that are not takes of the folder above.
+_FOREIGN_MARKS = {"metadata.yaml": "a ROS 2 bag", EXPORT_MARKER: "an exported set", EXPORT_WORK: "an unfinished export"}
 
 
 @dataclass(frozen=True)
@@ -79,16 +81,26 @@ def _below(folder: Place, found: Found, seen: set[str]) -> Iterator[Place]:
     ]
     if DISCARDED in subfolders:
         found.discarded += sum(map(is_episode_name, (folder / DISCARDED).listing()[0]))
-    if names := sorted(filter(is_episode_name, files), key=natural_order):
-        yield from (folder / name for name in names)
+    names = sorted(filter(is_episode_name, files), key=natural_order)
+    kept = [folder / name for name in names if not _links_to_discarded(folder / name)]
+    found.discarded += len(names) - len(kept)
+    yield from kept
+    if names and EXPORT_MARKER not in files:  # an export that was appended to may have later days in subfolders
         return
     for name in sorted(subfolders, key=natural_order):
-        if name.startswith(".") or name in (DISCARDED, DAMAGED):
+        if name.startswith(".") or name in (DISCARDED, DAMAGED, EXPORT_WORK):
             continue
         if marks := [what for mark, what in _FOREIGN_MARKS.items() if (folder / name / mark).exists()]:
             found.passed_over[folder / name] = marks[0]
         else:
             yield from _below(folder / name, found, seen)
+
+
+def _links_to_discarded(file: Place) -> bool:
+    if not file.local or file.local.exists():
+        return False
+    target = Place(file.resolved())
+    return (target.parent / DISCARDED / target.name).exists()
 
 
 def _common_folder(files: list[Place]) -> str:

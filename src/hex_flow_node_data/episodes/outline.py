@@ -11,7 +11,6 @@ from ..terminal import log
 from .finding import EpisodeFile
 from .folder import PARTIAL
 from .opening import GoneError, opened
-from .safe_values import safe_text
 from .selection import LabelFilter
 
 
@@ -31,11 +30,6 @@ class Outline:
     def warnings(self, used: Collection[str] = ()) -> list[str]:
         lost = [f"left out {name}, of which no message could be read" for name in self.unreadable if name not in used]
         return [*lost, "it is unfinished or damaged; taking what is whole"] if self.is_cut else lost
-
-    @property
-    def identity(self) -> str:
-        """The same wherever the episode is moved to."""
-        return f"{self.fingerprint}:{safe_text(self.place.name)}"
 
     @property
     def stem(self) -> str:

@@ -21,7 +21,7 @@ from ..terminal import log
 from ..timing.clocks import Events, checked_events
 from .destination import Destination
 from .formats import FORMATS, make_format
-from .request import EpisodeChoice, Request
+from .request import EpisodeChoice, Request, storable_where
 from .run import plan_and_write
 from .splitting import Splitting
 
@@ -91,16 +91,19 @@ def export(
     given = {**entries, **options, "recipe": recipe, "events": events or None, "topic_types": topic_types or None}
     given = {name: value for name, value in given.items() if value not in (None, getattr(Recipe, name, None))}
     choice = TopicChoice.of(video if camera is None else camera, sensors, actions)
-    splitting = Splitting(
-        val_fraction or (earlier or {}).get("request", {}).get("splitting", {}).get("val_fraction", 0.0), val_by, split
-    )
+    if earlier and not val_fraction:  # so that `val_by` and `split` may be repeated without it
+        val_fraction = earlier.get("request", {}).get("splitting", {}).get("val_fraction", 0.0)
     request = Request(
-        format,
-        make_format(format, given),
-        replace(load_recipe(recipe), choice=choice).with_arguments(**entries),
-        EpisodeChoice(task, outcome, where or None, only_ok),
-        splitting,
-        checked_events(events),
+        sources=sources,
+        format_name=format,
+        format=make_format(format, given),
+        recipe=replace(load_recipe(recipe), choice=choice).with_arguments(**entries),
+        episodes=EpisodeChoice(task, outcome, storable_where(where), only_ok),
+        splitting=Splitting(val_fraction, val_by, split),
+        events=checked_events(events),
+        append=append,
+        overwrite=overwrite,
+        dry_run=dry_run,
     )
     if any(place.url.startswith("memory:") for place in (*sources, target.place)):
         jobs = 1  # no other process sees it
@@ -110,7 +113,7 @@ def export(
         while True:
             files = _find(sources, imported)
             try:
-                return plan_and_write(sources, files, target, request, runner, append, overwrite, dry_run)
+                return plan_and_write(request, files, target, runner)
             except GoneError as error:
                 log.warning("%s; going on without it", error)
 

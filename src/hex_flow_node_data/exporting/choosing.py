@@ -1,94 +1,91 @@
 """Settles an export before anything is written: its episodes, their rows, their splits and their places."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.folder import DISCARDED
-from ..episodes.outline import Outline, choose_episodes, refuse_unknown_topics, without_copies
+from ..episodes.outline import Outline, choose_episodes, outline_of, refuse_unknown_topics, without_copies
 from ..episodes.safe_values import safe_text
 from ..episodes.selection import LabelFilter
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..quality.checking import check_each
-from ..samples.recipe import Recipe
-from ..samples.sets import AlignedEpisode, align_episodes, make_set, warn_once
+from ..samples.sets import align_episodes, make_set, warn_once
 from ..samples.table import SampleTable
 from ..settings.thresholds import Thresholds
 from ..terminal import log
 from .formats.base import AlignedFormat
-from .plan import EpisodeRecord, Job, Layout, row_notes
+from .plan import EpisodeRecord, Job, Layout, Plan, row_notes
 from .request import Request
+from .splitting import SPLITS
 
 
-@dataclass(frozen=True)
-class Plan:
-    layout: Layout
-    episodes: list[EpisodeRecord] = field(default_factory=list)  # those that the set has already
-    splits: dict[str, list[str]] = field(default_factory=dict)  # see `Splitting.assign`
-    jobs: list[Job] = field(default_factory=list)
+class _Chosen(NamedTuple):
+    outline: Outline
+    kinds: dict[str, str]  # the topics to export, with their kinds
+    table: SampleTable | None = None  # if the format is aligned
 
 
 def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, earlier: Plan | None) -> Plan:
     """`earlier` is the set that is appended to."""
     only_ok = request.episodes.only_ok
+    start = earlier or Plan(Layout(request.recipe, has_split=bool(request.splitting.val_fraction)))
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
-    if earlier:
-        _warn_of_changed_labels(earlier.episodes, outlines)
-        present = {episode.fingerprint for episode in earlier.episodes}
-        outlines = [outline for outline in outlines if outline.fingerprint not in present]
-    accepted = [outline for outline in outlines if request.episodes.filter.accepts(outline.labels)]
+    _warn_of_changed_labels(start.episodes, outlines)
+    known, wanted = {episode.fingerprint for episode in start.assignments}, request.episodes.filter
+    accepted = [outline for outline in outlines if outline.fingerprint not in known and wanted.accepts(outline.labels)]
     if outlines and not accepted and not earlier:
         raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
 
-    layout = earlier.layout if earlier else Layout(request.recipe, has_split=bool(request.splitting.val_fraction))
-    tables: dict[str, SampleTable] = {}
+    layout, chosen = start.layout, list[_Chosen]()
     if accepted and request.is_aligned:
-        layout, aligned = _align(accepted, request, runner, layout)
-        accepted, tables = [episode.outline for episode in aligned], {e.outline.name: e.table for e in aligned}
-        kinds = {name: dict(sorted(table.kinds.items())) for name, table in tables.items()}
+        layout, chosen = _align(accepted, request, runner, layout)
     elif accepted:
-        accepted, kinds = _choose_topics(accepted, request, runner)
-    if not accepted:
+        chosen = _choose_topics(accepted, request, runner)
+    if not chosen:
         if earlier:
             return earlier
         raise DataError("no episode passes hex-flow-data check" if only_ok else "no episode is left to export")
 
-    splits = request.splitting.assign(accepted, earlier.splits if earlier else {})
-    parts = [(outline, splits[outline.identity][1]) for outline in accepted]
-    parts = [(outline, split) for outline, split in parts if request.splitting.split in (None, split)]
+    assignments = request.splitting.assign([episode.outline for episode in chosen], start.assignments)
+    written = [
+        (episode, assignment.split)
+        for episode, assignment in zip(chosen, assignments, strict=True)
+        if request.splitting.split in (None, assignment.split)
+    ]
     if isinstance(request.format, AlignedFormat):
-        parts.sort(key=lambda part: part[1] != "train")  # trainers take a split as a range of episodes
-        layout = _with_texts(layout, request.format, [(outline, tables[outline.name]) for outline, _ in parts])
-    warn_once({outline.name: outline.warnings(kinds[outline.name]) for outline, _ in parts})
-    plan = Plan(layout, earlier.episodes if earlier else [], splits)
-    for outline, split in parts:
-        plan.jobs.append(_job(plan, outline, split, kinds[outline.name], tables.get(outline.name), request))
+        # Trainers take a split as a range of episodes.
+        written = [(episode, split) for part in SPLITS for episode, split in written if split == part]
+        layout = _with_texts(layout, request.format, [(e.outline, e.table) for e, _ in written if e.table is not None])
+    warn_once({episode.outline.name: episode.outline.warnings(episode.kinds) for episode, _ in written})
+    plan = Plan(layout, start.episodes, [*start.assignments, *assignments])
+    for episode, split in written:
+        plan.jobs.append(_job(plan, episode, split, request))
     return plan
 
 
-def _align(
-    outlines: list[Outline], request: Request, runner: Runner, layout: Layout
-) -> tuple[Layout, list[AlignedEpisode]]:
+def _align(outlines: list[Outline], request: Request, runner: Runner, layout: Layout) -> tuple[Layout, list[_Chosen]]:
     only_ok = request.episodes.only_ok
-    episodes = align_episodes(outlines, request.recipe, runner, request.events, lenient=only_ok)
+    shape = layout.shape if layout.shape.cameras or layout.shape.dimensions else None  # of a set that is appended to
+    episodes = align_episodes(outlines, request.recipe, runner, request.events, lenient=only_ok, is_stored=bool(shape))
     if only_ok:
         used = {episode.outline.name: episode.table.topics for episode in episodes}
         passing = _passing([episode.outline for episode in episodes], used, request, runner)
         episodes = [episode for episode in episodes if episode.outline in passing]
     if not episodes:
         return layout, []
-    shape = layout.shape if layout.shape.cameras or layout.shape.dimensions else None
     whole = make_set(episodes, request.recipe, shape, lenient=only_ok)
-    return replace(layout, recipe=whole.recipe, shape=whole.shape), whole.episodes
+    chosen = [_Chosen(e.outline, dict(sorted(e.table.kinds.items())), e.table) for e in whole.episodes]
+    return replace(layout, recipe=whole.recipe, shape=whole.shape), chosen
 
 
-def _choose_topics(
-    outlines: list[Outline], request: Request, runner: Runner
-) -> tuple[list[Outline], dict[str, dict[str, str]]]:
-    """For the formats that keep each topic at its own rate: the episodes that are left, and each one's topics."""
+def _choose_topics(outlines: list[Outline], request: Request, runner: Runner) -> list[_Chosen]:
+    """For the formats that keep each topic at its own rate."""
     choice = request.recipe.choice
     topics = dict(zip((outline.name for outline in outlines), request.format.topics_of(outlines), strict=True))
     specs = {name: spec for own in topics.values() for name, spec in own.items()}
@@ -98,17 +95,20 @@ def _choose_topics(
     if request.episodes.only_ok:  # a topic that never came counts, unless a list of its kind leaves it out
         missed = {o.name: [name for name, spec in o.silent.items() if spec.kind not in choice.listed] for o in outlines}
         outlines = _passing(outlines, {name: [*chosen, *silent] for name, silent in missed.items()}, request, runner)
-    kinds = {o.name: {name: kind for name, kind in chosen.items() if name in topics[o.name]} for o in outlines}
-    for name in (name for name, own in kinds.items() if not own):
-        log.warning("left out %s: it has no message on a chosen topic", name)
-    return [outline for outline in outlines if kinds[outline.name]], kinds
+    episodes = []
+    for outline in outlines:
+        if kinds := {name: kind for name, kind in chosen.items() if name in topics[outline.name]}:
+            episodes.append(_Chosen(outline, kinds))
+        else:
+            log.warning("left out %s: it has no message on a chosen topic", outline.name)
+    return episodes
 
 
 def _passing(
     outlines: list[Outline], exported: Mapping[str, list[str]], request: Request, runner: Runner
 ) -> list[Outline]:
     """Those in which `check` finds no error, neither in the whole nor in a topic that is `exported` from it."""
-    recipe: Recipe | None = request.recipe if request.is_aligned else None
+    recipe = request.recipe if request.is_aligned else None
     verdicts = check_each([outline.place for outline in outlines], runner, Thresholds(), request.events, recipe)
     passing = []
     for outline, verdict in zip(outlines, verdicts, strict=True):
@@ -145,13 +145,13 @@ def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outl
     )
 
 
-def _job(
-    plan: Plan, outline: Outline, split: str, kinds: dict[str, str], table: SampleTable | None, request: Request
-) -> Job:
-    last = plan.jobs[-1].record if plan.jobs else plan.episodes[-1] if plan.episodes else None
+def _job(plan: Plan, episode: _Chosen, split: str, request: Request) -> Job:
+    outline, kinds, table = episode
+    before = plan.records
+    last = before[-1] if before else None
     record = EpisodeRecord(
         source=outline.source,
-        name=_free_name(outline, {episode.name for episode in plan.episodes}),
+        name=_free_name(outline, {other.name for other in before}),
         fingerprint=outline.fingerprint,
         split=split,
         labels=outline.labels,
@@ -178,9 +178,18 @@ def _warn_of_changed_labels(episodes: list[EpisodeRecord], outlines: list[Outlin
     remedy = "the set keeps what it has; export it anew to change that"
     for episode in episodes:
         source = Place.of(episode.source)
-        if outline := current.get(episode.fingerprint):
+        if outline := current.get(episode.fingerprint) or _still_at(source, episode.fingerprint):
             names = {**outline.labels, **episode.labels}
             if changed := [name for name in names if outline.labels.get(name) != episode.labels.get(name)]:
                 log.warning("the labels of %s have changed (%s), but %s", outline.name, ", ".join(changed), remedy)
         elif source.local and not source.exists() and (source.parent / DISCARDED / source.name).exists():
             log.warning("%s has been discarded, but %s", source, remedy)
+
+
+def _still_at(source: Place, fingerprint: str) -> Outline | None:
+    """An episode of the set that this append was not given. No store is asked that the user has not named."""
+    if source.local and source.local.is_file():
+        with suppress(DataError, OSError):
+            outline = outline_of(EpisodeFile(source, source.url))
+            return outline if outline.fingerprint == fingerprint else None
+    return None

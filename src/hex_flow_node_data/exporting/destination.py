@@ -15,6 +15,8 @@ from typing import Any, TypedDict
 
 import orjson
 
+from ..episodes.finding import EXPORT_MARKER as MARKER
+from ..episodes.finding import EXPORT_WORK as WORK
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import labels_path
 from ..errors import DataError, RetryError
@@ -22,8 +24,6 @@ from ..jobs.locking import exclusive
 from ..jobs.places import FileEntry, Place
 from .plan import dump
 
-MARKER = "export.json"
-WORK = "INCOMPLETE"
 _STARTED, _COMMIT, _LOCK, _WAITING = (f"{WORK}/{name}" for name in ("started.json", "commit.json", "lock", "new"))
 # Loaders take these for the sign of a set and for its length, so they arrive last and go first.
 _LOADER_MARKERS = ("meta/info.json", "meta/episode_ends/.zarray")

@@ -12,8 +12,7 @@ from ..samples.recipe import Recipe
 from ..samples.sets import Shape
 from ..samples.table import SampleTable
 from ..timing.clocks import Events
-
-SPLITS = ("train", "val")
+from .splitting import Assignment
 
 
 def dump(value: object, *, indent: bool = True) -> bytes:
@@ -88,6 +87,19 @@ class Job:
     def table(self) -> SampleTable:
         assert self.aligned is not None, "only an aligned format has rows"
         return self.aligned
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    episodes: list[EpisodeRecord] = field(default_factory=list)  # those that the set has already
+    assignments: list[Assignment] = field(default_factory=list)  # of old and new episodes
+    jobs: list[Job] = field(default_factory=list)
+
+    @property
+    def records(self) -> list[EpisodeRecord]:
+        """The set's episodes once the jobs are done."""
+        return [*self.episodes, *(job.record for job in self.jobs)]
 
 
 @dataclass(frozen=True, eq=False)

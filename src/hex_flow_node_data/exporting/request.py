@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..episodes.selection import LabelFilter, TopicChoice
+from ..episodes.safe_values import safe_text
+from ..episodes.selection import LabelFilter, TopicChoice, Where
 from ..errors import DataError
+from ..jobs.places import Place
 from ..samples.recipe import Recipe
 from ..samples.recipe_file import load_recipe, to_document
 from ..timing.clocks import Events
@@ -18,7 +20,7 @@ from .splitting import Splitting
 class EpisodeChoice:
     task: str | None = None
     outcome: str | None = None
-    where: Any = None
+    where: Where = None  # see `storable_where`
     only_ok: bool = False
 
     @property
@@ -26,14 +28,33 @@ class EpisodeChoice:
         return LabelFilter(self.task, self.outcome, self.where)
 
 
+def storable_where(where: Where) -> Where:
+    """Without sets and iterators, so that an append reads the same conditions back from export.json."""
+    if isinstance(where, Mapping):
+        where = {key: sorted(value, key=str) if isinstance(value, set) else value for key, value in where.items()}
+    elif where is not None and not isinstance(where, str):
+        where = list(where)
+    return where or None
+
+
 @dataclass(frozen=True)
 class Request:
+    sources: list[Place]
     format_name: str
     format: Format
     recipe: Recipe
     episodes: EpisodeChoice
     splitting: Splitting
     events: Mapping[str, Events]
+    append: bool
+    overwrite: bool
+    dry_run: bool
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What tells an export that is run again from another one."""
+        names = [safe_text(source.url) for source in self.sources]
+        return {"source": names[0] if len(names) == 1 else names, "format": self.format_name}
 
     @property
     def is_aligned(self) -> bool:

@@ -3,14 +3,24 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
 from ..episodes.outline import Outline
 from ..episodes.safe_values import safe_text
 from ..errors import DataError
-from .plan import SPLITS
+
+SPLITS = ("train", "val")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """An episode's side. A set of one part keeps those of the other part too, so that they never join it."""
+
+    fingerprint: str
+    group: str  # episodes of one group stay together
+    split: str
 
 
 @dataclass(frozen=True)
@@ -27,32 +37,33 @@ class Splitting:
         if not self.val_fraction and (self.val_by or self.split == "val"):
             raise DataError(f"{'`val_by`' if self.val_by else '`split` val'} needs `val_fraction`")
 
-    def assign(self, outlines: Sequence[Outline], earlier: Mapping[str, list[str]]) -> dict[str, list[str]]:
-        """Identity → group and split, for these episodes and the `earlier` ones, which keep theirs.
+    def assign(self, outlines: Sequence[Outline], earlier: Sequence[Assignment]) -> list[Assignment]:
+        """One for each of these episodes, which join the `earlier` ones.
 
         Whole groups go to `val`, in an order that depends on their names alone, until it is nearest to the fraction.
         """
-        groups = {o.identity: self._group_of(o) for o in outlines if o.identity not in earlier}
-        known = {entry[0]: entry[1] for entry in earlier.values()} if self.val_by else {}
-        sizes = Counter(group for group in groups.values() if group not in known)
+        groups = [self._group_of(outline) for outline in outlines]
+        splits = {episode.group: episode.split for episode in earlier if self.val_by}
+        sizes = Counter(group for group in groups if group not in splits)
         if self.val_fraction and not earlier and len(sizes) < 2:
-            raise DataError(
-                f"`val_fraction` needs two or more {f'values of {self.val_by}' if self.val_by else 'episodes'}"
-            )
+            what = f"values of {self.val_by}" if self.val_by else "episodes"
+            raise DataError(f"`val_fraction` needs two or more {what}")
         wanted = self.val_fraction * (len(earlier) + len(groups))
-        count = sum(split == "val" for _, split in earlier.values()) + sum(
-            known.get(g) == "val" for g in groups.values()
-        )
+        count = [*(episode.split for episode in earlier), *map(splits.get, groups)].count("val")
         order = sorted(sizes, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
-        held: set[str] = set()
+        held_out: list[str] = []
         for group in order:
-            if (earlier or len(held) < len(order) - 1) and count + sizes[group] / 2 <= wanted:
-                held.add(group)
+            leaves_training = earlier or len(held_out) < len(order) - 1
+            if leaves_training and count + sizes[group] / 2 <= wanted:
+                held_out.append(group)
                 count += sizes[group]
         if self.val_fraction and not count and not earlier:
-            held = {min(order, key=sizes.__getitem__)}
-        new = {key: [group, known.get(group, "val" if group in held else "train")] for key, group in groups.items()}
-        return {**earlier, **new}
+            held_out = [min(order, key=sizes.__getitem__)]
+        splits |= dict.fromkeys(held_out, "val")
+        return [
+            Assignment(outline.fingerprint, group, splits.get(group, "train"))
+            for outline, group in zip(outlines, groups, strict=True)
+        ]
 
     def _group_of(self, outline: Outline) -> str:
         if self.val_by is None:

@@ -84,9 +84,11 @@ class Place:
         if self.local:
             entries = {entry.name: entry.is_dir() for entry in os.scandir(self.url)}
         else:
-            with self.system() as (system, path):
+            entries = {}
+            # Some stores name a folder whose files are gone among the subfolders, and then do not find it.
+            with suppress(FileNotFoundError), self.system() as (system, path):
                 found = {entry["name"].rstrip("/"): entry["type"] for entry in system.ls(path, detail=True)}
-            entries = {posixpath.basename(name): kind == "directory" for name, kind in found.items() if name != path}
+                entries = {posixpath.basename(n): kind == "directory" for n, kind in found.items() if n != path}
         return [name for name in entries if not entries[name]], [name for name in entries if entries[name]]
 
     def read(self) -> bytes | None:

@@ -54,7 +54,7 @@ def _recipe(document: Mapping[str, Any]) -> Recipe:
     if "cameras" in document:
         entries["cameras"] = _cameras(_mapping(document["cameras"] or None, "cameras"))
     features = {
-        _feature_key(key): tuple(_text(entry, f"features: {key}") for entry in _list(value))
+        _feature_key(key): _entries(value, f"features: {key}")
         for key, value in _mapping(document.get("features"), "features").items()
     }
     if entries.get("action") == "next-state" and features.get(ACTION):
@@ -68,13 +68,19 @@ def _recipe(document: Mapping[str, Any]) -> Recipe:
 def _feature_key(key: str) -> str:
     if not _FEATURE_KEY.fullmatch(key):
         raise DataError(f"features: {key!r} cannot name a feature; use letters, digits, _ and dots")
-    if key in _OWN_COLUMNS or key.startswith((IMAGES, "source.")):
+    if key in _OWN_COLUMNS or f"{key}.".startswith((IMAGES, "source.")):
         raise DataError(f"features: {key} is a reserved name; choose another, such as observation.force")
     # `actions` or `observation.states` would be exported beside the default, and no trainer would read it.
     misspelt = {"state": STATE, "actions": ACTION}.get(key.lower()) or _one_letter_from(key, (STATE, ACTION))
     if misspelt:
         raise DataError(f"features has the key {key!r}; did you mean {misspelt!r}?")
     return key
+
+
+def _entries(value: Any, where: str) -> tuple[str, ...]:
+    if value is None:
+        raise DataError(f"{where} has no entries; list some, or write [] to leave it out")
+    return tuple(_text(entry, where) for entry in _list(value))
 
 
 def _one_letter_from(key: str, known: Collection[str]) -> str | None:
@@ -120,7 +126,7 @@ def _topic(value: Any, where: str) -> TopicRecipe:
         raise DataError(f"{where}: names has a name twice")
     initial, near = (
         {
-            field: tuple(_number(number, f"{where}: {key}: {field}") for number in _list(numbers))
+            field: tuple(_field_value(number, f"{where}: {key}: {field}") for number in _list(numbers))
             for field, numbers in _mapping(entry.get(key), f"{where}: {key}").items()
         }
         for key in ("initial", "near")
@@ -159,12 +165,17 @@ def _text(value: Any, where: str) -> str:
 
 def _number(value: Any, where: str) -> float:
     try:
-        number = float({"true": 1, "false": 0}.get(str(value).lower(), value))
+        number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number):
         raise DataError(f"{where} must be a number, not {value!r:.60}")
     return int(number) if number.is_integer() else number
+
+
+def _field_value(value: Any, where: str) -> float:
+    """A field may be a button."""
+    return _number({"true": 1, "false": 0}.get(str(value).lower(), value), where)
 
 
 def _flag(value: Any, where: str) -> bool:

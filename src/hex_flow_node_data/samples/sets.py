@@ -94,13 +94,16 @@ def align_episodes(
     *,
     with_addresses: bool = False,
     lenient: bool = False,
+    is_stored: bool = False,
 ) -> list[AlignedEpisode]:
-    """All at one rate. With `lenient`, an episode that gives no right rows is left out with a warning."""
+    """All at one rate. With `lenient`, an episode that gives no right rows is left out with a warning.
+
+    A recipe that `is_stored` with a set may describe topics that only its earlier episodes had.
+    """
     known = [name for outline in outlines for name in (*outline.specs, *outline.silent)]
     refuse_unknown_topics("`events`", events or {}, known)
-    refuse_unknown_topics(
-        "the recipe's topics", [n for n, t in recipe.topics.items() if not (t.initial and recipe.features)], known
-    )
+    if not is_stored:
+        refuse_unknown_topics("the recipe's topics", [n for n in recipe.topics if not _stands_in(recipe, n)], known)
     refuse_unknown_topics(
         "`action_field`", [text.rpartition("=")[0].strip() for text in recipe.action_field if "=" in text], known
     )
@@ -118,6 +121,13 @@ def align_episodes(
     by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
     by_name |= {episode.outline.name: episode for episode in align(unusual, replace(recipe, fps=fps))}
     return [by_name[outline.name] for outline in outlines if outline.name in by_name]
+
+
+def _stands_in(recipe: Recipe, topic: str) -> bool:
+    """Whether a feature takes the topic's initial value, so that no episode need have it."""
+    entries = (entry.removeprefix("/") for entries in recipe.features.values() for entry in entries)
+    is_used = any(f"{entry}.".startswith(f"{topic.removeprefix('/')}.") for entry in entries)
+    return is_used and bool(recipe.topics[topic].initial)
 
 
 def make_set(

@@ -29,6 +29,9 @@ class Act(AlignedFormat):
     def review(self, tables: Sequence[SampleTable]) -> list[str]:
         if lacking := [key for key in _PATHS if key not in tables[0].features]:
             raise DataError(f"ACT needs {lacking[0]}, which these rows lack")
+        taken = {*_PATHS.values(), "observations"}
+        if clashing := [key for key in tables[0].features if key not in _PATHS and _path_of(key) in taken]:
+            raise DataError(f"ACT has its own use for /{_path_of(clashing[0])}; give {clashing[0]} another name")
         if len(lengths := sorted({len(table) for table in tables})) > 1:
             return [f"the episodes have {lengths[0]} to {lengths[-1]} rows; ACT's original loader wants equal lengths"]
         return []
@@ -39,7 +42,7 @@ class Act(AlignedFormat):
         table, record = job.table, job.record
         with h5py.File(folder / record.targets[0], "w") as file:
             for key, feature in table.features.items():
-                path = _PATHS.get(key) or key.replace("observation.", "observations/", 1)
+                path = _path_of(key)
                 file[path] = feature.values.astype(np.float32)
                 file[path].attrs["names"] = feature.names
             if "observations/qvel" not in file:
@@ -54,6 +57,10 @@ class Act(AlignedFormat):
             facts = {"source": f"{record.name}.mcap", "split": record.split, "robot_type": job.layout.recipe.robot_type}
             write_attributes(file, record.labels | facts | {"fps": job.layout.fps, "sim": False})
         return Written(private=moments_of(table))
+
+
+def _path_of(key: str) -> str:
+    return _PATHS.get(key) or key.replace("observation.", "observations/", 1)
 
 
 def _velocity(table: SampleTable) -> Floats:

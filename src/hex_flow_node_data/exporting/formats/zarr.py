@@ -47,12 +47,8 @@ class Zarr(AlignedFormat):
         for key, names in layout.shape.dimensions.items():
             parts = [job.table.features[key].values.astype(np.float32) for job in whole.jobs]
             if len(parts) < len(episodes):  # the set is appended to
-                parts.insert(
-                    0,
-                    np.frombuffer(isal_zlib.decompress(whole.read(f"data/{key}/0.0")), np.float32).reshape(
-                        -1, len(names)
-                    ),
-                )
+                earlier = isal_zlib.decompress(whole.read(f"data/{key}/0.0"))
+                parts.insert(0, np.frombuffer(earlier, np.float32).reshape(-1, len(names)))
             _write_array(folder / "data" / key, np.concatenate(parts))
         subtasks = list(dict.fromkeys(["", *(text for e in episodes for _, text in e.private["subtasks"])]))
         subtask_index, intervention = np.zeros(ends[-1], np.int64), np.zeros(ends[-1], bool)
