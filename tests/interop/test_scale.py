@@ -80,7 +80,7 @@ if not system.exists("takes"):
     system.mkdir("takes")
     system.pipe("takes/probe", b"writable")
 found = system.find("takes/day", detail=True)
-digest = lambda name: hashlib.sha256(system.cat(name)).hexdigest()
+digest = lambda name: hashlib.sha256(system.cat_file(name)).hexdigest()
 print("files", json.dumps({n[10:]: [digest(n), str(entry["LastModified"])] for n, entry in found.items()}))
 """
 

@@ -78,6 +78,7 @@ def test_flags_win_over_the_file(run, tmp_path):
         ("observation.effort", "observation.images", "reserved"),
         ("action: [left_arm_ctrl.jnt_pos]", "action:", "write [] to leave it out"),
         ("topics:", "topics:\n  left_arm_ctl: {initial: {jnt_pos: [0]}}", "did you mean 'left_arm_ctrl'"),
+        pytest.param(RECIPE, "", "is empty", id="empty"),
         ("cameras:", "camera:", "did you mean 'cameras'"),
         ("head_color, size", "head_colour, size", "did you mean 'head_color'"),
         ("size:", "sise:", "did you mean 'size'"),

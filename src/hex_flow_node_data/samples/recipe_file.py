@@ -37,7 +37,8 @@ def load_recipe(source: RecipeSource) -> Recipe:
         title, path = str(source), Path(source).expanduser()
         if not path.is_file():
             raise DataError(f"the recipe {path} is not a file")
-        document = read_document(path)
+        if (document := read_document(path)) is None:  # as `recipe takes > cups.yml` leaves it when that fails
+            raise DataError(f"the recipe {path} is empty; hex-flow-data recipe prints one to begin with")
     try:
         return _recipe(_mapping(document, "the file", _KEYS))
     except DataError as error:
