@@ -40,8 +40,11 @@ def send(topic, publisher, hz):
     for number in range(round(seconds * hz)):
         time.sleep(max(start_s + number / hz - time.monotonic(), 0))
         data = cycle[number % len(cycle)]
-        publisher.publish(b"".join([data[:4], struct.pack("<iI", *divmod(time.time_ns(), 10**9)), data[12:]]))
-        sent[topic] = number + 1
+        try:
+            publisher.publish(b"".join([data[:4], struct.pack("<iI", *divmod(time.time_ns(), 10**9)), data[12:]]))
+        except RuntimeError:  # Fast DDS times out while it is busy sending images again; that shows in the pace
+            continue
+        sent[topic] = sent.get(topic, 0) + 1
 threads = [
     threading.Thread(target=send, args=(topic, node.create_publisher(type(cycle[0]), topic, hz // 3), hz))
     for topic, cycle in cycles.items() for hz in [30 if topic in cameras else 500]
@@ -95,10 +98,10 @@ class Result(NamedTuple):
     joints_counted_lost: int
 
 
-def measure(distro, frames, program, codec, seconds):
+def measure(distro, frames, program, codec, seconds, transports):
     with tempfile.TemporaryDirectory() as scratch, closing(Ros(distro, Path("/dev/shm/takes"), AS_USER)) as ros:
         np.save(path := f"{scratch}/frames.npy", frames)
-        sender = ros.start(SENDER, path, seconds, *CAMERAS)
+        sender = ros.start(SENDER, path, seconds, *CAMERAS, FASTDDS_BUILTIN_TRANSPORTS=transports)
         sender.expect("waiting")
         recorder = ros.start(program, path, codec, JOINTS, *CAMERAS)
         recorder.expect("recording")

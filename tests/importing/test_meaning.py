@@ -51,6 +51,17 @@ def resting(seconds=4):
     return joints(ticks(100, seconds), at=lambda t: [0, 1, 2])
 
 
+def test_a_frame_with_two_parents_is_two_series(imported):
+    def seen(t, parent, x):
+        transform = cases.transform(t, "marker", x)
+        transform.header.frame_id = parent
+        return t, "/tf", msg("tf2_msgs/TFMessage", [transform])
+
+    arrays = imported([seen(t, *view) for t in ticks(10) for view in (("left", 1.0), ("right", 2.0))]).arrays("/tf")
+    np.testing.assert_equal(arrays["marker.translation"][:, 0], [1, NAN] * 20)
+    np.testing.assert_equal(arrays["marker_in_right.translation"][:, 0], [NAN, 2] * 20)
+
+
 def test_each_frame_of_tf_is_a_series_with_no_stamp_among_its_values(imported):
     episode = imported(cases.two_frames_on_tf)
     arrays, spec = episode.arrays("/tf"), episode.topics["/tf"].spec

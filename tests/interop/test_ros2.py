@@ -227,19 +227,47 @@ def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
     assert counts["lost"] > 0 and counts["written"] + counts["lost"] == 8130
 
 
-def test_a_type_with_no_mapping_is_kept_whole_with_its_definition(ros):
+def test_a_custom_type_is_kept_whole_with_its_definition(ros):
     episode = ros.record(
         """
-        from rcl_interfaces.msg import IntegerRange, ParameterDescriptor
-        publisher = node.create_publisher(ParameterDescriptor, "/odd", 10)
-        with record(folder, ros2_topics=["/odd"]):
-            publisher.publish(ParameterDescriptor(name="grip", type=2, integer_range=[IntegerRange(to_value=7)]))
+        from tests.support.ros_types import Grip, encode
+        publisher = node.create_publisher(Grip, "/grip", 10)
+        with record(folder, ros2_topics=["/grip"]):
+            matched(publisher).publish(encode(Grip, "cup", ["left", "right"], np.array([3.0, 7.0])))
+            time.sleep(0.3)
         """
     )
-    details = episode.topics["/odd"].spec.details
-    assert episode.arrays("/odd")["integer_range.0.to_value"].tolist() == [7]
-    (raw,) = File(episode.path).messages["/odd/raw"]
-    assert Decoder("lab_msgs/msg/Unknown", details["ros_definition"])(raw.data).name == "grip"
+    spec = episode.topics["/grip"].spec
+    assert spec.details["ros_type"] == "lab_msgs/msg/Grip" and spec.joint_names == ("left", "right")
+    assert episode.arrays("/grip")["force"].tolist() == [[3, 7]]
+    (raw,) = File(episode.path).messages["/grip/raw"]
+    assert Decoder("lab_msgs/msg/Grip", spec.details["ros_definition"])(raw.data).held == "cup"
+
+
+def test_tf_is_keyed_by_frame_and_static_frames_that_are_found_one_by_one_are_all_kept(ros):
+    episode = ros.record(
+        """
+        import threading
+        from tests.support.ros_types import TFMessage, transforms
+        moving = node.create_publisher(TFMessage, "/tf", 100)
+        fixed = [node.create_publisher(TFMessage, "/tf_static", LATCHED) for _ in range(5)]
+        def announce():
+            until(fixed[0].get_subscription_count)
+            for number, publisher in enumerate(fixed):
+                publisher.publish(transforms(f"mount{number}", number))
+                time.sleep(0.04)
+        threading.Thread(target=announce).start()
+        with record(folder, ros2_topics=["/tf", "/tf_static"]):
+            matched(moving)
+            for child, x in [("tool", 0.5), ("marker", 2)] * 3:
+                moving.publish(transforms(child, x))
+            time.sleep(0.3)
+        """
+    )
+    moving, fixed = episode.arrays("/tf"), episode.arrays("/tf_static")
+    np.testing.assert_equal(moving["tool.translation"][:, 0], [0.5, np.nan] * 3)
+    np.testing.assert_equal(moving["marker.translation"][:, 0], [np.nan, 2] * 3)
+    assert [np.nanmax(fixed[f"mount{number}.translation"][:, 0]) for number in range(5)] == [0, 1, 2, 3, 4]
 
 
 def test_simulated_time_is_the_episodes_clock(ros, tmp_path):

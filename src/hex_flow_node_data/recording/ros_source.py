@@ -14,17 +14,19 @@ from ..messages.stored import Encoded
 from ..ros.graph import Graph, distro
 from ..ros.mapping import TopicMapping
 from ..ros.ordering import settle_joint_order
+from ..ros.roles import is_static
 from ..ros.subscriber import Received, Subscriber
 from ..ros.types import TRANSFORMS
 from ..settings.nodes import RecordSettings
 from .recorder import Recorder
 from .streams import Stream
 
-_POLL_S = 0.005
+_POLL_S = 0.01  # the middleware notes each arrival, so this costs no precision
 _GRAPH_S = 0.2  # between looks for new publishers
 _LISTEN_S = 0.3  # at the start, for latched messages and for each publisher of shared joint states
 _MATCH_S = 2.0
 _STREAMING_NS = 100_000_000  # a latched history comes at once; what goes on for this long is a steady stream
+_FEW_MESSAGES = 3  # so many may be the latched messages of several publishers
 _IN_FLIGHT_S = 0.05  # at the end, for messages that have been sent
 
 
@@ -82,7 +84,7 @@ class RosSource:
             self._facts["sim_time"] = True
         self._earlier_orders = joint_orders_in(self._folder)
         for subscriber, messages in heard.items():
-            is_steady = len(messages) > 3 and messages[-1].received_ns - messages[0].received_ns > _STREAMING_NS
+            is_steady = _is_steady(subscriber.topic, messages)
             mapping = TopicMapping(
                 subscriber.topic, subscriber.decoder, latched=subscriber.is_latched and not is_steady
             )
@@ -165,6 +167,12 @@ class RosSource:
         if graph := self._graph:
             self._graph = None
             graph.close()
+
+
+def _is_steady(topic: str, messages: Sequence[Received]) -> bool:
+    """Static transforms also keep coming for a while, since their many publishers are found one by one."""
+    goes_on = len(messages) > _FEW_MESSAGES and messages[-1].received_ns - messages[0].received_ns > _STREAMING_NS
+    return goes_on and not is_static(topic)
 
 
 def _listen(subscribers: list[Subscriber]) -> dict[Subscriber, list[Received]]:

@@ -53,6 +53,7 @@ class Flattener:
         self.joint_fields: dict[str, None] = {}
         self.fill = 0.0 if decoder.type == JOINT_JOG else math.nan  # a joint that is not jogged stands still
         self._type = decoder.type
+        self._parents: dict[str, str] = {}  # frame → the first frame that it was given in
         self._sequences = cache(decoder.sequences)
         lists = self._sequences(decoder.type)
         self.name_list = next((name for name in _NAME_LISTS if lists.get(name) == "string"), None)
@@ -84,6 +85,8 @@ class Flattener:
 
     def _row(self, field: str, names: list[str], vector: list[float]) -> list[float]:
         self.joint_fields[field] = None
+        if names == list(self.columns):  # as nearly always
+            return vector
         places = [self.columns.setdefault(name, len(self.columns)) for name in names]
         row = [self.fill] * len(self.columns)
         for place, value in zip(places, vector, strict=True):
@@ -135,12 +138,17 @@ class Flattener:
     def _frames(self, message: Any) -> Values:
         self.left_out["transforms.header"] = None
         return {
-            item.child_frame_id.lstrip("/"): {
+            self._frame_name(item): {
                 "translation": _vector(item.transform.translation),
                 "rotation": _vector(item.transform.rotation),
             }
             for item in message.transforms
         }
+
+    def _frame_name(self, transform: Any) -> str:
+        """A marker that two cameras see, or an object that is picked up, has a series for each of its parents."""
+        child, parent = transform.child_frame_id.lstrip("/"), transform.header.frame_id.lstrip("/")
+        return str(child if self._parents.setdefault(child, parent) == parent else f"{child}_in_{parent}")
 
     def _numbers(self, value: Any, path: str, names: list[str]) -> Any:
         """None if there are none. `names` belong to the lists that are as long as they."""
