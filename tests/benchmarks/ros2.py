@@ -1,9 +1,9 @@
 """Loss and cost of recording ROS 2 live, beside a plain rclpy script: python -m tests.benchmarks.ros2
 
-Joints at 500 Hz and two 640x480 cameras at 30 Hz, all reliable, with a third of a second of history. Takes
-about 2 minutes. Needs scikit-image,
-`.ci/peers kilted`, and the right to make namespaces. Every process has an ordinary user's limit on locked memory, and
-the files go to a /dev/shm of the run's own.
+Joints at 500 Hz and two 640x480 cameras at 30 Hz, all reliable, with a third of a second of history. CPU is compared
+with both recorders storing raw pixels in LZ4 chunks. Takes about 2 minutes. Needs scikit-image, `.ci/peers kilted`, and
+the right to make namespaces. Every process has an ordinary user's limit on locked memory, and the files go to a
+/dev/shm of the run's own.
 """
 
 import argparse
@@ -24,6 +24,8 @@ from tests.support.ros import Ros
 AS_USER = ("setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock", "prlimit", "--memlock=8388608")
 JOINTS, CAMERAS = "/joint_states", ["/left/image_raw", "/right/image_raw"]
 JOINTS_HZ, KEPT_PACE = 500, 0.97  # a sender that was slower did not make the load
+# For the sender. Fast DDS's own 512 KB of shared memory hold less than one image, so a busy machine loses fragments.
+ROOMY_TRANSPORTS = "DEFAULT?sockets_size=8MB"
 HEARTBEAT_S = 3  # Fast DDS may take this long to send the last messages again
 FLAT_MB = 20  # the index of a minute is well under this, and a second of queued images well over
 
@@ -39,10 +41,12 @@ def send(topic, publisher, hz):
     cycle, start_s = [serialize_message(message) for message in cycles[topic]], time.monotonic()
     for number in range(round(seconds * hz)):
         time.sleep(max(start_s + number / hz - time.monotonic(), 0))
+        if time.monotonic() > start_s + seconds + 1:  # far behind
+            break
         data = cycle[number % len(cycle)]
         try:
             publisher.publish(b"".join([data[:4], struct.pack("<iI", *divmod(time.time_ns(), 10**9)), data[12:]]))
-        except RuntimeError:  # Fast DDS times out while it is busy sending images again; that shows in the pace
+        except RuntimeError:  # Fast DDS may refuse while it sends images again; that shows in the pace
             continue
         sent[topic] = sent.get(topic, 0) + 1
 threads = [
@@ -130,13 +134,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="of the main run; the others last a third of it")
     parser.add_argument("--distro", default="kilted", choices=["kilted", "jazzy"])
+    parser.add_argument("--transports", default=ROOMY_TRANSPORTS, help="of the sender; DEFAULT is Fast DDS's own")
     options = parser.parse_args()
     frames = np.array([[scene.frame(camera, number)[0] for number in range(10)] for camera in range(2)])
-    ours = measure(options.distro, frames, OURS, "jpeg", options.seconds)
-    raw = measure(options.distro, frames, OURS, "raw", options.seconds / 3)
-    plain = measure(options.distro, frames, PLAIN, "raw", options.seconds / 3)
+    ours = measure(options.distro, frames, OURS, "jpeg", options.seconds, options.transports)
+    raw = measure(options.distro, frames, OURS, "raw", options.seconds / 3, options.transports)
+    plain = measure(options.distro, frames, PLAIN, "raw", options.seconds / 3, options.transports)
     rows = {"ours, JPEG": ours, "ours, raw images": raw, "plain script": plain}
     print(*table(("recorder", *Result._fields), [(name, *row) for name, row in rows.items()]), sep="\n")
+    print(f"the sender's FASTDDS_BUILTIN_TRANSPORTS: {options.transports}")
     targets = {
         "the sender kept its pace": all(run.joints_sent > KEPT_PACE * JOINTS_HZ * run.seconds for run in rows.values()),
         "no image lost": ours.images_lost == 0,

@@ -28,7 +28,8 @@ _NOTABLE_COUNT = 3
 _REMEDIES = {
     Origin.ZENOH: "unless the publisher skipped them, raise ulimit -l for all nodes, "
     "or use the router of hex-flow-data launch",
-    Origin.ROS2: "publish with reliable QoS and a deeper history",
+    Origin.ROS2: "publish with reliable QoS and a deeper history, and give a camera's node larger buffers, "
+    "in Fast DDS with FASTDDS_BUILTIN_TRANSPORTS='DEFAULT?sockets_size=8MB'",
 }
 
 
