@@ -62,6 +62,22 @@ def test_a_frame_with_two_parents_is_two_series(imported):
     np.testing.assert_equal(arrays["marker_in_right.translation"][:, 0], [NAN, 2] * 20)
 
 
+def test_as_many_points_as_joints_are_not_taken_for_the_joints(imported):
+    def waypoint(seconds, *xs):
+        places = [cases.transform(0, "", x).transform for x in xs]
+        due = msg("builtin_interfaces/Duration", seconds, 0)
+        return msg("trajectory_msgs/MultiDOFJointTrajectoryPoint", places, [], [], due)
+
+    def sent(t, names, *points):
+        return t, "/path", msg("trajectory_msgs/MultiDOFJointTrajectory", header(t), names, list(points))
+
+    first = sent(0, ["base", "head"], waypoint(1, 1.0, 2.0), waypoint(2, 3.0, 4.0))
+    swapped = sent(1, ["head", "base"], waypoint(1, 2.0, 1.0), waypoint(2, 4.0, 3.0))
+    arrays = imported([first, swapped]).arrays("/path")
+    assert arrays["points.0.transforms.head.translation.x"].tolist() == [2, 2]
+    assert arrays["points.1.transforms.base.translation.x"].tolist() == [3, 3]
+
+
 def test_each_frame_of_tf_is_a_series_with_no_stamp_among_its_values(imported):
     episode = imported(cases.two_frames_on_tf)
     arrays, spec = episode.arrays("/tf"), episode.topics["/tf"].spec

@@ -45,7 +45,9 @@ def install(package, name, fields, donor):
 
 GRIP_FIELDS = {"held": "string", "joint_names": "sequence<string>", "force": "sequence<double>"}
 Grip = install("lab_msgs", "Grip", GRIP_FIELDS, Int8MultiArray)
-TFMessage = install("tf2_msgs", "TFMessage", {"transforms": "sequence<geometry_msgs/TransformStamped>"}, Int16MultiArray)
+TFMessage = install(
+    "tf2_msgs", "TFMessage", {"transforms": "sequence<geometry_msgs/TransformStamped>"}, Int16MultiArray
+)
 
 
 def encode(kind, *fields):

@@ -25,7 +25,7 @@ def pad_joints(spec: TopicSpec, values: Values) -> Values:
         *outer, field = path.split(".")
         holder = values
         for name in outer:
-            holder = holder.get(name, {})
+            holder = dict(enumerate(holder)).get(int(name), {}) if isinstance(holder, list) else holder.get(name, {})
         if isinstance(row := holder.get(field), list):
             row += [fill] * (len(spec.joint_names) - len(row))
     return values

@@ -161,9 +161,15 @@ class Flattener:
             return None
         if isinstance(value, np.ndarray):
             return value.tolist()
-        items = [self._numbers(item, path, []) for item in value]
+        is_path = any(hasattr(item, "time_from_start") for item in value)  # its items are times, which hold the joints
+        items = [
+            self._numbers(item, f"{path}.{place}", names) if is_path else self._numbers(item, path, [])
+            for place, item in enumerate(value)
+        ]
         if not items or None in items:
             return None
+        if is_path:
+            return items
         own = next((name for name in _OWN_NAMES if isinstance(getattr(value[0], name, None), str)), None)
         keys = [getattr(item, own) for item in value] if own else names
         return dict(zip(keys, items, strict=True)) if all(keys) and len(set(keys)) == len(keys) == len(items) else items
