@@ -170,6 +170,15 @@ def test_an_append_needs_no_topic_that_the_rows_do_not_use_and_keeps_a_condition
     assert export([week / "monday", week / "tuesday"], dataset, append=True, jobs=1)["added"] == 2
 
 
+def test_only_ok_passes_over_an_episode_without_rows_unless_none_has_any(week, dataset):
+    frames = camera(seconds=2)
+    stalled = write_episode(week / "monday", robot(2) + frames[:20] + frames[32:], task="cups")
+    assert run(stalled, dataset, "--format", "act", "--only-ok").is_refusal("--max-hold-s")
+    result = run(week, dataset, "--format", "act", "--only-ok")
+    assert "exported 4 episodes" in result.out and "left out monday/episode_000003.mcap" in result.err
+    assert "added 0" in run(week, dataset, "--append").out
+
+
 def test_parts_that_are_appended_to_alike_share_no_episode(week, tmp_path):
     """Each append adds to one of the two alone, and the other must remember that."""
     parts = {split: tmp_path / split for split in ("train", "val")}

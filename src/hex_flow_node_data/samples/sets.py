@@ -110,7 +110,10 @@ def align_episodes(
 
     def align(some: Sequence[Outline], used: Recipe) -> list[AlignedEpisode]:
         results = runner.map("aligning", _align, [(o, used, events or {}, with_addresses, lenient) for o in some])
-        for reason in (result for result in results if isinstance(result, str)):
+        reasons = [result for result in results if isinstance(result, str)]
+        if reasons and len(reasons) == len(outlines) and not is_stored:
+            raise DataError(reasons[0])  # more likely the fault of the recipe than of every episode
+        for reason in reasons:
             log.warning("left out %s", reason)
         return [result for result in results if not isinstance(result, str)]
 
