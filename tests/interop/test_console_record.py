@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from selenium.webdriver import Keys
 
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.labels import read_labels
@@ -129,8 +130,8 @@ def test_every_tab_shows_the_real_state_as_the_recorder_dies_and_returns(desk):
         page.look("recorder_lost")
         desk.recorder(topics)
         page.expect("#state", "READY")
-        page.click("#take-toggle")
+        page.find("#next-task").send_keys("pour", Keys.PAGE_DOWN)  # a pedal, with the focus left in the field
         page.driver.switch_to.window(page.driver.window_handles[0])
-        page.expect("#state", "RECORDING", "Episode 2")
+        page.expect("#state", "RECORDING", "Episode 2", "pour")
         console.process.stop(signal.SIGKILL)
         page.expect("#state", "NO CONSOLE")

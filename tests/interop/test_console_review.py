@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from hex_flow_node_data.episodes.labels import read_labels, write_labels
+from hex_flow_node_data.messages.compression import Codecs
 from tests.support import datasets, wire
 from tests.support.console import Console, until
 from tests.support.episodes import START_NS, desk_messages, moving_state, stream, write_episode
@@ -225,6 +227,67 @@ def test_episodes_are_labelled_by_keyboard_alone_and_each_change_is_undone(page,
     page.press("?")
     page.expect("#keys", "Undo")
     page.look("keys")
+
+
+@pytest.mark.parametrize("size", [DESKTOP, TABLET])
+def test_a_trim_is_made_by_its_button_and_moved_by_its_handles(page, takes, serve, size):
+    def reaching(_, ts_ns):
+        return wire.arm_state(ts_ns, jnt_pos=[np.clip(datasets.seconds_of(ts_ns), 2, 4)] * 6)
+
+    def drag_handle(end, share):
+        handle, track = page.box(f".handle[data-end='{end}']"), page.box(".track")
+        places = np.linspace(handle["left"] + handle["width"] / 2, track["left"] + share * track["width"], 4)
+        page.drag_through([{"x": x, "y": handle["top"] + handle["height"] / 2} for x in places])
+
+    def wait_for_trim(*seconds):
+        def shown():
+            return [float(number) for number in re.findall(r"[\d.]+", page.text("#trim-text"))]
+
+        until(lambda: shown() == pytest.approx(seconds, abs=0.07), what=shown)
+        assert (read_labels(path).get("trim") or []) == pytest.approx(shown(), abs=0.01)
+
+    path = write_episode(takes, stream("a_arm_state", reaching, 100, 6) + datasets.camera(seconds=6))
+    page.resize(size)
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.seconds()
+    drag_handle(1, 0.5)
+    wait_for_trim(0, 3)
+    page.click("#trim-auto")
+    wait_for_trim(1.5, 4.5)
+    drag_handle(0, 0.1)
+    wait_for_trim(0.6, 4.5)
+    drag_handle(1, 0.9)
+    wait_for_trim(0.6, 5.4)
+    page.click("#trim-clear")
+    wait_for_trim()
+
+
+def test_h264_shows_the_right_frame_forwards_and_backwards(page, takes, serve):
+    write_episode(takes, datasets.robot(4) + datasets.camera(seconds=4), codecs=Codecs("h264"))
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.seconds()
+    moves = ((Keys.END, 119), (Keys.LEFT, 118), (Keys.HOME, 0), (Keys.RIGHT * 47, 47), (Keys.LEFT * 20, 27))
+    for keys, number in moves:
+        page.press(keys)
+        page.expect("figcaption", f"frame {number} ")
+        assert page.painted_number() == number
+
+
+def test_a_read_only_folder_is_checked_and_played_and_offers_no_change(page, takes):
+    path = write_episode(takes, desk_messages())
+    takes.chmod(0o555)
+    obeying_permissions = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
+    with Console(takes, prefix=obeying_permissions) as console:
+        page.open(console.url + "#episode=episode_000001.mcap")
+        page.expect("#read-only", "Read-only")
+        page.expect("#verdict", "It gives 30 rows", timeout_s=90)
+        page.press("n", Keys.END)
+        page.expect("figcaption", "frame 29 ")
+        assert not page.texts("#tools, #undo, .handle, #toast")
+        answer = console.change(console.rows()[0], op="set", labels={"outcome": "failure"})
+        assert answer.status == 400 and b"Permission denied" in answer.body
+    assert list(takes.iterdir()) == [path]
+    takes.chmod(0o755)
 
 
 def test_users_text_stays_text(page, takes, publish):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from . import processes
-from .processes import Process, free_port
+from .processes import BIN, Process, free_port
 
 
 def until(condition, timeout_s=30, what=""):
@@ -29,10 +29,10 @@ class Answer:
 
 
 class Console:
-    def __init__(self, folder, *options, **settings):
+    def __init__(self, folder, *options, prefix=(), **settings):
         """Unless it is told of a router, it looks for one where there is none, and not by multicast."""
         settings.setdefault("ZENOH_CONNECT", f"tcp/127.0.0.1:{free_port()}")
-        self.process = Process("hex-flow-data", "console", folder, "--port", 0, *options, **settings)
+        self.process = Process(*prefix, BIN / "hex-flow-data", "console", folder, "--port", 0, *options, **settings)
         match = self.process.expect(r"Console: http://\S+:(\d+)/(?:\?token=(\S+))?\s", 60)
         self.url, self.token = f"http://127.0.0.1:{match[1]}/", match[2]
 

@@ -56,7 +56,8 @@ function handleKey(event) {
   // AltGr, which some keyboards need for [ and ], may come as Ctrl and Alt.
   const isShortcut = event.metaKey || (event.ctrlKey !== event.altKey && !event.getModifierState("AltGraph"));
   if (isShortcut || $("keys").open) return;
-  if (event.target.matches("input")) {
+  // Page Down types nothing, so a pedal that sends it works even if the focus was left in a field.
+  if (event.target.matches("input") && event.key !== "PageDown") {
     if (["Enter", "Escape"].includes(event.key)) event.target.blur();
     return;
   }
