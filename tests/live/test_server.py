@@ -13,7 +13,7 @@ from hex_flow_node_data.live.view import LiveView
 from hex_flow_node_data.messages.frames import from_pixels
 from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec, spec_of_table
-from hex_flow_node_data.messages.stored import json_form
+from hex_flow_node_data.messages.stored import Encoded, json_form
 from hex_flow_node_data.messages.topics import builtin_table
 from tests.support import wire
 from tests.support.episodes import desk_messages, write_episode
@@ -113,7 +113,7 @@ def test_topics_that_come_late_are_shown_by_their_roles(server):
     live = LiveView(server, [], time.time_ns)
     with Viewer(server.url) as viewer:
         live.add_camera(TopicSpec("/range", Role.DEPTH, Decoding.IMAGE), lambda pixels: from_pixels(1, pixels))
-        live.add_values(TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: (FORM, b'{"x": %d}' % x))
+        live.add_values(TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: Encoded(FORM, b'{"x": %d}' % x))
         until(lambda: live.watched == {"/force"})
         live.offer("/force", 1)
         until(lambda: not live.watched)

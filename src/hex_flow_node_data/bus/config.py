@@ -12,7 +12,7 @@ from . import tuning
 
 DEFAULT_ENDPOINT = "tcp/127.0.0.1:7447"
 
-_SCOUTING_MS = 1000
+_SCOUTING_MS = 1000  # short, since the default endpoint is tried again only afterwards
 _ENDPOINT = re.compile(
     r"(tcp|udp|tls|quic|ws)/[^/?#\s]+:(?P<port>\d{1,5})([?#].*)?|(unixsock-stream|unixpipe|serial|vsock)/.+"
 )

@@ -21,7 +21,7 @@ from .publisher import Publisher
 
 Sample = zenoh.Sample
 
-_WATCH_S = 0.25
+_WATCH_S = 0.25  # between two looks at the router, which bounds the delay of a reconnection
 _CATCH_UP_S = 2.0  # a link that is further behind than this has stalled
 _pinned_threads: set[int] = set()
 
@@ -63,7 +63,7 @@ class Bus:
         self._subscriptions: list[_Subscription] = []
         self._declarations: list[Callable[[zenoh.Session], object]] = []
         self._sessions: dict[Link, zenoh.Session] = {}
-        self._declared: list[object] = []
+        self._declared: list[object] = []  # Zenoh undeclares whatever is no longer referred to
         self._merger = Merger(lambda link: self._round_trip(link, _CATCH_UP_S))
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_connected, name="bus", daemon=True)

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from ..episodes.finding import EpisodeFile
 
 EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
-Location = Annotated[str, typer.Argument(metavar="PATH", help="An episode or a folder; may be an fsspec URL.")]
 Locations = Annotated[
     list[str],
     typer.Argument(metavar="PATH...", help="Episodes, folders of them, or folders of such; also fsspec URLs."),

@@ -25,7 +25,7 @@ _TYPED = {
     "topics": dict,
 }
 
-Manifest = dict[str, Any]
+Manifest = dict[str, Any]  # open: users get it as a dict, and another writer's entries are kept. See docs/format.md.
 
 
 @cache

@@ -8,6 +8,7 @@ import shutil
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from ..errors import DataError
 from . import labels
@@ -25,7 +26,7 @@ _SCRATCH = ".recovering"
 @dataclass(frozen=True)
 class Recovery:
     source: Path
-    status: str  # recovered, whole, in_use, gone (moved meanwhile), or empty (no message is left)
+    status: Literal["recovered", "whole", "in_use", "gone", "empty"]  # `lines` says what each means
     path: Path | None = None
     original: Path | None = None  # where the damaged file is now
     messages: int = 0
@@ -79,7 +80,7 @@ def _recover(source: Source, out: Path | None) -> Recovery:
         raise DataError(f"{path} is not an MCAP file")
     losses = losses_of(found)
     if not losses and not is_partial and _reads_back(source, found.counts.total()):
-        whole = path if out else _settle(path, seconds_in(found))
+        whole = path if out else _finish_labels(path, seconds_in(found))
         return Recovery(path, "whole", whole, messages=message_count(found))
     if not found.blocks:
         original = path if out else move(path, path.parent / DAMAGED / path.name)
@@ -101,7 +102,7 @@ def _recover(source: Source, out: Path | None) -> Recovery:
                 original, result = path, _name(output.path, out / name, labels_of=path)
             else:
                 original, result = _swap(path, output.path), path
-            result = _settle(result, seconds_in(found), _lost_lead_s(source, found))
+            result = _finish_labels(result, seconds_in(found), _lost_lead_s(source, found))
             if result.name.endswith(PARTIAL):  # last, so that a recorder that starts would still take it up
                 result = _name(result, folder / name, labels_of=result)
     finally:
@@ -163,7 +164,7 @@ def _lost_lead_s(source: Source, found: Contents) -> float:
     return 0.0
 
 
-def _settle(episode: Path, duration_s: float, lost_lead_s: float = 0.0) -> Path:
+def _finish_labels(episode: Path, duration_s: float, lost_lead_s: float = 0.0) -> Path:
     """Does what its recorder had been told to do at the end, and keeps trims and segments on their messages."""
     file = LabelFile()
     with suppress(DataError):  # whoever reads the labels reports it

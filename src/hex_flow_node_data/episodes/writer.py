@@ -115,7 +115,7 @@ class EpisodeWriter:
         self.mcap.add_metadata(RECORD_NAME, to_record(manifest))
         self._schemas: dict[Form, int] = {}
         self._channels: dict[tuple[object, ...], int] = {}
-        self._frames: dict[int, list[tuple[int, int, bytes]]] = {}
+        self._frames: dict[int, list[tuple[int, int, bytes]]] = {}  # by channel: arrival, sequence number, data
         self._described: dict[int, tuple[str, Form]] = {}
         self._latest: dict[str, _OpenChannel] = {}
         self._frame_rows: dict[str, bytearray] = {}

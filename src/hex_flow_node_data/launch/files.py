@@ -16,6 +16,8 @@ from ..settings.document import read_document, typed
 from ..settings.kinds import BOOLEAN
 
 _NODE_KEYS = ("name", "run", "build", "required", "hidden", "remap", "env")
+_MULTICAST_PORT = 7446  # Zenoh's default for scouting
+_PATH_MAX = 4096  # asking whether a longer line is a file would raise
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _run_script(script: Path) -> Path:
     sys.stderr.write(result.stderr)
     lines = [line.strip() for line in result.stdout.splitlines()]
     for line in reversed(lines):
-        if line.lower().endswith((".yml", ".yaml")) and len(line) < 4096 and Path(line).is_file():
+        if line.lower().endswith((".yml", ".yaml")) and len(line) < _PATH_MAX and Path(line).is_file():
             return Path(line)
     raise DataError(f"{script} printed no path of a YAML file; end it with print(config.export())")
 
@@ -101,7 +103,7 @@ def _launch_file(document: Any) -> LaunchFile:
     # LaunchConfig(local_only=True) writes 127.0.0.1, which is no multicast group.
     local_only = address is not None and address.startswith(("127.", "localhost"))
     if address and ":" not in address:
-        address += ":7446"
+        address += f":{_MULTICAST_PORT}"
     if not isinstance(top.get("nodes"), list) or not top["nodes"]:
         raise DataError("nodes must list at least one node, each beginning with `- name:`")
     nodes = [_node(entry, number) for number, entry in enumerate(top["nodes"], 1)]

@@ -22,7 +22,7 @@ from ..errors import DataError
 from ..terminal import printable
 from .files import Node
 
-_KILL_AFTER_S = 5.0
+_KILL_AFTER_S = 5.0  # as in hexflow
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~\n]|^\w+=|^(exec|exit|cd|source|\.)\s")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PR_SET_PDEATHSIG = 1
@@ -134,8 +134,9 @@ class Launcher:
             running.reader.join(1.0)
         if stopped and code in (0, -signal.SIGTERM, 128 + signal.SIGTERM):
             return
-        for line in running.last_lines if code else ():
-            self.say(line, node.name)
+        if code:
+            for line in running.last_lines:
+                self.say(line, node.name)
         how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         self.say(f"{node.name} {how}{'; it is required, so all nodes stop' if node.required and not stopped else ''}")
         self.failed |= node.required and code != 0

@@ -26,8 +26,10 @@ class CameraOutlet:
 
     def send(self, frame: Frame, time_ns: int) -> None:
         if self._picture.watched:
-            self._picture.send(store_frame(self._preview(frame), self._name)[1], time_ns)
+            _, data = store_frame(self._preview(frame), self._name)
+            self._picture.send(data, time_ns)
         if self._exact and self._exact.watched:
             if max(frame.width, frame.height) > _MAX_SIDE:
                 frame = from_pixels(frame.ts_ns, shrunk(frame, _MAX_SIDE))
-            self._exact.send(store_frame(as_png(frame), self._name)[1], time_ns)
+            _, data = store_frame(as_png(frame), self._name)
+            self._exact.send(data, time_ns)

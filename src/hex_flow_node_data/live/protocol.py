@@ -7,17 +7,18 @@ import base64
 import json
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from ..messages.form import Form
 
 # Two names for the same messages: current viewers ask for the first, Foxglove Studio 1.x for the second.
-SUBPROTOCOLS = ("foxglove.sdk.v1", "foxglove.websocket.v1")
+CURRENT_SUBPROTOCOL = "foxglove.sdk.v1"
+SUBPROTOCOLS = (CURRENT_SUBPROTOCOL, "foxglove.websocket.v1")
 
 _MESSAGE_DATA, _TIME, _PLAYBACK_STATE = 1, 2, 5  # the server's binary opcodes
 _PLAYBACK_REQUEST = 3  # the viewer's
 _PLAYING, _PAUSED, _ENDED = 0, 1, 3
-_WARNING = 1
+_WARNING = 1  # the level of a status message
 _DATA_HEAD = struct.Struct("<BIQ")  # opcode, subscription, time
 _REQUEST_HEAD = struct.Struct("<BBf?QI")  # opcode, command, speed, whether to seek, where to, length of the id
 _STATE_HEAD = struct.Struct("<BBQf?I")  # opcode, status, time, speed, whether it did seek, length of the id
@@ -29,6 +30,15 @@ class Playback:
     speed: float
     time_ns: int | None  # in a request: where to seek to, if anywhere
     ended: bool = False
+
+
+class Channel(TypedDict):
+    id: int
+    topic: str
+    encoding: str
+    schemaName: str
+    schemaEncoding: str
+    schema: str
 
 
 def server_info(name: str, session: str, span_ns: tuple[int, int] | None) -> str:
@@ -44,7 +54,7 @@ def timestamp(time_ns: int) -> dict[str, int]:
     return {"sec": time_ns // 10**9, "nsec": time_ns % 10**9}
 
 
-def channel(number: int, topic: str, form: Form) -> dict[str, Any]:
+def channel(number: int, topic: str, form: Form) -> Channel:
     is_text = form.schema_encoding == "jsonschema"
     return {
         "id": number,
@@ -56,7 +66,7 @@ def channel(number: int, topic: str, form: Form) -> dict[str, Any]:
     }
 
 
-def advertise(channels: list[dict[str, Any]]) -> str:
+def advertise(channels: list[Channel]) -> str:
     return json.dumps({"op": "advertise", "channels": channels})
 
 

@@ -10,7 +10,6 @@ import uuid
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
-from typing import Any
 
 from websockets.asyncio.server import ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
@@ -26,7 +25,7 @@ from .protocol import Playback as Playback
 from .viewer import Viewer
 
 _TIME_INTERVAL_S = 0.1  # often enough for a plot to move smoothly
-_MAX_REQUEST_BYTES = 2**20
+_MAX_REQUEST_BYTES = 2**20  # far above a subscription to every topic
 
 # Any port scan fails a handshake, which `websockets` would log with a traceback.
 _quiet = logging.getLogger(__name__)
@@ -70,7 +69,7 @@ class Server:
         self._info = protocol.server_info(name, uuid.uuid4().hex, span_ns if control else None)
         self._control = control
         self._origins = tuple(origins)
-        self._channels: list[dict[str, Any]] = []
+        self._channels: list[protocol.Channel] = []
         self._joining = threading.Lock()  # so that each viewer hears of each channel once
         self._refusals = Throttle(60)
         self._time_due_s = 0.0

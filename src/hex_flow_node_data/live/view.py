@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import DataError
-from ..messages.form import Form
 from ..messages.frames import Frame, from_wire
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.spec import TopicSpec
-from ..messages.stored import StateEncoder, json_form
+from ..messages.stored import Encoded, StateEncoder, json_form
 from .camera import CameraOutlet
 from .server import Outlet, Server
 from .values import ValuesOutlet
@@ -25,7 +24,7 @@ _BUSY_POLL_S, _IDLE_POLL_S = 0.02, 0.1
 _STATUS_TEXTS = ("error", "path", "task", "subtask", "warning", "live_url")  # null at first, which tells no type
 
 ToFrame = Callable[[Any], Frame]
-ToJson = Callable[[Any], tuple[Form, bytes]]
+ToJson = Callable[[Any], Encoded]
 
 
 @dataclass
@@ -72,7 +71,7 @@ class LiveView:
 
     def _add_table(self, spec: TopicSpec, encoder: StateEncoder) -> None:
         outlet = ValuesOutlet(self._server, spec, encoder.form)
-        self._topics[spec.name] = _Values(spec, lambda payload: (encoder.form, encoder(payload)[0]), outlet)
+        self._topics[spec.name] = _Values(spec, encoder.encode, outlet)
 
     def offer(self, name: str, payload: Any) -> None:
         """For topics in `watched`. Never blocks."""
@@ -110,6 +109,6 @@ class LiveView:
             if isinstance(topic, _Camera):
                 topic.outlet.send(topic.to_frame(payload), time_ns)
             elif topic.outlet is None:
-                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload)[0])
+                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload).form)
             elif topic.outlet.wants(time_ns):
-                topic.outlet.send(topic.encode(payload)[1], time_ns)
+                topic.outlet.send(topic.encode(payload).data, time_ns)

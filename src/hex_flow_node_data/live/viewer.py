@@ -11,7 +11,7 @@ from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 
-from .protocol import SUBPROTOCOLS
+from .protocol import CURRENT_SUBPROTOCOL
 
 _MAX_WAITING_BYTES = 2 * 2**20  # of states: more than a second of a full desk
 _STALLED_S = 1.0
@@ -20,10 +20,10 @@ _STALLED_S = 1.0
 class Viewer:
     def __init__(self, connection: ServerConnection) -> None:
         self.subscriptions: dict[int, int] = {}  # channel → the viewer's id; replaced whole, as other threads read it
-        self.can_steer = connection.subprotocol == SUBPROTOCOLS[0]  # Studio 1.x takes playback messages for errors
+        self.can_steer = connection.subprotocol == CURRENT_SUBPROTOCOL  # Studio 1.x takes playback for errors
         self._connection = connection
         self._loop = asyncio.get_running_loop()
-        self._has_mail = asyncio.Event()
+        self._has_waiting = asyncio.Event()
         self._lock = threading.Lock()
         self._waiting: dict[Hashable, str | bytes] = {}
         self._waiting_bytes = 0
@@ -50,14 +50,14 @@ class Viewer:
             self._waiting[key] = message
         if was_empty:
             with suppress(RuntimeError):  # the server has been closed
-                self._loop.call_soon_threadsafe(self._has_mail.set)
+                self._loop.call_soon_threadsafe(self._has_waiting.set)
 
     async def deliver(self) -> None:
         """Runs until the connection closes."""
         with suppress(ConnectionClosed):
             while True:
-                await self._has_mail.wait()
-                self._has_mail.clear()
+                await self._has_waiting.wait()
+                self._has_waiting.clear()
                 with self._lock:
                     messages, self._waiting, self._waiting_bytes = list(self._waiting.values()), {}, 0
                 if messages:

@@ -2,6 +2,8 @@
 
 A topic's messages nearly always share a layout. Each layout is verified once and compiled to a few
 struct calls; later messages need only prove that their structural bytes are the same.
+
+The `flatbuffers` package cannot do this: it reads only through generated classes, and verifies nothing.
 """
 
 import struct
@@ -28,23 +30,24 @@ class Plan:
 
     def __init__(self, buffer: bytes, layout: Layout, table: Object) -> None:
         self.layout = layout
-        guard, position = "<", 0
+        pattern, position = "<", 0
         for start, end in layout.structure:
-            guard += f"{start - position}x{end - start}s"
+            pattern += f"{start - position}x{end - start}s"
             position = end
-        self.guard = struct.Struct(guard).unpack_from
-        self.structure = self.guard(buffer)
+        self.read_structure = struct.Struct(pattern).unpack_from
+        self.structure = self.read_structure(buffer)
         self.whole = not layout.unknown
         self.defaults = {
             item.name: bool(item.default) if item.type == "bool" else item.default
             for item in table.fields
             if item.type in SCALARS and not (item.vector or item.deprecated)
         }
+        # Each entry is a field's name, then its packer and offset, or the span of its bytes.
         self.scalars: list[tuple[str, struct.Struct, int]] = []
         self.vectors: list[tuple[str, struct.Struct, int]] = []
         self.blobs: list[tuple[str, int, int]] = []
         self.nested: list[Place] = []
-        self.ranges: list[tuple[str, struct.Struct, int, frozenset[int]]] = []
+        self.ranges: list[tuple[str, struct.Struct, int, frozenset[int]]] = []  # last: the values it may have
         for place in layout.places:
             self._add(place)
 
@@ -96,7 +99,8 @@ class Codec:
         self._templates: dict[tuple[int, ...], tuple[bytes, Plan]] = {}
 
     def decode(self, payload: bytes) -> Values:
-        return self.read(payload)[0]
+        values, _ = self.read(payload)
+        return values
 
     def read(self, payload: bytes) -> tuple[Values, bool]:
         """The values, and whether they are all that the payload holds. Raises MalformedError."""
@@ -145,7 +149,7 @@ class Codec:
         """Raises MalformedError."""
         try:
             for plan in self._plans.get(len(payload), ()):
-                if plan.guard(payload) == plan.structure:
+                if plan.read_structure(payload) == plan.structure:
                     break
             else:
                 plan = self._compile(payload)
@@ -182,7 +186,7 @@ class _Walk:
         self.whole = True
 
     def values(self, plan: Plan, depth: int) -> Values:
-        self._spend(8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(b - a for _, a, b in plan.blobs))
+        self._spend(8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(end - at for _, at, end in plan.blobs))
         self.whole &= plan.whole
         values = plan.read(self._buffer)
         for place in plan.nested:

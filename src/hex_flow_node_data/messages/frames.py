@@ -2,7 +2,7 @@
 
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -13,17 +13,24 @@ from . import png
 from .spec import IMAGE_TABLE
 from .topics import builtin_codec
 
-MAX_SIDE = 16_384
+MAX_SIDE = 16_384  # twice the width of 8K
 MAX_PIXELS = 8192 * 4320  # the wider kind of 8K. A header of a few bytes must not claim gigabytes.
-# Uncompressed format → (dtype, trailing shape, bytes a pixel)
-RAW_FORMATS: dict[str, tuple[str, tuple[int, ...], int]] = {
-    "bgr8": ("u1", (3,), 3),
-    "rgb8": ("u1", (3,), 3),
-    "mono8": ("u1", (), 1),
-    "mono16": ("<u2", (), 2),
+
+
+class RawFormat(NamedTuple):
+    dtype: str
+    pixel_shape: tuple[int, ...]
+    pixel_bytes: int
+
+
+RAW_FORMATS = {
+    "bgr8": RawFormat("u1", (3,), 3),
+    "rgb8": RawFormat("u1", (3,), 3),
+    "mono8": RawFormat("u1", (), 1),
+    "mono16": RawFormat("<u2", (), 2),
 }
-# HexImgEncoding
-WIRE_FORMATS = ("bgr8", "jpeg", "mono16", "png")
+WIRE_FORMATS = ("bgr8", "jpeg", "mono16", "png")  # in the order of the enum HexImgEncoding
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 Pixels = NDArray[Any]
 
@@ -38,12 +45,12 @@ class Frame:
 
     @property
     def is_depth(self) -> bool:
-        return self.format == "mono16" or (self.format == "png" and png.describe(self.data)[2])
+        return self.format == "mono16" or (self.format == "png" and png.read_header(self.data).is_depth)
 
 
 def raw_frame(ts_ns: int, kind: str, width: int, height: int, data: bytes | memoryview) -> Frame:
     _check_size(width, height)
-    if len(data) != (expected := width * height * RAW_FORMATS[kind][2]):
+    if len(data) != (expected := width * height * RAW_FORMATS[kind].pixel_bytes):
         raise MalformedError(f"a {width}×{height} {kind} image needs {expected} bytes, not {len(data)}")
     return Frame(ts_ns, kind, width, height, data)
 
@@ -52,12 +59,12 @@ def compressed_frame(ts_ns: int, data: bytes | memoryview) -> Frame | None:
     """A JPEG or PNG, told by its magic bytes; None for anything else."""
     data = bytes(data)
     try:
-        if data.startswith(b"\xff\xd8\xff"):
-            kind, whole = "jpeg", data.rfind(b"\xff\xd9") > 0
+        if data.startswith(_JPEG_START):
+            kind, whole = "jpeg", data.rfind(_JPEG_END) > 0
             height, width, *_ = simplejpeg.decode_jpeg_header(data, strict=False)
         elif data.startswith(png.SIGNATURE):
             kind, whole = "png", data.rfind(b"IEND") > 0
-            width, height, _ = png.describe(data)
+            width, height, _ = png.read_header(data)
         else:
             return None
     except (ValueError, KeyError, struct.error):
@@ -94,7 +101,7 @@ def from_wire(payload: bytes) -> Frame:
     if values["encoding"] >= len(WIRE_FORMATS):
         raise MalformedError(f"not a {IMAGE_TABLE}: encoding cannot be {values['encoding']}")
     label = WIRE_FORMATS[values["encoding"]]
-    if label in RAW_FORMATS and len(data) == width * height * RAW_FORMATS[label][2]:
+    if label in RAW_FORMATS and len(data) == width * height * RAW_FORMATS[label].pixel_bytes:
         return raw_frame(ts_ns, label, width, height, data)
     if frame := compressed_frame(ts_ns, data):
         if (width, height) not in ((frame.width, frame.height), (0, 0)):

@@ -9,14 +9,16 @@ import numpy as np
 from ..errors import MalformedError, require
 from .frames import MAX_PIXELS, Frame, Pixels, as_raw, from_pixels
 
-_KEYFRAME_NS = 1_000_000_000
+_KEYFRAME_NS = 1_000_000_000  # a seek decodes at most this much video
 _NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
+_NAL_TYPE_MASK = 0x1F
+_SLICE, _IDR_SLICE = 1, 5  # the types of NAL unit that hold a picture
 
 
 def is_keyframe(data: bytes | memoryview) -> bool:
     for match in _NAL_START.finditer(data):
-        if (kind := match.group(1)[0] & 0x1F) in (1, 5):
-            return kind == 5
+        if (kind := ord(match.group(1)) & _NAL_TYPE_MASK) in (_SLICE, _IDR_SLICE):
+            return kind == _IDR_SLICE
     return False
 
 

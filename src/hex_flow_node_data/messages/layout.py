@@ -2,6 +2,8 @@
 
 The wire format names no table, so verification is strict: a message of another table usually shows
 as fields that overlap, point outside the buffer, or disagree in length.
+
+The format's own sizes recur below: an offset or a length has 4 bytes, and an entry of a vtable has 2.
 """
 
 import struct

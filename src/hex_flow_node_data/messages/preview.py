@@ -10,6 +10,7 @@ from .frames import Frame, Pixels, as_jpeg, from_pixels, to_pixels
 
 # Near is warm and far is cool.
 _RAMP = ((170, 10, 10), (250, 130, 30), (235, 225, 60), (80, 225, 120), (40, 170, 235), (70, 60, 180))
+_RANGE_PERCENTILES = (2, 98)  # a few stray readings do not stretch the colours
 
 
 def shrunk(frame: Frame, max_side: int) -> Pixels:
@@ -53,7 +54,7 @@ class Previewer:
     def paint(self, depth: Pixels) -> Pixels:
         sample = depth[::4, ::4]
         if (valid := sample[sample > 0]).size:
-            seen = np.percentile(valid, (2, 98))
+            seen = np.percentile(valid, _RANGE_PERCENTILES)
             self._range = seen if self._range is None else 0.9 * self._range + 0.1 * seen
         near, far = (0.0, 1.0) if self._range is None else map(float, self._range)
         level = (depth.astype(np.float32) - near) * (254 / max(far - near, 1.0)) + 1

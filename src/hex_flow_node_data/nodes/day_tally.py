@@ -40,7 +40,9 @@ class DayTally:
 
 
 def _of_today(folder: Path) -> Iterator[Path]:
-    for path in episode_paths(folder, allow_empty=True) if folder.is_dir() else ():
+    if not folder.is_dir():
+        return
+    for path in episode_paths(folder, allow_empty=True):
         with suppress(OSError):  # it has been moved meanwhile
             if date.fromtimestamp(path.stat().st_mtime) == date.today():
                 yield path

@@ -27,8 +27,8 @@ from .tty import HOLD_S, is_foreground
 
 _KEYS = {"KEY_SUCCESS": "y", "KEY_FAILURE": "n", "KEY_DISCARD": "d", "KEY_MARK": "m", "KEY_INTERVENE": "i"}
 _RECORD_KEY = "demo/record"
-_UNATTENDED_S = 5.0
-_PATIENCE_S = 60.0
+_UNATTENDED_S = 5.0  # the length of the take, where there is no terminal to end it
+_TIMEOUT_S = 60.0  # for each step, with room for a slow machine
 
 
 def _nodes(folder: Path, port: int) -> list[Node]:
@@ -70,7 +70,7 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
     # Whatever the shell says about Zenoh or the test node must not lead these nodes anywhere else.
     foreign = ("ZENOH_", "HEX_", "RATE_HZ", "ARM_CTRL_MODE", "GRIP_CTRL_MODE", "FOXGLOVE_", "ROS2_TOPICS")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    typist, terminal = (None, None) if attended else pty.openpty()
+    keys_in, terminal = (None, None) if attended else pty.openpty()
     keys = f"{key_help(load(RecordTestSettings, _KEYS))}  [Ctrl-C] quit"
     print_line(f"Foxglove: ws://127.0.0.1:{port}\nKeys: {keys}")
     *_, recorder = nodes = _nodes(folder, port)
@@ -91,7 +91,7 @@ def run_demo(folder: Path, seconds: float | None, port: int) -> int:
         if display:
             session.on_status = display.show
             session.wait(lambda _: False, float("inf"))
-        elif typist and not session.record_once(typist, seconds or _UNATTENDED_S) and not stop.wait(0):
+        elif keys_in and not session.record_once(keys_in, seconds or _UNATTENDED_S) and not stop.wait(0):
             error = session.status and session.status["error"]
             launcher.say(f"the demo made no episode: {error or 'a node did not come up'}")
             return 1
@@ -122,21 +122,21 @@ class _Session:
                 self._stop.request()
         return True
 
-    def record_once(self, typist: int, seconds: float) -> bool:
+    def record_once(self, keys_in: int, seconds: float) -> bool:
         """Types S into the keyboard node's terminal, twice."""
-        if not self.wait(lambda status: not any(map(is_silent, status["topics"].values())), _PATIENCE_S):
+        if not self.wait(lambda status: not any(map(is_silent, status["topics"].values())), _TIMEOUT_S):
             return False
         self._launcher.say(f"pressing S, and again in {seconds:g} s", "demo")
-        os.write(typist, b"s")
+        os.write(keys_in, b"s")
         end_s = time.monotonic() + seconds
-        if not self.wait(lambda status: status["state"] == "recording" or status["error"], _PATIENCE_S):
+        if not self.wait(lambda status: status["state"] == "recording" or status["error"], _TIMEOUT_S):
             return False
         self.wait(lambda status: status["state"] != "recording", end_s - time.monotonic())
         if self.status and self.status["state"] == "recording" and seconds > HOLD_S + 0.25:
-            os.write(typist, b"s")
+            os.write(keys_in, b"s")
         else:
             self._toggle.put(b"\0")  # the key still counts as held
         finished = self.wait(
-            lambda status: status["error"] or (status["path"] and Path(status["path"]).exists()), _PATIENCE_S
+            lambda status: status["error"] or (status["path"] and Path(status["path"]).exists()), _TIMEOUT_S
         )
         return finished and self.status is not None and not self.status["error"]

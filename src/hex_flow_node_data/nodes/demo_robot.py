@@ -1,13 +1,13 @@
 """The demo's synthetic robot: two arms that follow an operator who waves them, and an RGB-D camera."""
 
 import threading
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from ..bus.session import Bus
 from ..launch.signals import Stop
+from ..messages.codec import Values
 from ..messages.encoding import encode
 from ..messages.frames import Pixels, from_pixels, to_wire
 from ..settings.nodes import NodeSettings
@@ -17,7 +17,7 @@ from .runtime import open_bus, run_node, ticks
 SIDES = ("left", "right")
 STATE_HZ, COMMAND_HZ, CAMERA_HZ = 100, 50, 30
 _WIDTH, _HEIGHT, _HORIZON = 320, 240, 150
-_LINKS = (62, 52, 26)
+_LINKS = (62, 52, 26)  # lengths in pixels, from the base to the tip
 _REST = np.array([0.0, -1.5, 3.0, 0.07, 0.0, 0.0])
 _LAG_S = 0.1  # of an arm behind its target
 _COLOURS = {"left": (235, 125, 50), "right": (60, 150, 230)}
@@ -29,7 +29,7 @@ class _Arm:
         self._phases = np.arange(6) + (0.0 if side == "left" else 2.0)
         self._rates = np.linspace(1.0, 2.2, 6)
 
-    def joints(self, time_s: float) -> dict[str, Any]:
+    def joints(self, time_s: float) -> Values:
         angles = self._rates * time_s + self._phases
         return {
             "jnt_pos": _REST + 0.35 * np.sin(angles),
@@ -37,7 +37,7 @@ class _Arm:
             "jnt_eff": -0.8 * np.sin(angles),
         }
 
-    def grip(self, time_s: float) -> dict[str, Any]:
+    def grip(self, time_s: float) -> Values:
         angle = 1.5 * time_s + self._phases[0]
         return {"jnt_pos": [0.5 + 0.3 * np.sin(angle)], "jnt_vel": [0.45 * np.cos(angle)], "jnt_eff": [0.0]}
 

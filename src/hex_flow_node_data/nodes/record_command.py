@@ -31,7 +31,7 @@ from .status_display import StatusDisplay
 from .tty import Presses, is_foreground, single_keys
 
 _LISTEN_S = 1.2  # hears a topic of 1 Hz
-_PATIENCE_S = 10.0  # with --seconds, nobody is there to wait for
+_TIMEOUT_S = 10.0  # with --seconds, nobody is there to wait for
 _POLL_S = 0.1
 
 
@@ -58,7 +58,7 @@ def run_record(request: Request) -> int:
             settings = replace(settings, zenoh_connect=(endpoint,))
         remap = request.remap
         if not (remap or settings.ros2_topics):
-            remap = _discover(settings, stop, _PATIENCE_S if request.seconds else float("inf"))
+            remap = _discover(settings, stop, _TIMEOUT_S if request.seconds else float("inf"))
             if stop.wait(0):
                 return 0
         topics = resolve_topics(remap, settings.topic_types, settings.schema_path)
@@ -104,10 +104,10 @@ def _settings_for(request: Request) -> RecordSettings:
     return settings
 
 
-def _discover(settings: RecordSettings, stop: Stop, patience_s: float) -> dict[str, str]:
+def _discover(settings: RecordSettings, stop: Stop, timeout_s: float) -> dict[str, str]:
     """Listens until a known key has been heard and a further round brings no new one."""
     keys: set[str] = set()
-    found, deadline_s = Discovered({}, []), time.monotonic() + patience_s
+    found, deadline_s = Discovered({}, []), time.monotonic() + timeout_s
     log.info("listening for what is being published")
     with closing(open_bus(settings, NODE_NAME)) as bus:
         bus.start()
@@ -124,7 +124,7 @@ def _discover(settings: RecordSettings, stop: Stop, patience_s: float) -> dict[s
                 break
             if time.monotonic() > deadline_s:
                 raise DataError(
-                    f"no key with a known suffix was published within {patience_s:g} s at {bus.where}; "
+                    f"no key with a known suffix was published within {timeout_s:g} s at {bus.where}; "
                     "start the robot, or name keys with --topic NAME=KEY"
                 )
     return found.known
@@ -134,7 +134,7 @@ def _record_once(service: RecorderService, seconds: float, stop: Stop, *, must_h
     """A key that was discovered may be one that is sent on change, so only a named one has to be heard first."""
     recorder = service.recorder
     try:
-        service.wait_until_ready(_PATIENCE_S / 2 if must_hear_all else _LISTEN_S)
+        service.wait_until_ready(_TIMEOUT_S / 2 if must_hear_all else _LISTEN_S)
     except DataError:
         if must_hear_all:
             raise
@@ -160,7 +160,7 @@ def _record_on_keys(service: RecorderService, display: StatusDisplay, stop: Stop
         presses = Presses(0) if os.isatty(0) and is_foreground(0) else None
         if presses:
             stack.enter_context(single_keys(0))
-        _wait(stop, lambda: service.is_connected, _PATIENCE_S)
+        _wait(stop, lambda: service.is_connected, _TIMEOUT_S)
         if presses:
             display.set_note("keys", f"{KEY_HELP}  [Ctrl-C] quit")
             log.info("ready: %s  [Ctrl-C] quit", KEY_HELP)

@@ -5,13 +5,15 @@ import queue
 import threading
 import time
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..bus.session import Bus
 from ..errors import MalformedError
 from ..launch.signals import Stop
+from ..messages.codec import Values
 from ..messages.json_form import parse_json
 from ..messages.topics import builtin_codec
+from ..recording.status import Status
 from ..settings.nodes import RecordTestSettings
 from ..terminal import Throttle, log
 from ..timing.now import Clock, open_clock
@@ -39,14 +41,14 @@ _MIT, _POS = 0, 2  # of ctrl_mode
 
 # A status that was on its way at a press is out of date, so the press outranks it for this long.
 _CONFIRM_S = 0.6
-_ABSENT_S = 2.0
+_ABSENT_S = 2.0  # four of a recorder's statuses
 
 
 def main() -> None:
     run_node(RecordTestSettings, _run)
 
 
-def _constant_command(part: _Part, mode: str) -> dict[str, Any]:
+def _constant_command(part: _Part, mode: str) -> Values:
     if mode == "pos":
         return {**part.target, "ctrl_mode": _POS, "lim_err": part.error_limit}
     zeros = [0.0] * len(part.target["jnt_pos"])
@@ -112,7 +114,10 @@ class _Remote:
             with suppress(queue.Empty):
                 is_keys, payload = self._inbox.get(timeout=0.25)
                 try:
-                    self._on_keys(payload) if is_keys else self._on_status(parse_json(payload))
+                    if is_keys:
+                        self._on_keys(payload)
+                    else:
+                        self._on_status(parse_json(payload))
                 except (MalformedError, KeyError, TypeError, AttributeError) as error:
                     self._warnings.warn(is_keys, f"ignored a bad message on {'keys' if is_keys else 'status'}: {error}")
             if not self._absent and time.monotonic() - self._heard_s > _ABSENT_S:
@@ -158,7 +163,7 @@ class _Remote:
     def _send(self, **command: object) -> None:
         self._commands.put(json.dumps(command).encode())
 
-    def _on_status(self, status: dict[str, Any]) -> None:
+    def _on_status(self, status: Status) -> None:
         name, recording = str(status.get("node")), status["state"] == "recording"
         errors = status.get("error_count")
         failed = bool(status.get("error")) and name in self._recorders and errors != self._recorders[name].error_count

@@ -21,7 +21,7 @@ from .replay_console import console
 from .runtime import open_bus, run_node, wait_for_router
 
 _NAME = "data_replay"
-_PATIENCE_S = 4.0  # Zenoh's is 5 s, some of which its buffers hide
+_STALL_S = 4.0  # Zenoh cuts a subscriber off after 5 s, some of which its buffers hide
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
     stalls: list[float] = []
 
     def note_stall(began_s: float) -> None:
-        if (waited_s := time.monotonic() - began_s) > _PATIENCE_S:
+        if (waited_s := time.monotonic() - began_s) > _STALL_S:
             stalls.append(waited_s)
             log.error("a subscriber took nothing for %.0f s; Zenoh then cuts it off, and it misses messages", waited_s)
 
@@ -105,11 +105,11 @@ def _announce(plan: Plan, control_key: str) -> None:
 
 def _wait_for_subscribers(publishers: dict[str, Publisher], timeout_s: float, stop: Stop) -> None:
     deadline_s = time.monotonic() + timeout_s
-    while timeout_s and (lonely := [name for name, publisher in publishers.items() if not publisher.has_subscriber]):
+    while timeout_s and (unheard := [name for name, publisher in publishers.items() if not publisher.has_subscriber]):
         if stop.wait(0.01):
             return
         if time.monotonic() > deadline_s:
-            log.warning("starting although nobody subscribes to %s", ", ".join(lonely))
+            log.warning("starting although nobody subscribes to %s", ", ".join(unheard))
             return
 
 

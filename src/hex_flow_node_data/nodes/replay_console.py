@@ -15,7 +15,8 @@ from .tty import is_foreground, read_keys, single_keys
 
 KEYS = "[space] pause  [.] step  [←/→] seek  [+/-] speed  [q] quit"
 _SEEK_S = 5.0
-_LINE_S = 5.0
+_LINE_S = 5.0  # between two lines of progress, where there is no terminal
+_ARROWS = {"\x1b[C": 1, "\x1bOC": 1, "\x1b[D": -1, "\x1bOD": -1}  # right and left, in both of a terminal's modes
 
 
 def progress(status: Status) -> str:
@@ -33,8 +34,8 @@ def _press(key: str, control: Control, stop: Stop) -> None:
         control.obey("resume" if status["state"] == "paused" else "pause")
     elif key == ".":
         control.obey("step")
-    elif key in ("\x1b[C", "\x1bOC", "\x1b[D", "\x1bOD"):
-        control.obey("seek", to_s=max(status["position_s"] + (_SEEK_S if key[-1] == "C" else -_SEEK_S), 0))
+    elif key in _ARROWS:
+        control.obey("seek", to_s=max(status["position_s"] + _ARROWS[key] * _SEEK_S, 0))
     elif key in ("+", "=", "-"):
         control.obey("speed", speed=min(max(status["speed"] * (0.5 if key == "-" else 2) or 1, 1 / 64), 64))
     elif key.lower() == "q":

@@ -22,6 +22,9 @@ from ..terminal import LineFormatter, log, printable, table
 
 S = TypeVar("S", bound=NodeSettings)
 
+# Zenoh's thread waits this long for a busy one, which shows in arrival times. The default is 5 ms.
+SWITCH_INTERVAL_S = 0.0005
+
 
 class _Printer(logging.Handler):
     """Prints on a thread of its own, so that a paused terminal cannot hold up a take."""
@@ -72,16 +75,15 @@ def leave(code: int, complaint: str = "") -> NoReturn:
 
 
 def run_node(group: type[S], work: Callable[[S, Stop], int]) -> NoReturn:
+    """The whole life of a node's process, whose signals, logging and exit it therefore takes over."""
     if sys.argv[1:]:
-        asked = sys.argv[1] in ("-h", "--help")
-        if not asked:
+        if sys.argv[1] not in ("-h", "--help"):
             leave(2, f"unexpected argument {sys.argv[1]!r}: settings are environment variables; see --help")
         rows = [(name.upper(), item.default, item.meaning) for name, item in declared(group).items()]
         print(group.__doc__, "", *table(("variable", "default", "meaning"), rows), sep="\n", flush=True)
         leave(0)
     stop = Stop.on_signals(suspendable=group is not RecordSettings)  # Ctrl-Z may halt what commands a robot
-    # Zenoh's thread waits this long for a busy one, which shows in arrival times. The default is 5 ms.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
         reading = read_settings(group, os.environ)
         check_remap(reading.settings.hex_flow_remap)

@@ -13,7 +13,6 @@ from ..errors import DataError
 from ..jobs.allocator import keep_freed_memory
 from ..live.server import Server
 from ..live.view import LiveView
-from ..messages.form import Form
 from ..messages.spec import Decoding, Origin, Role, TopicSpec
 from ..recording.commands import Command
 from ..recording.machine import Event
@@ -22,16 +21,17 @@ from ..recording.recorder import Recorder
 from ..recording.remote import subscribe_controls
 from ..recording.sources import start_sources
 from ..recording.status import Status
-from ..recording.streams import Encoded, Stream
+from ..recording.streams import Stream
 from ..settings.nodes import RecordSettings
 from ..terminal import log, table
+from .runtime import SWITCH_INTERVAL_S
 
 NODE_NAME = "data_record"
 _CLOSING_S = 4.5  # the launcher kills after 5 s; only a disk that hangs needs more than 3
 _FLUSH_S = 0.25  # for what was sent just before the signal
 
 
-class _Viewed:
+class _LiveTap:
     """Hands a recorder's streams to the live view."""
 
     def __init__(self, view: LiveView) -> None:
@@ -49,11 +49,7 @@ class _Viewed:
         if stream.to_frame:
             self.view.add_camera(spec, stream.to_frame)
         else:
-            self.view.add_values(spec, lambda payload: _form_and_data(stream.encode(payload)))
-
-
-def _form_and_data(message: Encoded) -> tuple[Form, bytes]:
-    return message.form, message.data
+            self.view.add_values(spec, stream.encode)
 
 
 class RecorderService:
@@ -88,7 +84,7 @@ class RecorderService:
         log.info("live view: open %s in Foxglove", server.url)
         offset_ns = clock.unix_offset_ns()
         self._live = LiveView(server, topics, lambda: clock.now_ns() + offset_ns)
-        self.recorder.show_live(_Viewed(self._live))
+        self.recorder.show_live(_LiveTap(self._live))
         return server.url
 
     def _publish(self, status: Status) -> None:
@@ -127,8 +123,7 @@ class RecorderService:
 
 def _tune_process() -> None:
     """This process is ours. `record()` runs in the user's, and leaves that as it is."""
-    # Zenoh's thread waits this long for a busy one, which shows in arrival times. The default is 5 ms.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     # Waiting messages form no cycles, yet by default every 700th would start a search for some.
     gc.set_threshold(50_000)
     keep_freed_memory()

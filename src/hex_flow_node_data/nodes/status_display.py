@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 STATUS_PREFIX = "status: "
-_LINE_S = 5.0
+_LINE_S = 5.0  # between two lines during a take, where there is no terminal
 
 
 def is_silent(topic: TopicStatus) -> bool:

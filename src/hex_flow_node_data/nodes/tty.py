@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 # A terminal sends no release. This outlasts the usual delay before a held key starts to repeat.
 HOLD_S = 0.7
 _REPEAT_S = 0.12  # longer than the time between a held key's repeats, and shorter than that between two presses
+_SEQUENCE_S = 0.03  # the rest of an escape sequence comes within this; else the key was Esc itself
 
 # An escape sequence is one key: the letters in it (F4 is ESC O S) are not presses.
 _KEY = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1bO.|\x1b.|.", re.DOTALL)
@@ -51,7 +52,7 @@ def single_keys(terminal: int) -> Iterator[None]:
 def read_keys(terminal: int, timeout_s: float = 0.0) -> list[str]:
     """Raises EOFError once the terminal has hung up."""
     data = b""
-    while select.select([terminal], [], [], 0.03 if data else timeout_s)[0]:
+    while select.select([terminal], [], [], _SEQUENCE_S if data else timeout_s)[0]:
         try:
             piece = os.read(terminal, 1024)
         except OSError:

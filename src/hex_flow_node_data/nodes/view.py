@@ -37,13 +37,13 @@ def run_view(path: Path, host: str, port: int, loop: bool, stop: Stop, origins: 
 class _Viewing:
     def __init__(self, reader: Reader, topics: list[str], host: str, port: int, origins: Sequence[str]) -> None:
         self._reader, self._topics = reader, topics
-        self._span_ns = (reader.start_ns, reader.end_ns)
+        self._start_ns, self._end_ns = span_ns = reader.start_ns, reader.end_ns
         self._player = Player(lambda _, stored: stored, self._emit, rate_hz=100)
         self._ended = False
         self._still_ns: int | None = None
         self._again = threading.Event()
         self._warnings = Throttle()
-        self.server = Server(reader.path.name, host, port, self._control, self._span_ns, origins=origins)
+        self.server = Server(reader.path.name, host, port, self._control, span_ns, origins=origins)
         self._outlets = {name: self._outlet(name) for name in topics}
 
     def _outlet(self, name: str) -> ValuesOutlet | CameraOutlet:
@@ -72,24 +72,22 @@ class _Viewing:
 
     def _state(self) -> Playback:
         playhead = self._player.playhead
-        return Playback(not playhead.paused, playhead.speed, self._player.position_ns or self._span_ns[0], self._ended)
+        return Playback(not playhead.paused, playhead.speed, self._player.position_ns or self._start_ns, self._ended)
 
     def _control(self, request: Playback) -> Playback:
         self._player.change(speed=request.speed if 0 < request.speed < math.inf else None, paused=not request.playing)
         if request.time_ns is not None or (self._ended and request.playing):
             self._ended = False
-            self._player.seek(self._span_ns[0] if request.time_ns is None else request.time_ns)
+            self._player.seek(self._start_ns if request.time_ns is None else request.time_ns)
             self._again.set()
             self._still_ns = None if request.playing else request.time_ns
         return self._state()
 
     def keep_time(self, stop: Stop) -> None:
         while not stop.wait(_POLL_S):
-            self.server.tell_time(self._player.position_ns or self._span_ns[0])
-            if (
-                self._player.playhead.paused and not self.server.has_subscribers
-            ):  # the next viewer may have no play button
-                self._player.change(paused=False)
+            self.server.tell_time(self._player.position_ns or self._start_ns)
+            if self._player.playhead.paused and not self.server.has_subscribers:
+                self._player.change(paused=False)  # the next viewer may have no play button
             if (time_ns := self._still_ns) is not None:
                 self._still_ns = None
                 self._show_still(time_ns)
@@ -111,9 +109,9 @@ class _Viewing:
             self._again.clear()
             self._ended = False
             self.server.tell_playback(self._state())
-            while self._player.play(self._reader, self._topics, *self._span_ns) and loop:
-                self._player.seek(self._span_ns[0])
-                self.server.tell_time(self._span_ns[0], now=True)
+            while self._player.play(self._reader, self._topics, self._start_ns, self._end_ns) and loop:
+                self._player.seek(self._start_ns)
+                self.server.tell_time(self._start_ns, now=True)
                 self.server.tell_playback(self._state(), did_seek=True)
             if stop.wait(0):
                 return

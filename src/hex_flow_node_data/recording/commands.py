@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..episodes.folder import episode_name
 from ..episodes.labels import Labels, check_labels
@@ -55,20 +55,24 @@ def intervene(on: bool = True) -> Command:
     return Command(Event.INTERVENTION_ON if on else Event.INTERVENTION_OFF)
 
 
-_OPS: dict[str, tuple[Callable[..., Command], tuple[str, ...]]] = {
-    "start": (start, ("task", "metadata")),
-    "stop": (stop, _LABELS),
-    "label": (label, (*_LABELS, "episode")),
-    "discard": (discard, ("note", "episode")),
-    "mark": (mark, ("text",)),
-    "intervene": (intervene, ("on",)),
+class _Op(NamedTuple):
+    make: Callable[..., Command]
+    arguments: tuple[str, ...]
+
+
+_OPS = {
+    "start": _Op(start, ("task", "metadata")),
+    "stop": _Op(stop, _LABELS),
+    "label": _Op(label, (*_LABELS, "episode")),
+    "discard": _Op(discard, ("note", "episode")),
+    "mark": _Op(mark, ("text",)),
+    "intervene": _Op(intervene, ("on",)),
 }
 
 
 def from_json(payload: bytes) -> Command:
-    op, arguments = parse_command(payload, {op: names for op, (_, names) in _OPS.items()})
-    make, _ = _OPS[op]
-    return make(**arguments)
+    name, arguments = parse_command(payload, {name: op.arguments for name, op in _OPS.items()})
+    return _OPS[name].make(**arguments)
 
 
 def from_toggle(payload: bytes) -> Command:

@@ -47,7 +47,7 @@ class Lane:
     newest_frame: "Future[EncodedFrame] | None" = None
     size: Size | None = None
     first_ns: int | None = None
-    charged_bytes: int = 0  # of the message whose joints were counted
+    joints_counted_at_bytes: int = 0  # the size of the message in which they were
     joints: int = 0
     received: int = 0
     shed: int = 0

@@ -19,10 +19,10 @@ from .status import LastTake, Status, TopicStatus
 from .take import Take
 from .take_file import free_mb
 
-_STATUS_S = 0.5
+_STATUS_S = 0.5  # between two statuses, unless something changes
 _MIN_GAP_S = 0.02  # between two statuses, however many bad commands come
 _RATE_STATUSES = 5  # a rate is the mean over so many
-_MIN_RATE_SPAN_NS = 10**8
+_MIN_RATE_SPAN_NS = 10**8  # or the first status would divide by almost nothing
 _FROZEN_S = 1.5  # a status that is this late was not merely held up by a busy machine
 _MIN_SIZING_S = 0.9  # of a take, before its size says how fast the disk fills
 

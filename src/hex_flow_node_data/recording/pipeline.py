@@ -25,7 +25,7 @@ _STATE_BATCH = 1000
 _FLOWING_NS = 150_000_000
 
 
-class _Ready(NamedTuple):
+class _EncodedBatch(NamedTuple):
     """A topic's share of a batch, encoded in one go."""
 
     channel: int
@@ -43,7 +43,7 @@ class Pipeline:
         self._budget = budget
         self._offset_ns = offset_ns
         self._warnings = warnings
-        self._states: deque[tuple[Lane, int, Arrival]] = deque()
+        self._states: deque[tuple[Lane, int, Arrival]] = deque()  # the int is its sequence number
 
     def add_lane(self, stream: Stream) -> None:
         before = None if stream.latched else stream.last  # latched messages are in the take itself
@@ -90,16 +90,16 @@ class Pipeline:
         for lane, _, arrival in batch:
             by_lane[lane].append(arrival)
         self._budget.release(sum([arrival.charged_bytes for _, _, arrival in batch]))
-        ready = {lane: self._encode_together(writer, lane, arrivals) for lane, arrivals in by_lane.items()}
+        encoded = {lane: self._encode_together(writer, lane, arrivals) for lane, arrivals in by_lane.items()}
         for lane, sequence, arrival in batch:
-            if share := ready[lane]:
-                writer.add(share.channel, arrival.time_ns + self._offset_ns, sequence, next(share.data))
+            if together := encoded[lane]:
+                writer.add(together.channel, arrival.time_ns + self._offset_ns, sequence, next(together.data))
                 lane.written += 1
             else:
                 self._write_state(writer, lane, sequence, arrival)
         return waiting > _STATE_BATCH
 
-    def _encode_together(self, writer: EpisodeWriter, lane: Lane, arrivals: list[Arrival]) -> _Ready | None:
+    def _encode_together(self, writer: EpisodeWriter, lane: Lane, arrivals: list[Arrival]) -> _EncodedBatch | None:
         payloads = [arrival.payload for arrival in arrivals if arrival.payload and not arrival.attachment]
         encode_batch = lane.stream.encode_batch
         if not (encode_batch and len(payloads) == len(arrivals) and (batch := encode_batch(payloads))):
@@ -107,7 +107,7 @@ class Pipeline:
         self._note_joints(lane, arrivals[0])
         if lane.estimates_loss:
             lane.gaps.stamps += batch.stamps_ns
-        return _Ready(writer.state_channel(lane.stream.spec, batch.form), iter(batch.data))
+        return _EncodedBatch(writer.state_channel(lane.stream.spec, batch.form), iter(batch.data))
 
     def _write_state(self, writer: EpisodeWriter, lane: Lane, sequence: int, arrival: Arrival) -> None:
         stream, time_ns, payload, attachment, _ = arrival
@@ -181,8 +181,8 @@ class Pipeline:
     def _note_joints(self, lane: Lane, arrival: Arrival) -> None:
         """Another number of joints shows in a message's size."""
         spec = lane.stream.spec
-        if arrival.charged_bytes != lane.charged_bytes and spec.origin is Origin.ZENOH and spec.table:
-            lane.charged_bytes = arrival.charged_bytes
+        if arrival.charged_bytes != lane.joints_counted_at_bytes and spec.origin is Origin.ZENOH and spec.table:
+            lane.joints_counted_at_bytes = arrival.charged_bytes
             joints = len(codec_for(spec.table).decode(arrival.payload).get("jnt_pos", ()))
             if joints and lane.joints not in (0, joints):
                 self._warnings.warn((spec.name, "size"), f"{spec.name}: the joint count changed to {joints}")

@@ -28,7 +28,7 @@ from .pipeline import Pipeline
 from .take import Hooks, SourceMetadata, Take
 from .take_file import TakeFile
 
-_MAX_ENCODERS = 16
+_MAX_ENCODERS = 16  # more than a desk has cameras
 
 Reply = Future[Path | None] | Future[Path]  # the episode's path, once a command has taken effect on the disk
 
@@ -84,11 +84,11 @@ class Recorder(Intake):
         take = self.take
         if take is None or action is Action.NOTHING:
             return None
-        has_news = take.labels.note(command, self._tick())
+        labels_changed = take.labels.note(command, self._tick())
         if action is Action.LABEL_RUNNING:
-            return self._label_saver.submit(take.save_labels if has_news else take.result.opened.result)
+            return self._label_saver.submit(take.save_labels if labels_changed else take.result.opened.result)
         take.close(command, self._tick(), discarded=action is Action.CLOSE_AND_DISCARD)
-        if has_news or take.result.discarded:  # closing may take long
+        if labels_changed or take.result.discarded:  # closing may take long
             self._label_saver.submit(take.save_labels)
         self.take, self._pipeline, self.last = None, None, take
         self.history.append(take.result)

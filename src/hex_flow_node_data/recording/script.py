@@ -195,9 +195,8 @@ def record(
             if isinstance(error, SystemExit) and not error.code:
                 handle._end(Command(Event.SHUTDOWN))
             else:
-                trace = "".join(
-                    traceback.format_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-                )
+                callers_frames = error.__traceback__ and error.__traceback__.tb_next
+                trace = "".join(traceback.format_exception(type(error), error, callers_frames))
                 reason = f"{type(error).__name__}: {error}"
                 handle._end(Command(Event.SHUTDOWN, {"outcome": "failure"}, ended="exception", reason=reason), trace)
             raise

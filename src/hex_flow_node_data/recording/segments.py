@@ -1,10 +1,19 @@
 """The subtasks and interventions that are marked while a take runs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 SUBTASK = "subtask"
 INTERVENTION = "intervention"
+
+
+class SegmentLabel(TypedDict):
+    """A segment as the labels file holds it."""
+
+    start_s: float
+    end_s: float | None
+    kind: str
+    text: str
 
 
 @dataclass
@@ -50,7 +59,7 @@ class Segments:
         for kind in list(self._open):
             self._end(kind, now_ns)
 
-    def as_label(self, first_ns: int) -> list[dict[str, Any]]:
+    def as_label(self, first_ns: int) -> list[SegmentLabel]:
         """In seconds from the episode's first arrival. A segment that is still open has no `end_s`."""
         return [
             {

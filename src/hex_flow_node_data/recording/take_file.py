@@ -21,9 +21,9 @@ from .machine import Event
 from .summary import log_summary
 from .take import Counts, Take
 
-_DISK_CHECK_S = 0.25
+_DISK_CHECK_S = 0.25  # little of MIN_FREE_MB can be filled in this time
 _SYNC_S = 0.49  # every second check of the disk
-_RETRY_S = 0.5
+_RETRY_S = 0.5  # while a full disk refuses the end of the file
 
 
 def free_mb(folder: Path) -> float:
@@ -90,8 +90,8 @@ class TakeFile:
     def _record(self, writer: EpisodeWriter) -> None:
         take = self._take
         output = writer.output
-        guard = threading.Thread(target=self._guard, args=(output,), name="sync", daemon=True)
-        guard.start()
+        watcher = threading.Thread(target=self._watch_disk, args=(output,), name="sync", daemon=True)
+        watcher.start()
         try:
             try:
                 drain(take.pipeline, writer, take.closed, take.deadline)
@@ -104,10 +104,10 @@ class TakeFile:
             self._finish(writer)
         finally:
             self._synced.set()
-            guard.join()
+            watcher.join()
             output.close()
 
-    def _guard(self, output: Output) -> None:
+    def _watch_disk(self, output: Output) -> None:
         """Syncs and watches the free space, so that neither can hold up the writer."""
         sync_folder(output.path.parent)
         sync_s = 0.0

@@ -10,8 +10,9 @@ from ..episodes.reader import Reader
 from .prefetch import Lane, Prepare, open_lanes
 from .schedule import Playhead
 
-_IDLE_S = 0.1
-_STALL_S = 0.1
+_IDLE_S = 0.1  # between two looks while nothing is due, as when paused
+_STALL_S = 0.1  # a message that is later than this was not merely held up by a busy machine
+_MAX_WAIT_S = 3600  # a very low speed would overflow the timeout
 
 
 class Player:
@@ -36,7 +37,7 @@ class Player:
         self._stall_s = math.inf if catch_up else _STALL_S + (1 / rate_hz if rate_hz else 0)
         self._lock = threading.Lock()
         self._wake = threading.Event()
-        self._span_ns = (0, 0)
+        self._start_ns = self._end_ns = 0
         self._sent_ns = 0
         self._seek_ns: int | None = None
         self._steps = 0
@@ -48,13 +49,13 @@ class Player:
         if (seek_ns := self._seek_ns) is not None:
             return seek_ns
         position_ns = self.playhead.position_ns(time.monotonic()) if self._running else self._sent_ns
-        return min(max(position_ns, self._span_ns[0]), self._span_ns[1])
+        return min(max(position_ns, self._start_ns), self._end_ns)
 
     def change(self, *, speed: float | None = None, paused: bool | None = None) -> None:
         with self._lock:
             self._steps = 0
             if paused and not self.playhead.paused:  # what is overdue must not go out as a burst later
-                self.playhead.move(min(self.position_ns, self._sent_ns + 10**8), time.monotonic())
+                self.playhead.move(min(self.position_ns, self._sent_ns + int(_STALL_S * 1e9)), time.monotonic())
             self.playhead.change(time.monotonic(), speed=speed, paused=paused)
         self._wake.set()
 
@@ -66,20 +67,16 @@ class Player:
         self._wake.set()
 
     def seek(self, time_ns: int) -> None:
-        self._seek_ns = min(max(time_ns, self._span_ns[0]), self._span_ns[1])
+        self._seek_ns = min(max(time_ns, self._start_ns), self._end_ns)
         self._wake.set()
 
     def stop(self) -> None:
         self._stopped = True
         self._wake.set()
 
-    @property
-    def has_seek(self) -> bool:
-        return self._seek_ns is not None
-
     def play(self, reader: Reader, topics: list[str], start_ns: int, end_ns: int) -> bool:
         """Plays [start_ns, end_ns]. Returns False if it was stopped."""
-        self.reader, self._span_ns = reader, (start_ns, end_ns)
+        self.reader, self._start_ns, self._end_ns = reader, start_ns, end_ns
         if self._seek_ns is None:
             self._seek_ns = start_ns
         while not self._stopped and (from_ns := self._seek_ns) is not None:
@@ -108,7 +105,7 @@ class Player:
             wake_s = self._send_due(lanes)
             if wake_s is None:
                 return
-            self._wake.wait(_IDLE_S if wake_s == math.inf else min(max(wake_s - time.monotonic(), 0), 3600))
+            self._wake.wait(_IDLE_S if wake_s == math.inf else min(max(wake_s - time.monotonic(), 0), _MAX_WAIT_S))
 
     def _send_due(self, lanes: list[Lane]) -> float | None:
         """Returns when to come back, or None at the end."""
@@ -127,14 +124,14 @@ class Player:
                 return math.inf if waiting else None
             time_ns, now_s = first.items[0].arrival_ns, time.monotonic()
             with self._lock:
-                by_hand = self._steps > 0 or not self.playhead.speed
-                if waiting and by_hand:
+                unpaced = self._steps > 0 or not self.playhead.speed
+                if waiting and unpaced:
                     return math.inf  # keep the order; at a pace, a late image holds up nothing
                 if self._steps:
                     self._steps -= 1
                 elif self.playhead.due_s(time_ns) > now_s:
                     return self.playhead.wake_s(time_ns, self._rate_hz)
-                if by_hand or (not first.is_camera and now_s - self.playhead.due_s(time_ns) > self._stall_s):
+                if unpaced or (not first.is_camera and now_s - self.playhead.due_s(time_ns) > self._stall_s):
                     self.playhead.move(time_ns, now_s)
                 self._sent_ns = time_ns
             self._emit(*first.pop())

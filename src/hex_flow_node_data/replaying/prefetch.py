@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 from ..episodes.reader import Reader
 from ..messages.stored import Stored
 
-_FRAMES_AHEAD = 8
-_STATES_AHEAD = 2000
+_FRAMES_AHEAD = 8  # a quarter of a second at 30 Hz
+_STATES_AHEAD = 2000  # half a second of a full desk
 # A frame that has just gone out keeps the router and its subscribers busy, so the next is decoded a little later.
 _SETTLE_S = 0.008
-_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # the system call's number; Python has no wrapper for it
+_SCHED_ATTR = struct.Struct("=IIQiIQQQ")  # size, policy, flags, nice, priority, time slice, deadline, period
+_TIME_SLICE_NS = 20_000_000
 _decoders = threading.Semaphore(max((os.cpu_count() or 1) - 1, 1))  # a core stays free for sending
 
 Prepare = Callable[[Reader, Stored], Any]  # None leaves the message out
@@ -31,11 +33,11 @@ class Item(NamedTuple):
     prepared: Any
 
 
-def _give_way() -> None:
+def _lower_thread_priority() -> None:
     """From Linux 6.12, others preempt a thread that asks for long time slices. Unlike nice, that cannot starve it."""
     if sys.platform == "linux" and (number := _SCHED_SETATTR.get(platform.machine())):
-        attributes = struct.pack("=IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.nice(0), 0, 20_000_000, 0, 0)
-        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
+        attributes = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.SCHED_OTHER, 0, os.nice(0), 0, _TIME_SLICE_NS, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)  # for this thread alone
 
 
 class Lane:
@@ -61,7 +63,7 @@ class Lane:
         return self.finished or len(self.items) >= self._limit
 
     def pop(self) -> Item:
-        # Refilled in small helpings, so that this thread never keeps the interpreter for long.
+        # Refilled in small batches, so that this thread never keeps the interpreter for long.
         if len(self.items) <= self._limit - self._limit // 200 and not self._room.is_set():
             self._room.set()
         return self.items.popleft()
@@ -71,7 +73,7 @@ class Lane:
         self._room.set()
 
     def _fill(self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare) -> None:
-        _give_way()
+        _lower_thread_priority()
         turn = _decoders if self.is_camera else nullcontext()
         try:
             for stored in reader.stored(topics, *span_ns):

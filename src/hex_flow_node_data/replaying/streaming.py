@@ -27,9 +27,9 @@ from ..terminal import Throttle, log
 from ..timing.causality import parse_lineage
 from ..timing.now import open_clock
 
-_WAITING_BYTES = 256 * 2**20
+_WAITING_BYTES = 256 * 2**20  # beyond this, a slow loop loses messages instead of filling the memory
 _OVERHEAD_BYTES = 256  # Python's own, for one waiting message
-_ROUTER_S = 10.0
+_ROUTER_TIMEOUT_S = 10.0
 
 
 class _Arrival(NamedTuple):
@@ -104,7 +104,7 @@ def _live(
         bus.subscribe(topic.key or topic.name, partial(receive, topic))
     try:
         bus.start()
-        bus.wait_for_router(_ROUTER_S)
+        bus.wait_for_router(_ROUTER_TIMEOUT_S)
         yield None
         while True:
             try:

@@ -33,7 +33,9 @@ from .records import (
 from .scanning import Contents, scan
 
 FOREVER_NS = 2**64
-_FOOTER = struct.Struct("<BQQQI8s")
+_FOOTER = struct.Struct("<BQQQI8s")  # opcode, length, where the summary and its offsets start, CRC, magic
+_CHECKED_FOOTER_BYTES = struct.calcsize("<BQQQ")  # the summary's CRC covers the footer up to itself
+_INDEX_ENTRY_BYTES = 16  # log time and offset
 _INDEX_HEAD = struct.Struct("<BQHI")  # opcode, length, channel, bytes of entries
 _HEAD = np.dtype([("opcode", "u1"), ("length", "<i8"), ("channel", "<u2"), ("sequence", "<u4"), ("log_time", "<i8")])
 
@@ -72,8 +74,9 @@ class Index:
 
     def attachment(self, name: str) -> bytes | None:
         """None if there is none, or if it is damaged."""
-        with suppress(MalformedError, StopIteration):
-            return read_attachment(self.source, next(a for a in self.contents.attachments if a.name == name)).data
+        if index := next((index for index in self.contents.attachments if index.name == name), None):
+            with suppress(MalformedError):
+                return read_attachment(self.source, index).data
         return None
 
     def entries(self, block: Block, channels: Collection[int], records: bytes | None = None) -> NDArray[np.int64]:
@@ -87,12 +90,13 @@ class Index:
             messages = [(message_at(data, start), start) for start in starts]
             rows = np.array([(m.log_time, start) for m, start in messages if m.channel in channels], np.uint64)
         rows = rows.reshape(-1, 2).astype(np.int64)
-        return rows[np.lexsort((rows[:, 1], rows[:, 0]))]
+        log_times, offsets = rows.T
+        return rows[np.lexsort((offsets, log_times))]
 
     def _message_index(self, block: Block, offset: int) -> NDArray[np.uint64]:
         opcode, length, _, size = _INDEX_HEAD.unpack(self.source.read(offset, _INDEX_HEAD.size).ljust(_INDEX_HEAD.size))
         data = self.source.read(offset + _INDEX_HEAD.size, size) if size < length else b""
-        if opcode != Opcode.MESSAGE_INDEX or len(data) != size or size % 16:
+        if opcode != Opcode.MESSAGE_INDEX or len(data) != size or size % _INDEX_ENTRY_BYTES:
             raise damaged(self.source, block, "a message index is wrong")
         return np.frombuffer(data, "<u8")
 
@@ -114,14 +118,15 @@ class Index:
     def span_ns(self, channels: Collection[int]) -> tuple[int, int]:
         """The first and last log time of channels that have messages."""
         blocks = self.blocks_of(channels)
-        first, last = self.entries(blocks[0], channels), self.entries(blocks[-1], channels)
-        return (int(first[0, 0]), int(last[-1, 0])) if len(first) and len(last) else (0, 0)
+        (first, _), (last, _) = self.entries(blocks[0], channels).T, self.entries(blocks[-1], channels).T
+        return (int(first[0]), int(last[-1])) if len(first) and len(last) else (0, 0)
 
     def block_messages(self, block: Block, channels: Collection[int]) -> list[RawMessage]:
         """In time order."""
         data = read_block(self.source, block)
         if all(block.channels.values()) and any(channel not in channels for channel in block.channels):
-            return [message_at(data, start) for start in self.entries(block, channels)[:, 1].tolist()]
+            _, starts = self.entries(block, channels).T
+            return [message_at(data, start) for start in starts.tolist()]
         return sorted((m for m in messages_of(data) if m.channel in channels), key=lambda message: message.log_time)
 
     def payloads_in_file_order(self, channels: Sequence[int]) -> Iterator[tuple[int, Payloads]]:
@@ -148,10 +153,11 @@ class Index:
         Only the blocks that overlap the current time are in memory.
         """
         blocks = [b for b in self.blocks_of(channels) if b.end_ns >= start_ns and b.start_ns < end_ns]
+        # Each open block's next message, after its sort key: log time, whether it follows `first`, block number.
         heap: list[tuple[int, bool, int, RawMessage, Iterator[RawMessage]]] = []
         opened = 0
         while heap or opened < len(blocks):
-            if opened < len(blocks) and (not heap or blocks[opened].start_ns <= heap[0][0]):
+            if opened < len(blocks) and (not heap or blocks[opened].start_ns <= heap[0][0]):  # the earliest log time
                 number, opened = opened, opened + 1
                 inside = [m for m in self.block_messages(blocks[number], channels) if start_ns <= m.log_time < end_ns]
                 if first:
@@ -172,7 +178,7 @@ def summary_bytes(source: Source) -> bytes | None:
     opcode, _, start, _, checksum, magic = _FOOTER.unpack(source.read(footer_start, _FOOTER.size))
     if opcode != Opcode.FOOTER or magic != MAGIC or start > footer_start:
         return None
-    data = source.read(start, footer_start - start + 25) if start else b""
+    data = source.read(start, footer_start - start + _CHECKED_FOOTER_BYTES) if start else b""
     return None if data and checksum and crc32(data) != checksum else data
 
 
@@ -184,7 +190,7 @@ def _read_summary(source: Source) -> Contents | None:
     try:
         _, length = Cursor(source.read(len(MAGIC), FRAME.size)).numbers("BQ")
         found.note(parse(Opcode.HEADER, source.read(len(MAGIC) + FRAME.size, min(length, 2**16))))
-        for opcode, begin, end in frames_of(data[:-25]):
+        for opcode, begin, end in frames_of(data[:-_CHECKED_FOOTER_BYTES]):
             record = parse(opcode, data[begin + FRAME.size : end])
             if isinstance(record, Block):
                 found.blocks.append(record)

@@ -21,7 +21,10 @@ from .source import Source as Source
 MAGIC = b"\x89MCAP0\r\n"
 FRAME = struct.Struct("<BQ")  # opcode, length
 MESSAGE = struct.Struct("<BQHIQQ")  # opcode, length, channel, sequence, log time, publish time
-MAX_CHUNK_BYTES = 2**31
+MAX_CHUNK_BYTES = 2**31  # more is taken for a damaged length
+PRIVATE_OPCODES = 0x80  # from here on, records are an application's own
+_MAX_LZ4_RATIO = 300  # LZ4 cannot compress more than 255 times
+_CHANNEL_ENTRY = struct.Struct("<HQ")  # a channel, and its count or offset
 _MAX_PADDING = 256  # later versions may append fields; more than this is a damaged length
 _MESSAGE_OPCODE = int(Opcode.MESSAGE)
 
@@ -60,8 +63,12 @@ class Cursor:
     def numbers(self, codes: str) -> tuple[Any, ...]:
         return struct.unpack("<" + codes, self.take(struct.calcsize("<" + codes)))
 
+    def number(self, code: str) -> int:
+        (value,) = self.numbers(code)
+        return int(value)
+
     def sized(self, code: str = "I") -> bytes:
-        return self.take(self.numbers(code)[0])
+        return self.take(self.number(code))
 
     def text(self) -> str:
         try:
@@ -79,9 +86,9 @@ class Cursor:
 
     def channel_map(self) -> dict[int, int]:
         data = self.sized()
-        if len(data) % 10:
+        if len(data) % _CHANNEL_ENTRY.size:
             raise MalformedError("a map of channels is cut")
-        return dict(struct.iter_unpack("<HQ", data))
+        return dict(_CHANNEL_ENTRY.iter_unpack(data))
 
 
 @dataclass(frozen=True)
@@ -114,7 +121,7 @@ class Chunk:
 
     def records(self) -> bytes:
         """Decompressed and checked."""
-        if self.size > MAX_CHUNK_BYTES or (self.compression == "lz4" and self.size > 300 * len(self.data)):
+        if self.size > MAX_CHUNK_BYTES or (self.compression == "lz4" and self.size > _MAX_LZ4_RATIO * len(self.data)):
             raise MalformedError("a chunk claims an impossible size")
         try:
             data = self._decompress()
@@ -140,7 +147,7 @@ class Chunk:
 
 
 def _schema(c: Cursor) -> Schema:
-    return Schema(id=c.numbers("H")[0], name=c.text(), encoding=c.text(), data=c.sized())
+    return Schema(id=c.number("H"), name=c.text(), encoding=c.text(), data=c.sized())
 
 
 def _channel(c: Cursor) -> Channel:
@@ -156,7 +163,7 @@ def _chunk(c: Cursor) -> Chunk:
 def _chunk_index(c: Cursor) -> Block:
     start_ns, end_ns, offset, length = c.numbers("QQQQ")
     block = Block(offset, length, start_ns, end_ns, c.channel_map())
-    _ = c.take(8), c.sized(), c.take(16)
+    _ = c.take(8), c.sized(), c.take(16)  # the length of its indexes, its compression, its two sizes
     return block
 
 
@@ -168,7 +175,7 @@ def _attachment(c: Cursor) -> Attachment:
 def _attachment_index(c: Cursor) -> AttachmentIndex:
     offset, length, _, _, _ = c.numbers("QQQQQ")
     index = AttachmentIndex(offset, length, c.text())
-    c.sized()
+    c.sized()  # its media type
     return index
 
 
@@ -179,7 +186,7 @@ def _statistics(c: Cursor) -> Statistics:
 
 def _metadata_index(c: Cursor) -> MetadataIndex:
     index = MetadataIndex(*c.numbers("QQ"))
-    c.sized()
+    c.sized()  # its name
     return index
 
 
@@ -204,7 +211,7 @@ _PARSERS: dict[int, Callable[[Cursor], object]] = {
 
 def parse(opcode: int, body: bytes) -> object:
     """Any record but a message. Applications' private records give None."""
-    if opcode >= 0x80:
+    if opcode >= PRIVATE_OPCODES:
         return None
     if opcode not in _PARSERS:
         raise MalformedError(f"{opcode:#04x} is not a record type")
@@ -246,7 +253,7 @@ def read_attachment(source: Source, index: AttachmentIndex) -> Attachment:
     body = source.read(index.offset + FRAME.size, index.length - FRAME.size)
     cursor = Cursor(body)
     attachment, end = _attachment(cursor), cursor.position
-    if cursor.numbers("I")[0] not in (0, crc32(body[:end])):
+    if cursor.number("I") not in (0, crc32(body[:end])):
         raise MalformedError("an attachment fails its checksum")
     return attachment
 

@@ -1,7 +1,6 @@
 """Walks an MCAP file from its start, and carries on past damage."""
 
 import re
-import struct
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from .records import (
     MAGIC,
     MAX_CHUNK_BYTES,
     MESSAGE,
+    PRIVATE_OPCODES,
     AttachmentIndex,
     Block,
     Chunk,
@@ -24,10 +24,12 @@ from .records import (
     parse,
 )
 
-_RUN_BYTES = 2**20
-_WINDOW_BYTES = 2**20
+_RUN_BYTES = 2**20  # messages outside chunks are grouped into blocks of about this size
+_WINDOW_BYTES = 2**20  # searched at a time, after damage
+_PATTERN_BYTES = 64  # longer than any pattern below, so that the edge of a window cuts none
 # Where a record may start again. Inside a damaged chunk lie messages that no checksum vouches for,
-# so messages are looked for only in files without chunks.
+# so messages are looked for only in files without chunks. Each pattern is an opcode and a length under 4 GB: of a
+# chunk with its compression's name, of the manifest or the end of the data, and of any record of the data section.
 _CHUNK_START = rb"\x06.{4}\0{4}.{28}(?:\x04\0\0\0zstd|\x03\0\0\0lz4|\0{4}).{4}\0{4}"
 _TAIL_START = rb"\x0c.{4}\0{4}\x07\0\0\0episode|\x0f\x04\0{7}"
 _CHUNKED_START = re.compile(b"(?=" + _CHUNK_START + b"|" + _TAIL_START + b")", re.DOTALL)
@@ -101,7 +103,7 @@ class _Scan:
         """Takes the next good record, or a chunk that was passed over since `unsure`. Returns its start and end."""
         if not self._has_plain_messages:
             base = max(unsure, offset - _WINDOW_BYTES)
-            for match in re.finditer(_CHUNK_START, self._source.read(base, offset - base + 64), re.DOTALL):
+            for match in re.finditer(_CHUNK_START, self._source.read(base, offset - base + _PATTERN_BYTES), re.DOTALL):
                 with suppress(MalformedError):
                     if base + match.start() < offset - 1:
                         return base + match.start(), self._record(base + match.start(), searching=True)
@@ -110,7 +112,7 @@ class _Scan:
             patterns = [re.compile(b"(?=" + _CHUNK_START + b")", re.DOTALL), _ANY_START]
         for pattern in patterns:
             for base in range(offset, self._source.size, _WINDOW_BYTES):
-                for match in pattern.finditer(self._source.read(base, _WINDOW_BYTES + 64)):
+                for match in pattern.finditer(self._source.read(base, _WINDOW_BYTES + _PATTERN_BYTES)):
                     try:
                         return base + match.start(), self._record(base + match.start(), searching=True)
                     except MalformedError:
@@ -125,7 +127,7 @@ class _Scan:
         self._has_chunks |= opcode == Opcode.CHUNK and not (searching or self._has_plain_messages)
         if end > self._source.size or length >= MAX_CHUNK_BYTES:
             raise MalformedError("a record is cut short")
-        if (opcode == Opcode.MESSAGE or opcode >= 0x80 or (searching and opcode != Opcode.CHUNK)) and not (
+        if (opcode == Opcode.MESSAGE or opcode >= PRIVATE_OPCODES or (searching and opcode != Opcode.CHUNK)) and not (
             self._starts_record(end)
         ):
             raise MalformedError("a record has a wrong length")
@@ -133,7 +135,9 @@ class _Scan:
             self._plain_message(offset, end, head)
             return end
         body = self._source.read(offset + FRAME.size, length)
-        if opcode >= 0x80 and re.match(_CHUNK_START, b"\x06" + head[1:9] + body[:64], re.DOTALL):
+        if opcode >= PRIVATE_OPCODES and re.match(
+            _CHUNK_START, b"\x06" + head[1 : FRAME.size] + body[:_PATTERN_BYTES], re.DOTALL
+        ):
             opcode = Opcode.CHUNK  # only its first byte is damaged
         record = parse(opcode, body)
         if isinstance(record, Chunk):
@@ -148,10 +152,13 @@ class _Scan:
 
     def _starts_record(self, offset: int) -> bool:
         head = self._source.read(offset, FRAME.size)
-        return len(head) < FRAME.size or FRAME.unpack(head)[1] < MAX_CHUNK_BYTES
+        if len(head) < FRAME.size:
+            return True
+        _, length = FRAME.unpack(head)
+        return bool(length < MAX_CHUNK_BYTES)
 
     def _plain_message(self, offset: int, end: int, head: bytes) -> None:
-        channel, log_time = struct.unpack_from("<H4xQ", head.ljust(MESSAGE.size, b"\0"), FRAME.size)
+        _, _, channel, _, log_time, _ = MESSAGE.unpack(head.ljust(MESSAGE.size, b"\0"))
         if end - offset < MESSAGE.size or channel not in self._found.channels:
             raise MalformedError("a message belongs to no channel")
         self._has_plain_messages = True

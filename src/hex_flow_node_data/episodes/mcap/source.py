@@ -19,7 +19,8 @@ class Source:
         self._release = weakref.finalize(self, os.close, descriptor)
         self._descriptor = descriptor
         # Descriptors count up from 0. A data loader may keep thousands of episodes, and needs some of its own.
-        if 0 < resource.getrlimit(resource.RLIMIT_NOFILE)[0] < 2 * descriptor:
+        soft_limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft_limit < 2 * descriptor:
             self._release()
 
     def __reduce__(self) -> tuple[Any, ...]:

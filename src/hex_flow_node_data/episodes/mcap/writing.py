@@ -105,10 +105,11 @@ class McapWriter:
         self._sink.write(record)
 
     def add_attachment(self, create_time: int, log_time: int, name: str, media_type: str, data: bytes) -> None:
-        facts = {"create_time": create_time, "log_time": log_time, "name": name, "media_type": media_type}
-        record = _bytes_of([Attachment(data=data, **facts)])  # type: ignore[arg-type]
-        place = {"offset": self._sink.tell(), "length": len(record), "data_size": len(data)}
-        self._attachments.append(AttachmentIndex(**place, **facts))  # type: ignore[arg-type]
+        record = _bytes_of([Attachment(create_time, log_time, name, media_type, data)])
+        offset = self._sink.tell()
+        self._attachments.append(
+            AttachmentIndex(offset, len(record), log_time, create_time, len(data), name, media_type)
+        )
         self._sink.write(record)
 
     def flush(self) -> None:
