@@ -97,6 +97,7 @@ def test_flags_win_over_the_file(run, tmp_path):
         ("  left_arm_state: {", "  left_arm_stat: {", "did you mean 'left_arm_state'"),
         (", yaw]", "]", "5 names for left_arm_state"),
         ("{names:", "{initial: {jnt_pos: [1]}, names:", "needs 6 values"),
+        ("{names:", "{near: {pose_qat: [1, 0, 0, 0]}, names:", "'pose_qat', which is no quaternion"),
         ("{names:", "{on_change: maybe, names:", "true or false"),
     ],
 )

@@ -62,6 +62,9 @@ class Fields:
                 raise DataError(
                     f"the initial {field} of {self.name} needs {self.width(field)} values, not {len(values)}"
                 )
+        if len(self.topic) and (unknown := self._recipe.near.keys() - self.quaternions().keys()):
+            hint = suggest(min(unknown), self.quaternions())
+            raise DataError(f"the recipe's near names {min(unknown)!r}, which is no quaternion of {self.name}; {hint}")
         if (names := self._recipe.names) and self._shapes and not any(map(self._holds_joints, self)):
             field = "jnt_pos" if "jnt_pos" in self else next(iter(self))
             raise DataError(f"the recipe has {len(names)} names for {self.name}, whose {field} has {self.width(field)}")
