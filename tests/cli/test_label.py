@@ -8,7 +8,7 @@ import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
 from hex_flow_node_data.episodes import labels
-from tests.episodes.test_stillness import arm
+from tests.samples.test_stillness import arm
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import cli
 

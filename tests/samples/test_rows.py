@@ -1,12 +1,13 @@
 """The rules of a training row, seen through an export."""
 
 import shutil
+import time
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from hex_flow_node_data import DataError, Episode, Samples, evaluate, export, import_bag
+from hex_flow_node_data import DataError, Dataset, Episode, Samples, evaluate, export, import_bag, record
 from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.episodes.mcap import records
 from hex_flow_node_data.messages import frames
@@ -318,3 +319,107 @@ def test_library_errors_name_arguments_and_not_flags(take, dataset):
     with pytest.raises(DataError) as refusal:
         export(take(robot(commands=False) + camera()), dataset, "lerobot")
     assert "`action='next-state'`" in str(refusal.value) and "--" not in str(refusal.value)
+
+
+def gripper_state(position, seconds=4):
+    def make(_, ts_ns):
+        return wire.message("HexGripState", ts_ns=ts_ns, jnt_pos=[position(seconds_of(ts_ns))])
+
+    return stream("left_grip_state", make, 50, seconds)
+
+
+@pytest.mark.parametrize("sent", [range(5), [*range(40), *range(150, 200)]], ids=["stops at once", "mostly lost"])
+def test_a_broken_stream_of_gripper_commands_is_not_taken_to_be_on_change(take, sent):
+    commands = grips(*((n / 50, np.sin(3 * n / 50)) for n in sent))
+    source = take(robot(4) + gripper_state(lambda t: np.sin(3 * t)) + commands)
+    with pytest.raises(DataError, match="left_grip_ctrl is silent"):
+        Samples(source)
+    assert len(Samples(source, {"topics": {"left_grip_ctrl": {"on_change": True}}})) > 150
+
+
+@pytest.mark.parametrize(("hz", "stop_s"), [(3, 2), (50, 0.02)])
+def test_slow_or_single_arm_commands_are_lost_if_the_arm_goes_back_and_forth(take, hz, stop_s):
+    states = stream("left_arm_state", moving_state, 50, 6)
+    with pytest.raises(DataError, match="left_arm_ctrl is silent"):
+        Samples(take(states + stream("left_arm_ctrl", moving_command, hz, stop_s)))
+    assert len(Samples(take(states + stream("left_arm_ctrl", moving_command, 3, 6)))) == 300
+
+
+def test_a_gripper_may_close_slowly_on_an_object_after_its_last_command(take):
+    closing = robot(4) + grips(*((n / 50, 1 - n / 20) for n in range(21)))
+    assert Samples(take(closing + gripper_state(lambda t: max(1 - t / 2, 0.3))))[-1]["action"][6] == 0
+    with pytest.raises(DataError, match="left_grip_ctrl is silent"):
+        Samples(take(closing + gripper_state(lambda t: 1 - t / 6)))
+
+
+def test_a_command_from_before_the_take_in_another_mode_is_no_value(take):
+    by_force = wire.message("HexGripCtrl", ts_ns=7, ctrl_mode=3, jnt_pos=[9], grip_force=5)
+    source = take(robot() + camera() + grips((0.51, 0)), before=[("left_grip_ctrl", by_force)])
+    assert Samples(source)[0]["action"][6] == 0
+    assert Samples(source, {"topics": {"left_grip_ctrl": {"initial": {"jnt_pos": [1]}}}})[0]["action"][6] == 1
+
+
+def logged(folder, values_at):
+    """Three seconds of a script's stamps, at 20 Hz."""
+    with record(folder) as take:
+        start_ns = time.perf_counter_ns()
+        for number in range(60):
+            for name, values in values_at(number / 20).items():
+                take.log(name, values, start_ns + number * 50_000_000)
+    return folder
+
+
+def test_a_scripts_command_is_lost_only_if_its_own_arm_moves(tmp_path):
+    def two_arms(t):
+        still, moving = {"jnt_pos": np.zeros(6)}, {"jnt_pos": np.full(6, t)}
+        return {"left_state": still, "right_state": moving, "right_action": moving} | (
+            {"left_action": still} if t < 1 else {}
+        )
+
+    def by_position(t):
+        return {"state": {"jnt_pos": np.full(6, t)}} | ({"action": {"x": t, "y": 0.0}} if t < 1 else {})
+
+    assert len(Samples(logged(tmp_path / "two", two_arms))) == 60
+    with pytest.raises(DataError, match="action is silent"):
+        Samples(logged(tmp_path / "one", by_position))
+
+
+@pytest.mark.parametrize("name", ["side_color", "right_arm_state", "right_arm_ctrl"])
+def test_one_of_several_that_never_spoke_is_warned_of(run, take, name):
+    assert (
+        f"left out {name}: no message of it arrived"
+        in run(take(robot() + camera(), topics={name: topic_counts(0)})).err
+    )
+
+
+@pytest.mark.parametrize(("reference", "count"), [("head_color", 30), ("left_arm_ctrl", 110)])
+def test_evaluate_may_follow_a_topic_that_the_policy_is_not_shown(take, reference, count):
+    source = take(robot() + camera())
+    result = evaluate(source, lambda _: np.zeros(6), reference=reference, observations=["left_arm_state"])
+    assert len(result.time_s) == count
+
+
+def test_a_policy_is_shown_topics_with_the_signs_and_initial_values_of_the_rows(take):
+    poses = turning(1, "HexPoseState", "tool_pose") + turning(1, "HexArmCtrl", "left_arm_ctrl", ctrl_mode=3)
+    assert (
+        evaluate(take(camera() + poses), lambda seen: seen["tool_pose"]["pose_quat"], field="pose_quat").mae.max()
+        < 0.02
+    )
+    press = [("record", at(0.51), wire.message("HexBool", ts_ns=at(0.51), data=True))]
+    recipe = {"features": {"observation.button": ["record"]}, "topics": {"record": {"initial": {"data": [0]}}}}
+    result = evaluate(take(robot() + camera() + press), lambda seen: [seen["record"]["data"]] * 6, recipe=recipe)
+    assert result.predicted[:, 0].tolist() == [0] * 16 + [1] * 14
+
+
+def test_where_takes_text_that_begins_with_a_bracket_and_refuses_a_slip(take):
+    source = take(robot(), metadata={"scene": "<none>"})
+    assert len(Dataset(source, where="scene=<none>")) == 1
+    for slip in ("quality=>4", "quality>=", "quality<>4"):
+        with pytest.raises(DataError, match="is not valid"):
+            Dataset(source, where=slip)
+
+
+def test_a_slow_camera_that_sets_the_rate_for_a_quick_one_is_warned_of(run, take):
+    source = take(robot(2) + camera(seconds=2) + camera("side_color", hz=3, seconds=2))
+    assert "side_color, which gives only 3 frames a second; --fps" in run(source).err
+    assert run(source, "--fps", 3).err == ""

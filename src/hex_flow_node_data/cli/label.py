@@ -100,7 +100,7 @@ def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment
     """Fits the times to this episode."""
     from ..episodes.labels import check_span
     from ..episodes.opening import opened
-    from ..episodes.stillness import auto_trim
+    from ..samples.stillness import auto_trim
 
     changes, fitted, remark = dict(changes), [], ""
     with opened(episode, whole=False) as reader:

@@ -9,8 +9,8 @@ from typing import Any
 from ..episodes import labels
 from ..episodes.folder import DISCARDED
 from ..episodes.reader import Reader
-from ..episodes.stillness import auto_trim
 from ..errors import DataError, suggest
+from ..samples.stillness import auto_trim
 from .entries import Entry, is_inside
 from .library import Library
 

@@ -34,7 +34,7 @@ class Condition:
     @classmethod
     def parse(cls, text: str) -> "Condition":
         match = _CONDITION.fullmatch(text)
-        if not match or not match[1].strip() or match[3].startswith(("<", ">")) or text[0] in "<>=":
+        if not match or not match[1].strip() or text[0] in "<>=" or _is_slip(match[2], match[3].strip()):
             raise DataError(f"`where` {text!r} is not valid: expected KEY=VALUE, or one of >=, <=, >, < and != for =")
         return cls(match[1].strip(), match[2].replace("==", "="), match[3].strip())
 
@@ -53,6 +53,14 @@ class Condition:
         if isinstance(found, bool):
             return str(found).lower() == str(self.value).lower()
         return str(found) == str(self.value) or (isinstance(found, int | float) and found == _as_number(self.value))
+
+
+def _is_slip(comparison: str, value: str) -> bool:
+    """As in `quality=>4` and `quality>=`. `note=<none>` is meant."""
+    is_ordering = comparison[0] in "<>"
+    if value.startswith(("<", ">")):
+        return is_ordering or _as_number(value.lstrip("<>=")) is not None
+    return is_ordering and not value
 
 
 def _as_number(value: Any) -> float | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..episodes.joint_order import mismatched_orders
-from ..episodes.stillness import Span
 from ..messages.sides import RAW_SUFFIX
 from ..messages.spec import Origin, Role
 from ..samples.on_change import commands_an_arm
+from ..samples.stillness import Span
 from .findings import SEVERITIES, Finding, Severity, counted, runs
 from .loaded import LoadedEpisode
 from .series import Series, joint_name

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.stillness import Span
+from ..samples.stillness import Span
 from ..terminal import with_flags
 
 Severity = Literal["note", "warning", "error"]

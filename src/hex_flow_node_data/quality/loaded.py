@@ -7,12 +7,12 @@ import numpy as np
 
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
-from ..episodes.stillness import Span
 from ..samples.commands import answering_states
 from ..samples.motion import moves
 from ..samples.on_change import is_on_change
 from ..samples.picking import Flags
 from ..samples.recipe import Recipe, TopicRecipe
+from ..samples.stillness import Span
 from ..samples.vectors import EARLIER, Fields, Vector
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..episodes.columns import Arrays
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..messages.spec import Decoding
@@ -12,8 +13,10 @@ from ..samples.chosen import is_action
 from ..samples.on_change import is_on_change
 from ..samples.pictures import shaped
 from ..samples.sets import AlignedEpisode
+from ..samples.table import SampleTable
+from ..samples.vectors import stem_of
 from ..timing.clocks import Events
-from ..timing.pairing import pair
+from ..timing.pairing import Times, pair
 
 
 class Observation(dict[str, Any]):
@@ -44,16 +47,18 @@ def observations_of(
     loaded = reader.load([name for name in dict.fromkeys([*table.observed, *(names or sensors)]) if name in specs])
     timeline = reader.timeline([name for name in {**loaded, **table.commands} if name in reader.filled], events)
     times = timeline.times_ns
-    # This timeline has more topics than the table's had, so the rows are placed on it by their reference.
-    own = table.observed[table.reference].pick
-    rows_ns = times[table.reference][own.index] - own.residual_ns
+    rows_ns = _rows_on(times, table)
     indexes = {name: source.pick.index for name, source in table.observed.items() if name in (names or loaded)}
     for name in (name for name in loaded if name not in table.observed and not loaded[name].shape_change):
         if names or not is_on_change(loaded[name], times[name], timeline.origin_ns):
             indexes[name] = pair(rows_ns, times[name], np.inf).index
+    columns = {name: _feature_columns(table, loaded[name]) for name in indexes}
 
     for row in range(len(table)):
         shown = {name: _message(reader, loaded[name], int(indexes[name][row])) for name in sorted(indexes)}
+        for name, fields in columns.items():
+            for field, values in fields.items():
+                shown[name][field] = values[row].copy()
         plain: dict[str, Any] = {
             key: f.values[row].astype(np.float32) for key, f in table.features.items() if not is_action(key)
         }
@@ -62,8 +67,27 @@ def observations_of(
         yield Observation(shown, plain)
 
 
+def _rows_on(times_ns: Mapping[str, Times], table: SampleTable) -> Times:
+    """The rows on a timeline with more topics than the table's had, placed by a topic that is on both."""
+    for source in (*table.observed.values(), *table.commands.values()):
+        if (source.pick.index >= 0).all():
+            return times_ns[source.topic][source.pick.index] - source.pick.residual_ns
+    return table.time_ns
+
+
+def _feature_columns(table: SampleTable, topic: LoadedTopic) -> Arrays:
+    """The topic's fields as the rows have them: with a quaternion's sign, an initial value and every publisher."""
+    found = {}
+    for feature in (feature for key, feature in table.features.items() if not is_action(key)):
+        for field, recorded in (topic.arrays if len(topic) else topic.before or {}).items():
+            if (entry := f"{stem_of(topic.spec.name)}.{field}") in feature.entries:
+                own = [f"{name}.".startswith(f"{entry}.") for name in feature.names]
+                found[field] = feature.values[:, own].reshape(-1, *recorded.shape[1:]).astype(recorded.dtype)
+    return found
+
+
 def _message(reader: Reader, topic: LoadedTopic, index: int) -> Any:
     if topic.spec.is_image:
         return reader.images(topic.spec.name)[index]
-    arrays = topic.arrays if index >= 0 else topic.before  # None if only the recipe knows its value
-    return arrays and {name: column[index].copy() for name, column in arrays.items()}
+    arrays = topic.arrays if index >= 0 else topic.before or {}
+    return {name: column[index].copy() for name, column in arrays.items()}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..episodes.selection import TopicChoice
-from ..episodes.stillness import Span
 from ..errors import DataError
 from ..messages.spec import Role
 from ..samples import commands
@@ -17,6 +16,7 @@ from ..samples.faults import RowFault
 from ..samples.on_change import PAUSE_NS
 from ..samples.picking import Flags
 from ..samples.recipe import STATE, Recipe
+from ..samples.stillness import Span
 from ..samples.table import SampleTable
 from ..samples.vectors import Fields
 from ..timing.rhythm import nominal_rate

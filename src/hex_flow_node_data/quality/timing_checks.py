@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..episodes.stillness import Span
+from ..samples.stillness import Span
 from ..timing.pairing import Pairing, pair
 from .findings import Finding, Severity, covering, runs
 from .loaded import LoadedEpisode

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..episodes.stillness import Span, moving_span
 from ..samples.chosen import is_action
+from ..samples.stillness import Span, moving_span
 from ..samples.table import SampleTable
 from .findings import Finding, some_of
 from .loaded import LoadedEpisode

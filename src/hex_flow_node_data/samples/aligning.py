@@ -25,6 +25,7 @@ from .table import Camera, Feature, SampleTable, Source
 from .vectors import Floats
 
 _NOTABLE_END_S = 1.0  # shorter ends without rows are usual, since topics never start together
+_NOTABLY_SLOW_HZ = 5  # the slowest rate that cameras are set to; one below it is starved of light or bandwidth
 
 
 def sample_table(
@@ -187,6 +188,9 @@ def _segments_in_rows(segments: Sequence[Segment], recording_s: Floats) -> tuple
 
 def _notices(table: SampleTable, grid: Grid, within: Indexes, rows: slice) -> Iterator[str]:
     yield from (f"held the last value of {name} in {count} frames" for name, count in table.held.items())
+    is_camera = any(camera.topic == table.reference for camera in table.cameras.values())
+    if is_camera and not grid.recipe.fps and grid.fps < _NOTABLY_SLOW_HZ:
+        yield f"rows follow {table.reference}, which gives only {grid.fps:g} frames a second; `fps` confirms that"
     ends_ns = {"start": table.time_ns[0] - grid.rows_ns[within[0]], "end": grid.rows_ns[within[-1]] - table.time_ns[-1]}
     yield from [fault.detail for fault in table.faults if not fault.stops_export] or (
         f"trimmed {length_ns / 1e9:.1f} s at the {end}, where a topic is missing"

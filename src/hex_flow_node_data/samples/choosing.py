@@ -21,6 +21,8 @@ def choose(
     reader: Reader, recipe: Recipe, window_ns: tuple[int, int], loaded: Mapping[str, LoadedTopic] | None = None
 ) -> Chosen:
     """Only commands that are in force within `window_ns` of arrivals must keep to one control mode."""
+    if not reader.filled:
+        raise DataError("it has no message; discard it")
     specs = _specs(reader, recipe)
     kinds = recipe.choice.apply({name: spec.kind for name, spec in specs.items()})
     cameras, skipped = _cameras(recipe, specs, kinds)

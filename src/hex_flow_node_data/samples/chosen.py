@@ -66,9 +66,17 @@ def note_skipped(
             chosen.skipped[name] = _why_not_state(fields, to_add)
         elif lacks_joints and fields and "jnt_pos" in fields and not specs[name].is_command:
             chosen.skipped[name] = f"so the state holds no joints; {to_add}"
-    if is_default and not state:
-        silent = [name for name, spec in reader.silent.items() if spec.role is Role.STATE]
-        chosen.skipped |= dict.fromkeys(silent[:1], "no message of it arrived, so the rows have no state")
+    by_default = {
+        Role.COLOR: recipe.cameras is None and "video" not in recipe.choice.listed,
+        Role.STATE: is_default,
+        Role.COMMAND: recipe.action == "command"
+        and ACTION not in recipe.features
+        and "actions" not in recipe.choice.listed,
+    }
+    for name, spec in reader.silent.items():
+        if by_default.get(spec.role) and name not in used:
+            effect = ", so the rows have no state" if spec.role is Role.STATE and not state else ""
+            chosen.skipped[name] = f"no message of it arrived{effect}"
 
 
 def _why_not_state(fields: Fields | None, to_add: str) -> str:

@@ -1,12 +1,13 @@
 """What a command topic commands: its control mode, its fields, and the state that answers it."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DataError
-from .on_change import commands_an_arm
+from .on_change import commands_an_arm, names_a_gripper
 from .vectors import Fields, Vector, stem_of
 
 # These modes drive by the fields that they are named for, and ignore jnt_pos even if it is sent.
@@ -16,6 +17,7 @@ FIELDS_OF_MODE = {
     "tau": ("jnt_eff",),
     "force": ("grip_force",),
 }
+_WORD = re.compile(r"[^\W_]+")
 
 
 def control_mode(fields: Fields, used: NDArray[np.bool_], start_ns: int) -> str | None:
@@ -76,10 +78,22 @@ def answering_states(commands: Mapping[str, Fields], states: Mapping[str, Fields
     explained = {vector.topic for vectors in answers.values() for vector in vectors}
     for name, command in commands.items():
         if not answers[name]:
-            is_arm = commands_an_arm(command.topic)
+            # A robot's only command moves it, even if that comes as single numbers, such as x, y and z.
+            is_arm = commands_an_arm(command.topic) or (len(commands) == 1 and _is_single_numbers(command))
             free = [vector for topic in states if topic not in explained for vector in positions[topic]]
-            answers[name] = [vector for vector in free if (len(vector.names) > 1) == is_arm]
+            answers[name] = _nearest_in_name(name, [vector for vector in free if (len(vector.names) > 1) == is_arm])
     return answers
+
+
+def _is_single_numbers(command: Fields) -> bool:
+    return len(list(command)) > 1 and "jnt_pos" not in command and not names_a_gripper(command.name)
+
+
+def _nearest_in_name(command: str, positions: list[Vector]) -> list[Vector]:
+    """left_action moves left_state, and not right_state."""
+    words = set(_WORD.findall(command))
+    shared = [len(words & set(_WORD.findall(vector.topic))) for vector in positions]
+    return [vector for vector, count in zip(positions, shared, strict=True) if count == max(shared)]
 
 
 def _positions(state: Fields) -> list[Vector]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..episodes.loading import LoadedTopic
 from ..timing.rhythm import nominal_rate
 from .chosen import Chosen, is_action
 from .filling import Series
 from .grid import Grid
-from .motion import moves
+from .motion import moves, wanders
+from .on_change import PAUSE_NS, commands_an_arm
 from .picking import hold_limit_s
 from .vectors import EARLIER, Floats, Vector, present_together
 
@@ -38,7 +40,7 @@ def find_faults(
     commands = [v for key, vectors in chosen.features.items() if is_action(key) for v in vectors]
     found = [
         *(fault for one in series for fault in _long_holds(grid, one, rows)),
-        *(fault for v in commands if v.topic not in grid.on_change for fault in _lost_commands(grid, v, rows)),
+        *(fault for vector in commands for fault in _lost_commands(grid, chosen.topics[vector.topic], vector, rows)),
         *(_slow_camera(grid) if grid.reference.topic in chosen.camera_topics else ()),
         *_missing_ends(grid, chosen, series, rows, span_ns),
     ]
@@ -61,9 +63,24 @@ def _long_holds(grid: Grid, series: Series, rows: slice) -> Iterator[RowFault]:
         yield RowFault("long_hold", series.topic, max(end_s - longest_s, 0), end_s, detail)
 
 
-def _lost_commands(grid: Grid, command: Vector, rows: slice) -> Iterator[RowFault]:
-    """A steady command that falls silent holds, as the arm does. If the joints go on moving, it has been lost."""
-    times_ns = grid.times_ns[command.topic]
+def _may_be_a_broken_stream(grid: Grid, topic: LoadedTopic, command: Vector) -> bool:
+    """A slow stream of joint targets, or one of which most is lost, has the rhythm of a topic that is on change."""
+    is_told = grid.recipe.topic(command.topic).on_change or topic.spec.on_change
+    if is_told or command.field != "jnt_pos" or not len(topic):
+        return False
+    intervals = np.diff(np.sort(grid.times_ns[command.topic]))
+    return commands_an_arm(topic) or (len(intervals) > 1 and bool(np.median(intervals) <= PAUSE_NS))
+
+
+def _lost_commands(grid: Grid, topic: LoadedTopic, command: Vector, rows: slice) -> Iterator[RowFault]:
+    """A steady command that falls silent holds, as the arm does. If the joints go on moving, it has been lost.
+
+    One that only seems to be on change may leave them a long way to go, so they must go back and forth.
+    """
+    times_ns, on_change = grid.times_ns[command.topic], command.topic in grid.on_change
+    if on_change and not _may_be_a_broken_stream(grid, topic, command):
+        return
+    is_gripper = not commands_an_arm(topic)
     first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     for columns, sent in present_together(command.values[:EARLIER]):
         sent = sent[np.argsort(times_ns[sent], kind="stable")]
@@ -74,7 +91,8 @@ def _lost_commands(grid: Grid, command: Vector, rows: slice) -> Iterator[RowFaul
             held = command.values[sent[number - 1] if number else EARLIER]
             overdue_ns = max(start_ns + limit_ns, first_ns)
             for state, targets in _answers(command, columns, grid.answers[command.topic], held):
-                if moves(state, grid.times_ns[state.topic], overdue_ns, end_ns, targets):
+                silence = (state, grid.times_ns[state.topic], overdue_ns, end_ns)
+                if wanders(*silence) if on_change else moves(*silence, targets, may_stop_short=is_gripper):
                     start_s, end_s = _seconds(grid, start_ns), _seconds(grid, end_ns)
                     detail = (
                         f"{command.topic} is silent from {start_s:.2f} s to {end_s:.2f} s while {state.topic} moves "

@@ -11,9 +11,13 @@ _EVENT_TABLES = ("HexTeleopKeyboard", "HexTeleopJoy", "HexTeleopHello", "HexBool
 _FEW = 10  # fewer messages show no rhythm
 
 
+def names_a_gripper(topic: str) -> bool:
+    return any(word in topic.lower() for word in ("grip", "finger"))
+
+
 def commands_an_arm(topic: LoadedTopic) -> bool:
     """Rather than a gripper or a switch, which have one value or are named for it."""
-    if not topic.spec.is_command or any(word in topic.spec.name.lower() for word in ("grip", "finger")):
+    if not topic.spec.is_command or names_a_gripper(topic.spec.name):
         return False
     arrays = topic.arrays if len(topic) else topic.before or {}
     return any(column.ndim > 1 and column.shape[1] > 1 for column in arrays.values())

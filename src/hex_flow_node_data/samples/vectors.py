@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.columns import STAMPS
+from ..episodes.columns import STAMPS, Arrays
 from ..episodes.loading import LoadedTopic
 from ..errors import DataError, suggest
 from .recipe import TopicRecipe
@@ -77,13 +77,18 @@ class Fields:
             values = np.full((len(self.topic) + 1, self.width(field)), np.nan)
             if len(self.topic):
                 values[:EARLIER] = self.topic.arrays[field].reshape(len(self.topic), -1)
-            before = (self.topic.before or {}).get(field)
+            before = self._before().get(field)
             if before is not None and before.size == self.width(field) and before.dtype.kind in "fiub":
                 values[EARLIER] = before.ravel()
             if initial := self._recipe.initial.get(field):
                 values[EARLIER] = np.where(np.isnan(values[EARLIER]), initial, values[EARLIER])
             self._values[field] = values
         return self._values[field]
+
+    def _before(self) -> Arrays:
+        """The message from before the take, unless it is in another control mode, where fields mean something else."""
+        before, modes = self.topic.before or {}, self.topic.arrays.get("ctrl_mode", np.empty(0))
+        return {} if len(modes) and "ctrl_mode" in before and before["ctrl_mode"][0] != modes[0] else before
 
     def vector(self, field: str) -> Vector:
         entry = f"{stem_of(self.name)}.{field}"

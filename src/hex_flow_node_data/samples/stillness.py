@@ -8,9 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ..episodes.columns import Arrays, ShapeChangedError
+from ..episodes.loading import LoadedTopic
+from ..episodes.reader import Reader
 from ..messages.spec import Role, TopicSpec
-from .columns import Arrays, ShapeChangedError
-from .reader import Reader
+from .on_change import is_on_change
 
 MARGIN_S = 0.5  # of stillness, that a trim keeps at each end
 
@@ -18,7 +20,6 @@ _POSITIONS = ("jnt_pos", "pose_pos", "pose_quat")
 _LEAST_POSITION_CHANGE = 0.003  # in radians or metres: two counts of a 12-bit encoder
 _SHARE_OF_RANGE = 0.01  # less than this of a value's travel is settling or drift
 _NOISE_SIGMAS = 6  # noise passes this once in hundreds of millions of samples
-_STREAM_HZ = 5  # a slower topic is sent on change: it has no noise, and each message counts
 _ENOUGH_HZ = 100
 _SPIKE_WINDOW = 5  # a median of this many removes a glitch of two samples
 _NOISE_WINDOW = 16
@@ -60,7 +61,9 @@ def _robot_topics(reader: Reader) -> list[TopicSpec]:
 def _spans_of(reader: Reader, spec: TopicSpec, arrays: Arrays) -> Iterator[Span]:
     times_s = (arrays["arrival_ns"] - reader.start_ns) / 1e9
     hz = len(times_s) / max(reader.duration_s, 1e-9)
-    is_stream = hz >= _STREAM_HZ and len(times_s) >= _NOISE_WINDOW and not spec.on_change
+    # What is sent on change has no noise, and each of its messages counts.
+    on_change = is_on_change(LoadedTopic(spec, arrays), arrays["arrival_ns"], reader.start_ns)
+    is_stream = len(times_s) >= _NOISE_WINDOW and not on_change
     step = max(int(hz / _ENOUGH_HZ), 1) if is_stream else 1
     fields = [name for name in _POSITIONS if name in arrays] or spec.default_fields or arrays.keys()
     if not is_stream and spec.is_command and times_s[0] > MARGIN_S:  # a command out of silence is itself a change

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data.episodes.reader import Reader
-from hex_flow_node_data.episodes.stillness import auto_trim, moving_span
+from hex_flow_node_data.samples.stillness import auto_trim, moving_span
 from tests.support import wire
 from tests.support.episodes import START_NS, colour, stream, write_episode
 
