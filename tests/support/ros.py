@@ -70,4 +70,5 @@ class Ros:
 
     def close(self):
         for process in reversed(self.processes):
+            process.process.kill()  # rclpy catches SIGTERM, and a program that does not spin then goes on
             process.close()
