@@ -423,3 +423,16 @@ def test_a_slow_camera_that_sets_the_rate_for_a_quick_one_is_warned_of(run, take
     source = take(robot(2) + camera(seconds=2) + camera("side_color", hz=3, seconds=2))
     assert "side_color, which gives only 3 frames a second; --fps" in run(source).err
     assert run(source, "--fps", 3).err == ""
+
+
+def test_the_operators_keys_are_left_out_without_a_warning(run, take, dataset):
+    assert run(take([*robot(), *camera(), ("keys", at(0.5), wire.keys("s"))])).err == ""
+    assert list(read_json(dataset / "export.json")["episodes"][0]["skipped_topics"]) == ["keys"]
+
+
+def test_a_gripper_on_a_shared_command_topic_reports_the_lost_approach(run, bag, dataset, tmp_path):
+    gripper = cases.joints([1.2, 1.7], "/joint_command", ["finger"], lambda t: [t])
+    source = bag(lambda path: cases.write(path, cases.camera() + cases.joints() + cases.commands() + gripper))
+    assert "give its initial value in a recipe" in run(source).err and errors(source)
+    (tmp_path / "r.yml").write_text("topics: {/joint_command: {initial: {jnt_pos: [0, 0, 0, 0]}}}")
+    assert run(source, "--recipe", tmp_path / "r.yml").err == "" and len(rows(dataset)["action"]) == 60

@@ -10,6 +10,7 @@ from ..episodes.manifest import package_version
 from ..episodes.opening import opened
 from ..errors import DataError
 from ..jobs.runner import Runner
+from ..samples.chosen import OPERATORS_KEYS
 from ..samples.recipe_file import to_document, to_yaml
 from ..samples.sets import naming, warn_once
 from ..terminal import log
@@ -129,5 +130,6 @@ def _finish(plan: Plan, request: Request, target: Destination) -> Receipt:
 
 
 def _notices(episode: EpisodeRecord) -> list[str]:
-    skipped = [f"left out {name}: {reason}" for name, reason in episode.notes.get("skipped_topics", {}).items()]
+    reasons = episode.notes.get("skipped_topics", {})
+    skipped = [f"left out {name}: {reason}" for name, reason in reasons.items() if reason != OPERATORS_KEYS]
     return [*skipped, *episode.notes.get("notices", ())]

@@ -11,6 +11,8 @@ from ..messages.spec import Role, TopicSpec
 from .recipe import ACTION, STATE, CameraRecipe, Recipe
 from .vectors import Fields, Vector, stem_of
 
+OPERATORS_KEYS = "it holds the operator's keys"  # nobody expects these in a row, so this reason is not warned of
+
 
 @dataclass(eq=False)
 class Chosen:
@@ -82,6 +84,8 @@ def note_skipped(
 def _why_not_state(fields: Fields | None, to_add: str) -> str:
     if fields is None:
         return "its bytes cannot be decoded"
+    if (table := fields.topic.spec.table) and table.name == "HexTeleopKeyboard":
+        return OPERATORS_KEYS
     if change := fields.topic.shape_change:
         return change.change
     return f"it holds no joints; {to_add}" if any(fields) else "it holds no numbers"

@@ -142,8 +142,11 @@ def _missing_ends(
         return
     for end, (start_ns, end_ns) in lost.items():
         row = rows.start - 1 if end == "start" else rows.stop
-        missing = (one.topic for one in series if 0 <= row < len(grid.rows_ns) and one.missing[row])
-        topic = next(missing, grid.reference.topic)
-        cause = "not known yet; give its initial value in a recipe" if topic in grid.on_change else "missing there"
+        missing = next((one for one in series if 0 <= row < len(grid.rows_ns) and one.missing[row]), None)
+        topic = missing.topic if missing else grid.reference.topic
+        # A shared topic may have spoken already, though not yet for the gripper's joint.
+        lacks_a_joint = missing and topic in chosen.commanded and missing.pick.index[row] >= 0
+        is_unknown = topic in grid.on_change or lacks_a_joint
+        cause = "not known yet; give its initial value in a recipe" if is_unknown else "missing there"
         detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
         yield RowFault("missing_end", topic, _seconds(grid, start_ns), _seconds(grid, end_ns), detail)
