@@ -162,6 +162,16 @@ def test_messages_from_before_the_clock_move_to_its_start(imported):
     assert cli("check", episode.path).code == 0
 
 
+def test_messages_from_before_the_date_was_set_keep_their_spacing(imported):
+    def before_the_date(path):
+        early = [(row[0] + 40 - cases.START_NS / 1e9, *row[1:]) for row in cases.joints([-0.3, -0.2, -0.1])]
+        cases.write(path, early + cases.camera() + cases.joints() + cases.commands())
+
+    episode = imported(before_the_date)
+    assert episode.duration_s == pytest.approx(2.2, abs=0.05)
+    assert np.diff(episode.arrays("/joint_states")["arrival_ns"][:3]) == pytest.approx(1e8, abs=1e3)
+
+
 @pytest.mark.parametrize("case", [cases.rgb_in_jpeg, cases.bayer_in_jpeg, cases.h264_in_compressed_image])
 def test_the_format_says_what_a_compressed_image_holds(imported, case):
     images = imported(case).images("/cam/compressed")

@@ -16,6 +16,7 @@ from .storage import BagTopic, Record, open_storage, unpacked
 
 # A simulation that really starts at 0 has its next message within a second, or within ten of its usual intervals.
 _CLOCK_JUMP_NS, _CLOCK_JUMP_INTERVALS = 1_000_000_000, 10
+_YEAR_NS = 365 * 86_400 * 10**9  # no bag is that long, so a time in 1970 beside a later one is from an unset clock
 
 
 class Bag:
@@ -50,7 +51,7 @@ class Bag:
         self.topics = dict(sorted(self.topics.items()))
         if missing := sum(max(listed.messages - self.topics[name].count, 0) for name, listed in found.listed.items()):
             self.damage.append(f"{self.path} lacks {missing} messages that its metadata.yaml lists")
-        self._clock_start_ns = 0
+        self._clock_start_ns = self._clock_jump_ns = 0
         self._find_clock_start()
         for text in self.damage:
             log.warning("%s", text)
@@ -74,21 +75,34 @@ class Bag:
             )
 
     def _find_clock_start(self) -> None:
-        """With simulated time, messages that came before the first /clock have the time 0. They move to its start."""
-        if all(topic.first_ns > 0 for topic in self.topics.values() if topic.count):
+        """Before the first /clock, or before a computer has learnt the date, messages have times at or near 0."""
+        filled = [topic for topic in self.topics.values() if topic.count]
+        end_ns = max((topic.last_ns for topic in filled), default=0)
+        unset_ns = _YEAR_NS if end_ns > 2 * _YEAR_NS else 0
+        if all(topic.first_ns > unset_ns for topic in filled):
             return
-        start_ns = next((record.time_ns for record in self.records(self.topics) if record.time_ns > 0), 0)
-        count, end_ns = sum(t.count for t in self.topics.values()), max(t.last_ns for t in self.topics.values())
-        if start_ns > max(_CLOCK_JUMP_NS, _CLOCK_JUMP_INTERVALS * (end_ns - start_ns) / count):
-            self._clock_start_ns = start_ns
+        last_early_ns = start_ns = 0
+        for record in self.records(self.topics):
+            if record.time_ns > unset_ns:
+                start_ns = record.time_ns
+                break
+            last_early_ns = max(last_early_ns, record.time_ns)
+        interval_ns = (end_ns - start_ns) / sum(topic.count for topic in filled)
+        if start_ns - last_early_ns > max(_CLOCK_JUMP_NS, _CLOCK_JUMP_INTERVALS * interval_ns):
+            self._clock_start_ns, self._clock_jump_ns = start_ns, start_ns - last_early_ns
             for name, topic in self.topics.items():
-                first_ns, last_ns = max(topic.first_ns, start_ns), max(topic.last_ns, start_ns)
-                self.topics[name] = replace(topic, first_ns=first_ns, last_ns=last_ns)
+                self.topics[name] = replace(
+                    topic, first_ns=self._on_clock(topic.first_ns), last_ns=self._on_clock(topic.last_ns)
+                )
+
+    def _on_clock(self, time_ns: int) -> int:
+        """Early messages keep their spacing, and end where the clock starts."""
+        return min(time_ns + self._clock_jump_ns, self._clock_start_ns) if time_ns < self._clock_start_ns else time_ns
 
     def records(self, names: Collection[str]) -> Iterator[Record]:
         for storage in self._storages if names else ():
             for name, time_ns, data in storage.records(names):
-                yield Record(name, max(time_ns, self._clock_start_ns), unpacked(data))
+                yield Record(name, self._on_clock(time_ns), unpacked(data))
 
     def kinds(self, choice: TopicChoice) -> dict[str, str]:
         return choice.apply({name: classify(name, topic.type).kind for name, topic in self.topics.items()})

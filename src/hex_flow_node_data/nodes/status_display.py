@@ -111,7 +111,7 @@ class StatusDisplay:
         if not self._live and (state != self._shown or (recording and time.monotonic() > self._line_due_s)):
             self._shown, self._line_due_s = state, time.monotonic() + _LINE_S
             topics = status["topics"].values()
-            heard, dropped = sum(not is_silent(t) for t in topics), sum(t["dropped"] for t in topics)
+            heard, dropped = sum(not _is_missed(t) for t in topics), sum(t["dropped"] for t in topics)
             details = f", {heard} of {len(topics)} topics heard, {dropped} dropped" if recording else ""
             log.info("%s%s%s", STATUS_PREFIX, headline(status), details)
 

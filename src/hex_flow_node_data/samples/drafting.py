@@ -40,7 +40,8 @@ def draft_recipe(outlines: Sequence[Outline]) -> str:
     comments = [
         "Other fields, for any feature, such as `observation.force: [wrist_ft.force]`:",
         *(f"    - {v.entry}  # {len(v.names)} wide" for v in vectors if v.entry not in used),
-        "Other cameras. Any camera also takes `size: [width, height]` and `crop: [x, y, width, height]`:",
+        "A camera also takes `size: [width, height]` and `crop: [x, y, width, height]`.",
+        *(["Other cameras:"] if cameras else []),
         *(f"  {IMAGES}{key_of(name)}: {{topic: {json.dumps(name, ensure_ascii=False)}}}" for name in cameras),
         "Under `topics`, a topic takes `names: [waist, elbow]`, `on_change: true` and `initial: {jnt_pos: [0.04]}`.",
     ]
