@@ -91,12 +91,13 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
     start_s, end_s = read_labels(path)["trim"]
     with Episode(path) as episode:
         assert [start_s, end_s] == pytest.approx([0.25 * episode.duration_s, 0.75 * episode.duration_s], abs=0.1)
-        first_state = next(iter(episode.messages("left_arm_state", start_s=start_s))).data["jnt_pos"]
+        kept_ns = [frame.ts_ns for frame in episode.messages("head_color", start_s=start_s, end_s=end_s)]
     result = cli("export", folder, tmp_path / "set", "--format", "lerobot", "--outcome", "success", "--max-hold-s", 5)
     assert result.code == 0, result
-    states = datasets.rows(tmp_path / "set")["observation.state"]
-    assert len(states) == pytest.approx(30 * (end_s - start_s), abs=3)
-    assert states[0][:6] == pytest.approx(first_state, abs=0.05)
+    rows = datasets.rows(tmp_path / "set")
+    shown_ns = rows["source.head_color.ts_ns"][~rows["source.head_color.held"]].tolist()
+    # On a busy machine two frames can come at once, and then share a row.
+    assert set(shown_ns) <= set(kept_ns) and shown_ns[0] in kept_ns[:2] and shown_ns[-1] in kept_ns[-2:]
 
 
 def test_every_tab_shows_the_real_state_as_the_recorder_dies_and_returns(desk):
