@@ -436,3 +436,10 @@ def test_a_gripper_on_a_shared_command_topic_reports_the_lost_approach(run, bag,
     assert "give its initial value in a recipe" in run(source).err and errors(source)
     (tmp_path / "r.yml").write_text("topics: {/joint_command: {initial: {jnt_pos: [0, 0, 0, 0]}}}")
     assert run(source, "--recipe", tmp_path / "r.yml").err == "" and len(rows(dataset)["action"]) == 60
+
+
+def test_episodes_at_different_rates_are_warned_of(tmp_path):
+    for hz in (30, 10):
+        write_episode(tmp_path / "days", robot(2) + camera(hz=hz, seconds=2), task="cups")
+    result = cli("export", tmp_path / "days", tmp_path / "set", "--format", "lerobot", "--jobs", 1, "--dry-run")
+    assert "have 10 and 30 fps; resampled episode_000001.mcap to 10, which --fps changes" in result.err

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -51,6 +53,16 @@ def test_frames_that_always_come_in_bunches_keep_their_rate_and_their_rows(size)
     times = ((numbers // size * size) * PERIOD + numbers % size * 1e5).astype(np.int64)
     assert period_ns(times) == pytest.approx(PERIOD, rel=0.005)
     assert row_times(times, 30).message.tolist() == numbers.tolist()
+
+
+@pytest.mark.parametrize("count", [20, 31, 60, 120])
+@pytest.mark.parametrize("every", [2, 3, 7])
+def test_frames_that_are_late_in_a_pattern_keep_their_rate_and_their_rows(count, every):
+    numbers = np.arange(count)
+    for late, first in itertools.product((0.3, 0.5, 0.7, 0.8), (0, 1)):
+        times = np.rint((numbers + late * (numbers % every == first)) * PERIOD).astype(np.int64)
+        assert nominal_rate(1e9 / period_ns(times)) == 30, (late, first)
+        assert row_times(times, 30).message.tolist() == numbers.tolist(), (late, first)
 
 
 def test_a_frame_that_is_sent_twice_is_one_row():

@@ -121,6 +121,10 @@ def align_episodes(
     episodes = align(outlines, recipe)
     fps = np.quantile([episode.table.fps for episode in episodes] or [0], 0.5, method="lower").item()
     unusual = [episode.outline for episode in episodes if episode.table.fps != fps]
+    if unusual:
+        rates = " and ".join(f"{rate:g}" for rate in sorted({episode.table.fps for episode in episodes}))
+        resampled = f"{unusual[0].name} and {len(unusual) - 1} more" if len(unusual) > 1 else unusual[0].name
+        log.warning("the episodes have %s fps; resampled %s to %g, which `fps` changes", rates, resampled, fps)
     by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
     by_name |= {episode.outline.name: episode for episode in align(unusual, replace(recipe, fps=fps))}
     return [by_name[outline.name] for outline in outlines if outline.name in by_name]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from .pairing import Times, pair
@@ -25,6 +26,11 @@ def period_ns(times_ns: Times) -> float:
         return 0.0
     first = max(len(times) - _ENOUGH, 0) // 2
     times = (times[first : first + _ENOUGH] - times[first]).astype(float)
+    period = _period_with_losses(times)
+    return _period_if_only_late(times, period) or period
+
+
+def _period_with_losses(times: NDArray[np.float64]) -> float:
     period, half = _rough_period(times), len(times) // 2
     for window in (3, 5, 10):  # a better period lets losses be told over a longer window, which gives a better period
         beats = _count_beats(times / period, window)
@@ -32,6 +38,32 @@ def period_ns(times_ns: Times) -> float:
         if (apart > 0).any():
             period = float(np.median((times[half:] - times[:-half])[apart > 0] / apart[apart > 0]))
     return period
+
+
+def _period_if_only_late(times: NDArray[np.float64], counted: float) -> float | None:
+    """The period, if lateness alone explains the stream better than losses from a beat of the period `counted`.
+
+    That is so if its punctual messages lie on one straight line, and every few messages one of them is punctual.
+    """
+    count, intervals = len(times), np.diff(times) / counted
+    if count < _BUNCH:
+        return None
+    is_on_beat = (np.abs(intervals - np.rint(intervals).clip(1)) < 0.3).mean() > 0.97
+    lost_share, rate_hz = 1 - 1 / intervals.mean(), 1e9 / counted
+    is_usual_rate = any(abs(rate_hz / nominal - 1) <= _SAME_RATE for nominal in NOMINAL_RATES)
+    if is_on_beat and lost_share < (0.4 if is_usual_rate else 0.28):
+        return None
+    numbers, part = np.arange(count), count * 2 // 5
+    period = float(times[-1] - times[0]) / (count - 1)
+    for _ in range(3):  # through the most punctual message near each end, which a better period finds better
+        lag = times - numbers * period
+        first, last = int(lag[:part].argmin()), count - part + int(lag[-part:].argmin())
+        period = float(times[last] - times[first]) / (last - first)
+    lag = times / period - numbers
+    lag -= lag.min()
+    is_made_up = sliding_window_view(lag, min(_BUNCH, count // 3)).min(axis=1).max() < 0.15
+    ends_without_loss = lag[-1] < 0.92 or times[-1] - times[-2] < period / 4
+    return period if is_made_up and ends_without_loss else None
 
 
 def _rough_period(times: NDArray[np.float64]) -> float:
@@ -112,7 +144,8 @@ def row_times(times_ns: Times, fps: float) -> RowTimes:
 
 def _rows_on_own_beat(times: Times, order: Indexes, period: float) -> RowTimes:
     periods = (times - times[0]) / period
-    beats = _count_beats(periods)
+    is_whole = np.diff(times).all() and _period_if_only_late(periods * period, period)
+    beats = np.arange(len(times)) if is_whole else _count_beats(periods)
     start = min(float(np.quantile((periods - beats)[:_WINDOW], 0.25)), 0.0)  # the first message may be late
     beats = _without_drift(periods - start, beats)
     beats, kept = np.unique(beats, return_index=True)
