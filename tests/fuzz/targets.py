@@ -32,7 +32,7 @@ def check_payload(payload):
         outcome = _outcome(Codec(table), payload)
         assert _outcome(codec_for(table), payload) == outcome, "a remembered layout changed the result"
         if outcome:
-            assert isinstance(json.loads(StateEncoder(table, "json")(payload)[0]), dict)
+            assert isinstance(json.loads(StateEncoder(table, "json").encode(payload).data), dict)
     with contextlib.suppress(MalformedError):
         frame = from_wire(payload)
         if frame.width * frame.height < 10**6:

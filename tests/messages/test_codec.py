@@ -32,8 +32,8 @@ WRENCH = {
 
 
 def as_json(table, payload):
-    data, whole = StateEncoder(builtin_table(table), "json")(payload)
-    return json.loads(data), whole
+    encoded = StateEncoder(builtin_table(table), "json").encode(payload)
+    return json.loads(encoded.data), encoded.raw is None
 
 
 def test_a_captured_command_decodes_to_the_test_nodes_constants():
@@ -98,11 +98,11 @@ def test_a_huge_length_is_refused_without_being_allocated():
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8), st.integers(-(2**63), 2**63 - 1)
 )
 def test_json_keeps_every_bit(values, ts_ns):
-    data, whole = StateEncoder(builtin_table("HexGripState"), "json")(
+    encoded = StateEncoder(builtin_table("HexGripState"), "json").encode(
         wire.message("HexGripState", ts_ns=ts_ns, jnt_pos=values)
     )
-    assert whole
-    assert repr(from_json(data)) == repr({"jnt_pos": values, "ts_ns": ts_ns})
+    assert encoded.raw is None
+    assert repr(from_json(encoded.data)) == repr({"jnt_pos": values, "ts_ns": ts_ns})
 
 
 def test_absent_vectors_of_a_state_are_zero_filled_and_named():

@@ -49,7 +49,7 @@ def write_episode(folder, messages, state_format="json", codecs=None, tables=Non
                 form, data = store_frame(encoder(from_wire(payload), arrival_ns), name)
                 writer.add_frame(writer.channel(name, form, metadata), *place, data)
             else:
-                form, data = (encoder.form, encoder(payload)[0]) if encoder else (OPAQUE, payload)
+                form, data = (encoder.form, encoder.encode(payload).data) if encoder else (OPAQUE, payload)
                 writer.add(writer.channel(name, form, metadata), *place, data)
             if arrival_ns - flushed_ns > flush_s * 1e9:
                 flushed_ns = arrival_ns
@@ -57,7 +57,7 @@ def write_episode(folder, messages, state_format="json", codecs=None, tables=Non
         for name, payload in before:
             (topic,) = resolve_topics({name: f"{name.partition('_')[0]}/{name}"})
             encoder = StateEncoder(topic.table, state_format)
-            writer.write_before(topic, encoder.form, encoder(payload)[0], first_ns + OFFSET_NS)
+            writer.write_before(topic, encoder.form, encoder.encode(payload).data, first_ns + OFFSET_NS)
         span = {"start_ns": (first_ns or START_NS) + OFFSET_NS, "end_ns": arrival_ns + OFFSET_NS}
         tallies = {name: topic_counts(count) for name, count in counts.items()} | manifest.get("topics", {})
         writer.finish(head | span | {"ended": manifest.get("ended", "stopped"), "topics": tallies})

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..episodes.finding import Found
     from ..jobs.places import Place
 
-Row = dict[str, Any]
+Row = dict[str, Any]  # an episode as --json prints it
 
 
 def info(
@@ -79,7 +79,9 @@ def info(
 
 def _as_typed(file: "Place", paths: list[str], places: "list[Place]") -> str:
     """Relative if the folder that it was found in was given so."""
-    path, place = next(pair for pair in zip(paths, places, strict=True) if f"{file}/".startswith(f"{pair[1] / ''}"))
+    path, place = next(
+        (path, place) for path, place in zip(paths, places, strict=True) if f"{file}/".startswith(f"{place / ''}")
+    )
     return (
         str(Path(path).expanduser() / file.url[len(place.url) :].lstrip("/"))
         if file.local and "://" not in path
@@ -99,7 +101,8 @@ def _file_lines(row: Row) -> Iterator[str]:
     if row["metadata"]:
         yield "metadata: " + ", ".join(f"{key}={value}" for key, value in row["metadata"].items())
     if trim := row.get("trim"):
-        yield f"trim: {trim[0]:g} s to {trim[1]:g} s"
+        start_s, end_s = trim
+        yield f"trim: {start_s:g} s to {end_s:g} s"
     for segment in row.get("segments", ()):
         yield f"{segment['kind']}: {segment['start_s']:g} s to {segment['end_s']:g} s {segment['text'] or ''}".rstrip()
     if row["ended"] == "cut":

@@ -80,7 +80,7 @@ def _below(folder: Place, found: Found, seen: set[str]) -> Iterator[Place]:
         if is_episode_name(name.removesuffix(PARTIAL)) and name.endswith(PARTIAL)
     ]
     if DISCARDED in subfolders:
-        found.discarded += sum(map(is_episode_name, (folder / DISCARDED).listing()[0]))
+        found.discarded += sum(map(is_episode_name, (folder / DISCARDED).listing().files))
     names = sorted(filter(is_episode_name, files), key=natural_order)
     kept = [folder / name for name in names if not _links_to_discarded(folder / name)]
     found.discarded += len(names) - len(kept)

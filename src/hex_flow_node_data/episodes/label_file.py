@@ -93,7 +93,7 @@ class LabelFile:
         still_open = self.unfinished.open_segments if self.unfinished else []
         segments = [*(self.labels.get("segments") or []), *(item | {"end_s": math.inf} for item in still_open)]
         kept = [
-            segment | {"start_s": span[0], "end_s": span[1]}
+            segment | dict(zip(("start_s", "end_s"), span, strict=True))
             for segment in segments
             if (span := moved(segment["start_s"], segment["end_s"]))
         ]

@@ -20,7 +20,7 @@ def discarded_below(folder: Place) -> Iterator[Place]:
     """The discarded episodes of a folder, and of the subfolders that it stands for if it has no episode."""
     files, subfolders = folder.listing()
     if DISCARDED in subfolders:
-        names = filter(is_episode_name, (folder / DISCARDED).listing()[0])
+        names = filter(is_episode_name, (folder / DISCARDED).listing().files)
         yield from (folder / DISCARDED / name for name in sorted(names, key=natural_order))
     if not any(map(is_episode_name, files)):
         for name in sorted(subfolders, key=natural_order):

@@ -19,7 +19,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_CONDITION = re.compile(rf"(.+?)({'|'.join(_COMPARISONS)})(.*)", re.DOTALL)
+_CONDITION = re.compile(rf"(?P<key>.+?)(?P<comparison>{'|'.join(_COMPARISONS)})(?P<value>.*)", re.DOTALL)
 
 # {"scene": "lab", "quality": [4, 5]}, or conditions as they are typed: ["scene=lab", "quality>=4"]
 Where = Mapping[str, Any] | str | Iterable[str] | None
@@ -34,9 +34,14 @@ class Condition:
     @classmethod
     def parse(cls, text: str) -> "Condition":
         match = _CONDITION.fullmatch(text)
-        if not match or not match[1].strip() or text[0] in "<>=" or _is_slip(match[2], match[3].strip()):
+        if (
+            not match
+            or not match["key"].strip()
+            or text[0] in "<>="
+            or _is_slip(match["comparison"], match["value"].strip())
+        ):
             raise DataError(f"`where` {text!r} is not valid: expected KEY=VALUE, or one of >=, <=, >, < and != for =")
-        return cls(match[1].strip(), match[2].replace("==", "="), match[3].strip())
+        return cls(match["key"].strip(), match["comparison"].replace("==", "="), match["value"].strip())
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         found = values.get(self.key)

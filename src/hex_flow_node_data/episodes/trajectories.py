@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 _RESTED_S = 0.5  # this long after a path's end, something else may have moved the arm
 _OTHER_CLOCK_S = 60.0  # a start that is further than this from its message's arrival is on another clock
 _DERIVATIVES = ("jnt_pos", "jnt_vel", "jnt_acc")
-_SLOPE_STEP_S = 1e-4
+_SLOPE_STEP_S = 1e-4  # over which a path's velocity is taken; far below any control period
 
 
 class _Path(NamedTuple):
@@ -95,12 +95,13 @@ def _take_up(
 ) -> _Path | None:
     """The path from `now_s` on. None for one that ended in the past, which the controller refuses."""
     here = np.zeros((len(_DERIVATIVES), len(joints)))
-    here[0] = state
+    position, velocity, _ = here  # views of its rows
+    position[:] = state
     if old:
         before, setpoint = old.at(np.array([now_s - _SLOPE_STEP_S, now_s]))
         rested = now_s > old.times_s[-1] + _RESTED_S
-        here[0] = np.where(np.isnan(setpoint) | (rested & ~np.isnan(state)), state, setpoint)
-        here[1] = np.nan_to_num(setpoint - before) / _SLOPE_STEP_S
+        position[:] = np.where(np.isnan(setpoint) | (rested & ~np.isnan(state)), state, setpoint)
+        velocity[:] = np.nan_to_num(setpoint - before) / _SLOPE_STEP_S
     if "jnt_pos" not in message or not message["joints"]:  # an empty path means stop
         return _Path(np.array([now_s]), here[None, :1])
     given = next((count for count, name in enumerate(_DERIVATIVES) if name not in message), len(_DERIVATIVES))
@@ -128,8 +129,8 @@ class _Robot:
         self._states = []
         self._clock: tuple[Times, Times] | None = None  # the timeline's times, and the stamps
         self.origin_ns = timeline.origin_ns
-        for spec in (spec for spec in specs if set(spec.joint_names) & set(joints)):
-            if "jnt_pos" not in (arrays := reader.arrays(spec.name)):
+        for spec in specs:
+            if set(spec.joint_names).isdisjoint(joints) or "jnt_pos" not in (arrays := reader.arrays(spec.name)):
                 continue
             times_ns = timeline.times_ns.get(spec.name)
             times_ns = timeline.place(arrays["arrival_ns"]) if times_ns is None else times_ns

@@ -130,9 +130,9 @@ def _passing(
 
 
 def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outline, SampleTable]]) -> Layout:
-    tables = [table for _, table in episodes]
-    for warning in format.review(tables) if tables else ():
-        log.warning("%s", warning)
+    if tables := [table for _, table in episodes]:
+        for warning in format.review(tables):
+            log.warning("%s", warning)
     if untold := sum(not outline.task for outline, _ in episodes):
         log.warning("%d of %d episodes have no task; hex-flow-data label sets it with `task`", untold, len(episodes))
     texts = [text for outline, table in episodes for text in format.numbered_texts(outline.task, table)]

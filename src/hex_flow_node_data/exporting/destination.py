@@ -50,9 +50,10 @@ def _remove(folder: Place, names: Iterable[str]) -> None:
         if ".." in (relative := PurePosixPath(name)).parts or relative.is_absolute():
             continue
         (folder / name).remove()
-        for parent in relative.parents[:-1] if folder.local else ():
-            with suppress(OSError):
-                Path(folder.url, parent).rmdir()
+        if folder.local:
+            for parent in relative.parents[:-1]:
+                with suppress(OSError):
+                    Path(folder.url, parent).rmdir()
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ class Destination:
 
     def _receipts(self, keys: list[str]) -> dict[str, Receipt]:
         sizes, valid = self._arrivals.sizes(), dict[str, Any]()
-        for name in (name for name in (self.place / WORK).listing()[0] if name.endswith(".receipt")):
+        for name in (self.place / WORK).listing().files:
+            if not name.endswith(".receipt"):
+                continue
             receipt, key = _load(self.place / WORK / name), name.removesuffix(".receipt")
             files = receipt.get("files", {})
             if key in keys and receipt.get("arrived") and all(self._intact(n, e, sizes) for n, e in files.items()):

@@ -100,7 +100,9 @@ class Bag:
         return min(time_ns + self._clock_jump_ns, self._clock_start_ns) if time_ns < self._clock_start_ns else time_ns
 
     def records(self, names: Collection[str]) -> Iterator[Record]:
-        for storage in self._storages if names else ():
+        if not names:
+            return
+        for storage in self._storages:
             for name, time_ns, data in storage.records(names):
                 yield Record(name, self._on_clock(time_ns), unpacked(data))
 

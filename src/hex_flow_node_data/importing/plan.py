@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
 
 from ..episodes.selection import TopicChoice, find_topic
 from ..errors import DataError, MalformedError, require
@@ -75,9 +74,10 @@ def _obstacle(bag: Bag, topic: BagTopic) -> str | None:
 
 def _first_frame(bag: Bag, topic: BagTopic) -> Frame | None:
     decoder = Decoder(topic.type, topic.definition)
-    for record in islice(bag.records([topic.name]), 1) if decoder.type in IMAGE_TYPES else ():
-        return TopicMapping(topic.name, decoder).frame(record.data)[0]
-    return None
+    if decoder.type not in IMAGE_TYPES or (record := next(bag.records([topic.name]), None)) is None:
+        return None
+    frame, _ = TopicMapping(topic.name, decoder).frame(record.data)
+    return frame
 
 
 def _rename(bag: Bag, route: TopicMapping, name: str, choice: TopicChoice) -> None:

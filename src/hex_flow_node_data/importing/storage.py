@@ -69,9 +69,9 @@ class _Sqlite:
                     database.execute("SELECT topic_type, encoded_message_definition FROM message_definitions")
                 )
             query = "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages GROUP BY topic_id"
-            spans = {row[0]: row[1:] for row in database.execute(query)}
+            spans = {number: span for number, *span in database.execute(query)}
             rows = database.execute("SELECT id, name, type, serialization_format FROM topics").fetchall()
-        self._names = {row[0]: row[1] for row in rows}
+        self._names = {number: name for number, name, _, _ in rows}
         self.topics = []
         for number, name, kind, serialization in rows:
             count, first_ns, last_ns = spans.get(number, (0, 0, 0))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ..errors import DataError, RetryError, require
 
 T = TypeVar("T")
-_PATIENCE_S = 10  # for the scheduler to answer, and for a worker to join it
+_TIMEOUT_S = 10  # for the scheduler to answer, and for a worker to join it
 _PACKAGE = f"{__name__.partition('.')[0]}:__name__"
 
 
@@ -20,7 +20,7 @@ class Cluster:
 
         self._address = scheduler
         try:
-            self._client: Any = Client(scheduler, timeout=_PATIENCE_S, set_as_default=False)
+            self._client: Any = Client(scheduler, timeout=_TIMEOUT_S, set_as_default=False)
         except (OSError, ValueError) as error:
             raise DataError(f"no Dask scheduler answers at {scheduler} ({error})") from None
         try:
@@ -38,7 +38,7 @@ class Cluster:
             raise DataError(f"{who} at {self._address} lacks hex_flow_node_data; install it there too") from None
 
     def _wait_for_a_worker(self) -> None:
-        deadline_s = time.monotonic() + _PATIENCE_S
+        deadline_s = time.monotonic() + _TIMEOUT_S
         while not self._client.nthreads():
             if time.monotonic() > deadline_s:
                 raise RetryError(f"the Dask scheduler at {self._address} has no workers; start one with dask worker")
@@ -58,7 +58,7 @@ class Cluster:
                 checked_s = time.monotonic()
                 while not finished.has_ready():
                     time.sleep(0.02)
-                    if time.monotonic() > checked_s + _PATIENCE_S:
+                    if time.monotonic() > checked_s + _TIMEOUT_S:
                         self._wait_for_a_worker()
                         checked_s = time.monotonic()
                 future = next(finished)

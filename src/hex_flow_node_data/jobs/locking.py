@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from ..errors import DataError
 from .places import Place
 
-_RENEW_S = 10
+_RENEW_S = 10  # several renewals may fail before the lease expires
 _EXPIRES_S = 60  # allows for a slow store, and for clocks that differ a little
 
 

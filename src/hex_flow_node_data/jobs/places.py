@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from ..errors import DataError, RetryError, explain, require
+
+
+class Listing(NamedTuple):
+    """The names in a folder."""
+
+    files: list[str]
+    subfolders: list[str]
 
 
 class FileEntry(TypedDict):
@@ -79,8 +86,7 @@ class Place:
         with self.system() as (system, path):
             return bool(system.isdir(path))
 
-    def listing(self) -> tuple[list[str], list[str]]:
-        """The names of a folder's files, and of its subfolders."""
+    def listing(self) -> Listing:
         if self.local:
             entries = {entry.name: entry.is_dir() for entry in os.scandir(self.url)}
         else:
@@ -89,7 +95,7 @@ class Place:
             with suppress(FileNotFoundError), self.system() as (system, path):
                 found = {entry["name"].rstrip("/"): entry["type"] for entry in system.ls(path, detail=True)}
                 entries = {posixpath.basename(n): kind == "directory" for n, kind in found.items() if n != path}
-        return [name for name in entries if not entries[name]], [name for name in entries if entries[name]]
+        return Listing([name for name in entries if not entries[name]], [name for name in entries if entries[name]])
 
     def read(self) -> bytes | None:
         try:

@@ -65,7 +65,7 @@ class LiveView:
         self._topics[spec.name] = _Camera(outlet, to_frame)
 
     def add_values(self, spec: TopicSpec, encode: ToJson) -> None:
-        """As `add_camera`. The topic is in `watched` until its first message has shown its form."""
+        """As `add_camera`. The topic is in `watched` until its first message has shown its schema."""
         known = self._topics.get(spec.name)
         self._topics[spec.name] = _Values(spec, encode, known.outlet if isinstance(known, _Values) else None)
 

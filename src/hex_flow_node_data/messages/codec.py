@@ -22,7 +22,7 @@ _MAX_DEPTH = 32  # of inner tables; FlatBuffers' own verifier has a limit too
 _MAX_PLANS = 64
 _MAX_PLANS_A_LENGTH = 8
 
-Values = dict[str, Any]
+Values = dict[str, Any]  # a message's fields, whose names its schema gives
 
 
 class Plan:

@@ -1,4 +1,4 @@
-"""How a channel is encoded."""
+"""The encoding and the schema of an MCAP or Foxglove channel."""
 
 from dataclasses import dataclass
 

@@ -1,6 +1,7 @@
 """H.264 as Foxglove wants it: Annex B, no B-frames, one frame a message, SPS and PPS on each keyframe."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -12,14 +13,16 @@ from .frames import MAX_PIXELS, Frame, Pixels, as_raw, from_pixels
 _KEYFRAME_NS = 1_000_000_000  # a seek decodes at most this much video
 _NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
 _NAL_TYPE_MASK = 0x1F
-_SLICE, _IDR_SLICE = 1, 5  # the types of NAL unit that hold a picture
+SLICE, IDR_SLICE, SEQUENCE_PARAMETERS = 1, 5, 7  # types of NAL unit; the first two hold a picture
+
+
+def nal_units(data: bytes | memoryview) -> Iterator[tuple[int, int]]:
+    """The type and the offset of each."""
+    return ((ord(match.group(1)) & _NAL_TYPE_MASK, match.start()) for match in _NAL_START.finditer(data))
 
 
 def is_keyframe(data: bytes | memoryview) -> bool:
-    for match in _NAL_START.finditer(data):
-        if (kind := ord(match.group(1)) & _NAL_TYPE_MASK) in (_SLICE, _IDR_SLICE):
-            return kind == _IDR_SLICE
-    return False
+    return next((kind for kind, _ in nal_units(data) if kind in (SLICE, IDR_SLICE)), None) == IDR_SLICE
 
 
 class Encoder:

@@ -4,7 +4,7 @@ from .form import Form
 
 RAW_SUFFIX = "/raw"  # payloads that are malformed, or that the topic's own channel cannot hold in full
 LINEAGE_SUFFIX = "/lineage"  # Zenoh attachments
-BEFORE_SUFFIX = "/before"  # the last message from before the take, in the topic's own form
+BEFORE_SUFFIX = "/before"  # the last message from before the take, in the topic's own encoding
 SUFFIXES = (RAW_SUFFIX, LINEAGE_SUFFIX, BEFORE_SUFFIX)
 
 # Of `/raw` and `/lineage`. Viewers raise an alert for an encoding that they do not know. Of those that they know, only

@@ -81,11 +81,6 @@ class StateEncoder:
         self._as_json = state_format == "json"
         self._full_count = len(table.fields) if table.is_state else 0
 
-    def __call__(self, payload: bytes) -> tuple[bytes, bool]:
-        """The stored bytes, and whether they hold all of the payload. Raises MalformedError."""
-        message = self.encode(payload)
-        return message.data, message.raw is None
-
     def encode(self, payload: bytes) -> Encoded:
         """Raises MalformedError."""
         values, whole = self._codec.read(payload)

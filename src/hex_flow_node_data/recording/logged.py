@@ -93,7 +93,7 @@ class LoggedTopics:
             raise DataError(f"cannot log {name}: {error}") from None
 
     def fail(self, name: str) -> None:
-        """Counts a reading that raised. Before the first good one, the topic's form is not known yet."""
+        """Counts a reading that raised. Before the first good one, the topic's schema is not known yet."""
         if stream := self._recorder.streams.get(name):
             self._recorder.put(stream, None)
         else:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..episodes.joints import joint_orders_in
 from ..errors import DataError, MalformedError, explain
+from ..messages.frames import Frame
 from ..messages.spec import Decoding
 from ..messages.stored import Encoded
 from ..ros.graph import Graph, distro
@@ -42,9 +43,13 @@ class _Topic:
         spec = self.mapping.spec
         self.stream = Stream(spec, counts_loss=True)
         if spec.is_image:
-            self.stream.to_frame = lambda payload: self.mapping.frame(payload)[0]
+            self.stream.to_frame = self._to_frame
         elif spec.decoding is not Decoding.BYTES:
             self.stream.encode = self._encode
+
+    def _to_frame(self, payload: bytes) -> Frame:
+        frame, _ = self.mapping.frame(payload)
+        return frame
 
     def _encode(self, payload: bytes) -> Encoded:
         mapped = self.mapping.values(payload)
@@ -126,7 +131,9 @@ class RosSource:
         new = [topic for topic, messages in taken.items() if messages and not topic.is_ordered]
         for topic in new:
             topic.is_ordered = True
-            for message in taken[topic] if topic.mapping.is_keyed else ():
+            if not topic.mapping.is_keyed:
+                continue
+            for message in taken[topic]:
                 with suppress(MalformedError):  # counted when it is written
                     topic.mapping.values(message.payload)
         if new:

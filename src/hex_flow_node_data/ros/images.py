@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import MalformedError
 from ..messages.frames import RAW_FORMATS, Frame, Pixels, compressed_frame, from_pixels, raw_frame, to_pixels
+from ..messages.h264 import IDR_SLICE, SEQUENCE_PARAMETERS, SLICE, nal_units
 from .types import nanoseconds
 
 # Encoding → type of a sample, samples a pixel
@@ -30,8 +31,6 @@ _DEPTH_ENCODINGS = ("16uc1", "mono16", "32fc1")
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: its codec, and two constants of its quantization
 _OTHER_CODECS = re.compile(r"rvl|h\.?265|hevc|vp[89]|av1|theora|tiff|zstd")
 _H264 = re.compile(r"[hx]\.?264|avc")
-_NAL_UNIT = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
-_SLICE, _KEY_SLICE, _SEQUENCE_PARAMETERS = 1, 5, 7  # H.264's types of NAL unit
 
 
 class UnusableImageError(MalformedError):
@@ -62,12 +61,12 @@ class FrameMaker:
     def _standalone_keyframes(self, data: bytes) -> bytes:
         """Some encoders send their parameter sets only once, and a reader must be able to start at any keyframe."""
         starts: dict[int, int] = {}
-        for unit in _NAL_UNIT.finditer(data):
-            starts.setdefault(unit[1][0] & 0x1F, unit.start())
-        picture_start = starts.get(_KEY_SLICE, starts.get(_SLICE))
-        if _SEQUENCE_PARAMETERS in starts:
-            self._parameter_sets = b"\x00" + data[starts[_SEQUENCE_PARAMETERS] : picture_start]
-        elif _KEY_SLICE in starts:
+        for kind, start in nal_units(data):
+            starts.setdefault(kind, start)
+        picture_start = starts.get(IDR_SLICE, starts.get(SLICE))
+        if SEQUENCE_PARAMETERS in starts:
+            self._parameter_sets = b"\x00" + data[starts[SEQUENCE_PARAMETERS] : picture_start]
+        elif IDR_SLICE in starts:
             return self._parameter_sets + data
         if picture_start is None:
             raise MalformedError("the H.264 message holds no picture in Annex B form")

@@ -79,11 +79,13 @@ class Subscriber:
             for endpoint in self._endpoints()
         }
         wanted = self.offers or {_USUAL_OFFER}
-        for offer in self._subscriptions.keys() - wanted if self.offers else ():
+        if self._subscriptions and not self.offers:
+            return
+        for offer in self._subscriptions.keys() - wanted:
             # One that also hears the publishers who came instead stays, until their own subscription has had time.
             if wanted <= self._subscriptions.keys() and self.is_matched:
                 self._node.destroy_subscription(self._subscriptions.pop(offer))
-        for offer in wanted - self._subscriptions.keys() if self.offers or not self._subscriptions else ():
+        for offer in wanted - self._subscriptions.keys():
             profile = QoSProfile(
                 depth=_BULKY_DEPTH if self.decoder.type in _BULKY_TYPES else _DEPTH,
                 reliability=ReliabilityPolicy.RELIABLE if offer.reliable else ReliabilityPolicy.BEST_EFFORT,
@@ -103,7 +105,7 @@ class Subscriber:
                         break
                     taken.append(message)
         if len(self._subscriptions) > 1:
-            taken.sort(key=lambda message: message[1]["source_timestamp"])
+            taken.sort(key=_sent_ns)
         return [self._receive(payload, info) for payload, info in taken if self._is_new(info)]
 
     def _is_new(self, info: dict[str, Any]) -> bool:
@@ -125,3 +127,8 @@ class Subscriber:
 
     def newly_lost(self) -> int:
         return self._loss.settle(time.time_ns() - (_RESEND_NS if len(self._subscriptions) > 1 else 0))
+
+
+def _sent_ns(message: tuple[bytes, dict[str, Any]]) -> int:
+    _, info = message
+    return int(info["source_timestamp"])

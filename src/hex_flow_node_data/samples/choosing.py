@@ -104,7 +104,9 @@ def _cameras(
         raise DataError("`depth` is given, but no chosen camera has depth")
     skipped = [] if recipe.depth or "video" in recipe.choice.listed else depths
     cameras = []
-    for name in (name for name in names if name not in skipped):
+    for name in names:
+        if name in skipped:
+            continue
         given = [(key, c) for key, c in (recipe.cameras or {}).items() if stem_of(c.topic) == stem_of(name)]
         cameras += [(key, replace(c, topic=name)) for key, c in given] or [(IMAGES + key_of(name), CameraRecipe(name))]
     if twice := repeated([key for key, _ in cameras]):

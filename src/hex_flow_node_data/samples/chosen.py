@@ -59,14 +59,16 @@ def note_skipped(
     state = list(dict.fromkeys(vector.topic for vector in chosen.features.get(STATE, ())))
     is_default = "sensors" not in recipe.choice.listed and STATE not in recipe.features
     lacks_joints = state and STATE not in recipe.features and not any("jnt_pos" in chosen.fields[n] for n in state)
-    for name in (name for name, spec in specs.items() if name not in used and not spec.is_image):
+    for name, spec in specs.items():
+        if name in used or spec.is_image:
+            continue
         fields, to_add = chosen.fields.get(name), f"`sensors='{','.join([*state, name])}'` adds it to the state"
         if kinds.get(name) == "actions" and ACTION not in recipe.features:
             is_unused = recipe.action == "next-state"
             chosen.skipped[name] = "the action is the next state" if is_unused else "it holds no numbers"
         elif is_default and kinds.get(name) == "sensors" and name in reader.filled:
             chosen.skipped[name] = _why_not_state(fields, to_add)
-        elif lacks_joints and fields and "jnt_pos" in fields and not specs[name].is_command:
+        elif lacks_joints and fields and "jnt_pos" in fields and not spec.is_command:
             chosen.skipped[name] = f"so the state holds no joints; {to_add}"
     by_default = {
         Role.COLOR: recipe.cameras is None and "video" not in recipe.choice.listed,

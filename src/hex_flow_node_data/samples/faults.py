@@ -131,14 +131,15 @@ def _missing_ends(
 ) -> Iterator[RowFault]:
     vectors = [*chosen.vectors, *(vector for vectors in grid.answers.values() for vector in vectors)]
     usual_ns = hold_limit_s(grid.rows_ns, replace(grid.recipe, max_hold_s=None)) * 1e9  # topics never end together
-    ends = {"start": (span_ns[0], int(grid.rows_ns[rows.start])), "end": (int(grid.rows_ns[rows.stop - 1]), span_ns[1])}
+    first_ns, last_ns = span_ns
+    ends = {"start": (first_ns, int(grid.rows_ns[rows.start])), "end": (int(grid.rows_ns[rows.stop - 1]), last_ns)}
     lost = {
         end: (start_ns, end_ns)
         for end, (start_ns, end_ns) in ends.items()
         if end_ns - start_ns > usual_ns and any(moves(v, grid.times_ns[v.topic], start_ns, end_ns) for v in vectors)
     }
     lost_s = sum(end_ns - start_ns for start_ns, end_ns in lost.values()) / 1e9
-    if lost_s <= min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (span_ns[1] - span_ns[0]) / 1e9):
+    if lost_s <= min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (last_ns - first_ns) / 1e9):
         return
     for end, (start_ns, end_ns) in lost.items():
         row = rows.start - 1 if end == "start" else rows.stop

@@ -57,7 +57,9 @@ def match_commands(
             values = in_rows(fields, parts)
             found.append(Quaternion(fields.name, field, values[0]))
             seen[found[-1].entry] = values
-    for fields in (fields for name, fields in commands.items() if name not in observed):
+    for name, fields in commands.items():
+        if name in observed:
+            continue
         for field, parts in fields.quaternions().items():
             values = in_rows(fields, parts)
             agreement = {entry: float((values * other).sum(axis=1).mean()) for entry, other in seen.items()}

@@ -20,9 +20,9 @@ _POSITIONS = ("jnt_pos", "pose_pos", "pose_quat")
 _LEAST_POSITION_CHANGE = 0.003  # in radians or metres: two counts of a 12-bit encoder
 _SHARE_OF_RANGE = 0.01  # less than this of a value's travel is settling or drift
 _NOISE_SIGMAS = 6  # noise passes this once in hundreds of millions of samples
-_ENOUGH_HZ = 100
+_ENOUGH_HZ = 100  # a faster stream is thinned to about this, which saves time
 _SPIKE_WINDOW = 5  # a median of this many removes a glitch of two samples
-_NOISE_WINDOW = 16
+_NOISE_WINDOW = 16  # samples: so few that smooth movement is a parabola over them
 
 Floats = NDArray[np.float64]
 

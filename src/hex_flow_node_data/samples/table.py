@@ -98,7 +98,9 @@ class SampleTable:
             key_of(name) + ".action" * (name in self.observed): (s, "linked") for name, s in self.commands.items()
         }
         columns: dict[str, Times | Flags] = {}
-        for stem, (source, flag) in sorted(parts.items(), key=lambda item: item[1][0].topic):
+        topics = {stem: source.topic for stem, (source, _) in parts.items()}
+        for stem in sorted(parts, key=topics.__getitem__):
+            source, flag = parts[stem]
             columns[f"source.{stem}.ts_ns"] = source.ts_ns
             columns[f"source.{stem}.residual_ns"] = source.pick.residual_ns
             columns[f"source.{stem}.{flag}"] = getattr(source.pick, flag)

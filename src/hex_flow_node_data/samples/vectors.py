@@ -104,7 +104,7 @@ class Fields:
         """`text` is a field, all fields under one (`tip` for `tip.x`), or one column by its joint or its number."""
         if fields := [field for field in self if field == text or field.startswith(f"{text}.")]:
             return [self.vector(field) for field in fields]
-        for field in (field for field in self if text.startswith(f"{field}.")):
+        if (field := next((field for field in self if text.startswith(f"{field}.")), None)) is not None:
             whole, part = self.vector(field), text[len(field) + 1 :]
             parts = [name[len(whole.entry) + 1 :] for name in whole.names]
             if part not in parts and not (part.isdecimal() and int(part) < len(parts)):

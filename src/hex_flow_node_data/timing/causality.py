@@ -12,9 +12,9 @@ from .pairing import Times
 
 Joints = NDArray[np.float64]  # (samples, joints)
 
-_REST_NS = 100_000_000
-_LONGEST_LAG_NS = 1_000_000_000
-_LEAST_STEP = 1e-3
+_REST_NS = 100_000_000  # a joint's resting level and noise are taken from this long before a command
+_LONGEST_LAG_NS = 1_000_000_000  # a movement that begins later is not taken for the response
+_LEAST_STEP = 1e-3  # in the joint's unit; a smaller change of a target is not taken for a new one
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def fit_clock(
         moments = [(ts, _in_unix_time(ts, time, lines, base, int(arrival_ns[0]))) for ts, time in events]
         starts = arrival_ns[bounds[1:-1]]
         lines = [
-            _through([moment for moment in moments if np.searchsorted(starts, moment[1], "right") == number], line)
+            _through([(ts, time) for ts, time in moments if np.searchsorted(starts, time, "right") == number], line)
             for number, line in enumerate(lines)
         ]
     offset_ns = lines[0].offset_ns - base(lines[0].offset_ns)

@@ -19,8 +19,8 @@ class Clock:
         """What to add to a reading to get Unix time, as of now."""
         # The thread may be put off between two readings, so trust the quickest of a few tries.
         tries = [(self.now_ns(), time.time_ns(), self.now_ns()) for _ in range(3)]
-        before, unix, after = min(tries, key=lambda readings: readings[2] - readings[0])
-        return unix - (before + after) // 2
+        _, offset_ns = min((after - before, unix - (before + after) // 2) for before, unix, after in tries)
+        return offset_ns
 
 
 def open_clock(ptp_device: Path | None) -> Clock:

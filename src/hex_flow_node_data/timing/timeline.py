@@ -8,7 +8,9 @@ import numpy as np
 from .clocks import STEP_MS, ClockFit, Events, RecorderClock, checked_events, clock_rate, fit_clock, replace_outliers
 from .pairing import Times
 
-_SAME_CLOCK_NS = 1e9
+_SAME_CLOCK_NS = 1e9  # two topics on one clock differ only by their latencies, which are below this
+# Two clocks have drifted apart if they were seen for so long, and moved by more than the jitter of arrivals.
+_DRIFT_SPAN_NS, _DRIFT_NS = 30e9, 2e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,6 @@ def _share_a_clock(a: Stamps, b: Stamps) -> bool:
 
 
 def _drift_apart(a: Stamps, b: Stamps) -> bool:
-    skews = [fit_clock(stamps.ts_ns, stamps.arrival_ns).skew for stamps in (a, b)]
+    skew_a, skew_b = (fit_clock(stamps.ts_ns, stamps.arrival_ns).skew for stamps in (a, b))
     span_ns = min(int(np.ptp(a.ts_ns)), int(np.ptp(b.ts_ns)))
-    return span_ns > 30e9 and abs(skews[0] - skews[1]) * span_ns > 2e6
+    return span_ns > _DRIFT_SPAN_NS and abs(skew_a - skew_b) * span_ns > _DRIFT_NS

@@ -22,7 +22,7 @@ from ..video import picture_of, write_video
 from .base import Written, camera_pictures
 from .native import NativeFormat, Topics, moments_of, read_topics, refuse_if_blind
 
-_FALLBACK_FPS = 10
+_FALLBACK_FPS = 10  # a video needs some rate, even if its frames' times tell none
 _SLOWEST_FPS = 0.01  # the video's rate is given in hundredths
 _KEYS = {"ts_ns": "_t_ns", "arrival_ns": "_arrival_ns", "aligned_ns": "_aligned_ns"}
 

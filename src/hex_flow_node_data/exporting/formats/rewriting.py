@@ -109,7 +109,8 @@ class _Topic:
 
     def write_before(self, writer: EpisodeWriter, stored: Stored) -> None:
         try:
-            stored = self._retyped(stored)[0] if self._stream else stored
+            if self._stream:
+                stored, _ = self._retyped(stored)
         except _Unusable:
             return
         if not self._spec.is_image:

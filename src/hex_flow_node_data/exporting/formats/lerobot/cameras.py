@@ -17,7 +17,7 @@ from ....samples.table import Camera
 from ....timing.rhythm import Indexes
 from ...video import JpegDecoder, picture_of, write_jpegs, write_video
 
-DEPTH_LEVELS = 4096
+DEPTH_LEVELS = 2**12  # depth video has 12 bits
 _JPEG_QUALITY = 90  # the recorder's default
 
 
