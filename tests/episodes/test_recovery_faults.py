@@ -23,7 +23,7 @@ from hex_flow_node_data.errors import MalformedError
 from hex_flow_node_data.messages import frames, png
 from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
-from hex_flow_node_data.messages.stored import Stored, json_form, store_frame
+from hex_flow_node_data.messages.stored import Stored, json_encoding, store_frame
 from tests.support import bags, wire
 from tests.support.desk import File
 from tests.support.episodes import colour, desk_messages, stream, write_episode
@@ -150,13 +150,13 @@ def test_a_trim_stays_on_its_messages_when_the_first_chunk_is_lost(tmp_path):
 
 
 def test_messages_from_before_the_take_are_kept_but_not_counted(tmp_path):
-    form = json_form("value", b'{"type": "object", "properties": {}}')
+    encoding = json_encoding("value", b'{"type": "object", "properties": {}}')
     arm, grip = (TopicSpec(name, Role.OTHER, Decoding.JSON) for name in ("arm", "grip"))
     with all_or_nothing(Output(*claim_next(tmp_path))) as output:
         writer = EpisodeWriter(output, new_manifest())
         for spec in (arm, grip):
-            writer.write_before(spec, form, b"{}", 5)
-        writer.write(arm, Stored("arm", form, 5, 1, b"{}"))
+            writer.write_before(spec, encoding, b"{}", 5)
+        writer.write(arm, Stored("arm", encoding, 5, 1, b"{}"))
         writer.flush()
     result = recovery.recover(output.path)
     file = File(result.path)
@@ -196,8 +196,8 @@ def test_huge_headers_are_refused_before_anything_is_decoded(tmp_path):
         writer = EpisodeWriter(output, {})
         for number in range(10):
             time_ns = 10**9 + number * 10**8
-            form, data = store_frame(frames.Frame(time_ns, "jpeg", 0, 0, claiming(16384, 16384, "jpeg")), "")
-            writer.add(writer.channel("head_color", form, {}), time_ns, number + 1, data)
+            encoding, data = store_frame(frames.Frame(time_ns, "jpeg", 0, 0, claiming(16384, 16384, "jpeg")), "")
+            writer.add(writer.channel("head_color", encoding, {}), time_ns, number + 1, data)
         writer.finish(new_manifest(task="look", ended="stopped"))
     command = [BIN / "hex-flow-data", "export", output.path, tmp_path / "set", "--format", "hdf5", "--jobs", "1"]
     measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"

@@ -201,7 +201,7 @@ def test_foxgloves_video_is_a_camera_even_if_its_parameter_sets_come_once(import
     source = Reader(import_bag(tmp_path / "source", tmp_path / "first"))
     rows = []
     for t, stored in zip(ticks(30), source.stored(["/cam/compressed"]), strict=True):
-        packet = bytes(load_frame(stored.form.schema_name, stored.data).data)
+        packet = bytes(load_frame(stored.encoding.schema_name, stored.data).data)
         packet = packet[max(packet.find(b"\0\0\1\x65"), 0) :] if t else packet
         video = msg("foxglove_msgs/CompressedVideo", header(t).stamp, "", np.frombuffer(packet, np.uint8), "h264")
         rows.append((t, "/video", video))

@@ -20,12 +20,12 @@ from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
 from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
-from hex_flow_node_data.messages.form import OPAQUE
+from hex_flow_node_data.messages.channel_encoding import OPAQUE
 from hex_flow_node_data.messages.frames import from_pixels, to_wire
 from hex_flow_node_data.messages.json_form import to_json
 from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
-from hex_flow_node_data.messages.stored import Stored, json_form
+from hex_flow_node_data.messages.stored import Stored, json_encoding
 from hex_flow_node_data.nodes.demo_robot import _Arm, _render
 from tests.support import wire
 from tests.support.desk import File
@@ -162,12 +162,12 @@ def test_side_channels_and_matrices_raise_no_alert(studio, tmp_path):
     page, site = studio
     (tmp_path / "site/layout.json").write_text('{"configById": {}, "playbackConfig": {"speed": 1}, "userNodes": {}}')
     values = {"ts_ns": 1, "jacobian": [[1.0, 2.0], [3.0, 4.0]]}
-    form = json_form("logged", inferred_schema(values))
+    encoding = json_encoding("logged", inferred_schema(values))
     with all_or_nothing(Output(*claim_next(tmp_path / "takes"))) as output:
         writer = EpisodeWriter(output, new_manifest())
         spec = TopicSpec("logged", Role.OTHER, Decoding.JSON)
-        writer.write_before(spec, form, to_json(dict(values)), 10**9)
-        writer.write(spec, Stored("logged", form, 10**9, 1, to_json(dict(values)), b"\xff raw", b"\x00 lineage"))
+        writer.write_before(spec, encoding, to_json(dict(values)), 10**9)
+        writer.write(spec, Stored("logged", encoding, 10**9, 1, to_json(dict(values)), b"\xff raw", b"\x00 lineage"))
         writer.add(writer.channel("unknown_type", OPAQUE, {}), 2 * 10**9, 1, b"?")  # shows that alerts are seen
         writer.finish(new_manifest())
     alerts = re.findall(r"Error in topic (\S+)", problems_in(page, site, output.path))

@@ -13,14 +13,14 @@ from hex_flow_node_data.live.view import LiveView
 from hex_flow_node_data.messages.frames import from_pixels
 from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec, spec_of_table
-from hex_flow_node_data.messages.stored import Encoded, json_form
+from hex_flow_node_data.messages.stored import Encoded, json_encoding
 from hex_flow_node_data.messages.topics import builtin_table
 from tests.support import wire
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import until
 from tests.support.viewer import Viewer
 
-FORM = json_form("Value", inferred_schema({"x": 1.0}))
+ENCODING = json_encoding("Value", inferred_schema({"x": 1.0}))
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def server():
 
 @pytest.mark.parametrize("subprotocol", ["foxglove.sdk.v1", "foxglove.websocket.v1"])
 def test_both_generations_of_viewers_get_messages_in_order_whatever_else_they_ask(server, subprotocol):
-    outlet = server.outlet("value", FORM)
+    outlet = server.outlet("value", ENCODING)
     with Viewer(server.url, subprotocol) as viewer:
         for junk in ("{", "[]", '{"op": "getParameters"}', '{"op": "subscribe", "subscriptions": [1]}', b"", b"\x01"):
             viewer.socket.send(junk)
@@ -47,7 +47,7 @@ def test_both_generations_of_viewers_get_messages_in_order_whatever_else_they_as
 
 
 def test_nothing_is_encoded_for_a_stalled_viewer_and_it_wakes_to_the_newest(server):
-    outlet = server.outlet("camera", FORM, newest_only=True)
+    outlet = server.outlet("camera", ENCODING, newest_only=True)
     with Viewer(server.url, max_queue=1, ping_interval=None) as viewer:
         viewer.subscribe("camera")
         until(lambda: outlet.watched)
@@ -113,7 +113,7 @@ def test_topics_that_come_late_are_shown_by_their_roles(server):
     live = LiveView(server, [], time.time_ns)
     with Viewer(server.url) as viewer:
         live.add_camera(TopicSpec("/range", Role.DEPTH, Decoding.IMAGE), lambda pixels: from_pixels(1, pixels))
-        live.add_values(TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: Encoded(FORM, b'{"x": %d}' % x))
+        live.add_values(TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: Encoded(ENCODING, b'{"x": %d}' % x))
         until(lambda: live.watched == {"/force"})
         live.offer("/force", 1)
         until(lambda: not live.watched)

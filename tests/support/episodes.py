@@ -7,8 +7,8 @@ import numpy as np
 from hex_flow_node_data.episodes.folder import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest, topic_counts
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
+from hex_flow_node_data.messages.channel_encoding import OPAQUE
 from hex_flow_node_data.messages.compression import Codecs, Compressor
-from hex_flow_node_data.messages.form import OPAQUE
 from hex_flow_node_data.messages.frames import from_wire
 from hex_flow_node_data.messages.stored import StateEncoder, store_frame
 from hex_flow_node_data.messages.topics import resolve_topics
@@ -46,18 +46,18 @@ def write_episode(folder, messages, state_format="json", codecs=None, tables=Non
             if attachment:
                 writer.add(writer.channel(f"{name}/lineage", OPAQUE, {"of": name}), *place, attachment[0])
             if topic.is_image:
-                form, data = store_frame(encoder(from_wire(payload), arrival_ns), name)
-                writer.add_frame(writer.channel(name, form, metadata), *place, data)
+                encoding, data = store_frame(encoder(from_wire(payload), arrival_ns), name)
+                writer.add_frame(writer.channel(name, encoding, metadata), *place, data)
             else:
-                form, data = (encoder.form, encoder.encode(payload).data) if encoder else (OPAQUE, payload)
-                writer.add(writer.channel(name, form, metadata), *place, data)
+                encoding, data = (encoder.encoding, encoder.encode(payload).data) if encoder else (OPAQUE, payload)
+                writer.add(writer.channel(name, encoding, metadata), *place, data)
             if arrival_ns - flushed_ns > flush_s * 1e9:
                 flushed_ns = arrival_ns
                 writer.flush()
         for name, payload in before:
             (topic,) = resolve_topics({name: f"{name.partition('_')[0]}/{name}"})
             encoder = StateEncoder(topic.table, state_format)
-            writer.write_before(topic, encoder.form, encoder.encode(payload).data, first_ns + OFFSET_NS)
+            writer.write_before(topic, encoder.encoding, encoder.encode(payload).data, first_ns + OFFSET_NS)
         span = {"start_ns": (first_ns or START_NS) + OFFSET_NS, "end_ns": arrival_ns + OFFSET_NS}
         tallies = {name: topic_counts(count) for name, count in counts.items()} | manifest.get("topics", {})
         writer.finish(head | span | {"ended": manifest.get("ended", "stopped"), "topics": tallies})

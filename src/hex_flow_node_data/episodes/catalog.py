@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mcap.records import Channel
 
 from ..errors import MalformedError, UnknownTopicError
-from ..messages.form import Form
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.json_form import parse_json
 from ..messages.reflection import Table, parse_schema
 from ..messages.sides import BEFORE_SUFFIX, SUFFIXES
@@ -59,10 +59,10 @@ class Side(NamedTuple):
     suffix: str
 
 
-def form_of(contents: Contents, channel: Channel) -> Form:
+def encoding_of(contents: Contents, channel: Channel) -> ChannelEncoding:
     if schema := contents.schemas.get(channel.schema_id):
-        return Form(channel.message_encoding, schema.name, schema.encoding, schema.data)
-    return Form(channel.message_encoding)
+        return ChannelEncoding(channel.message_encoding, schema.name, schema.encoding, schema.data)
+    return ChannelEncoding(channel.message_encoding)
 
 
 def side_channels(contents: Contents) -> dict[int, Side]:
@@ -81,29 +81,39 @@ def side_channels(contents: Contents) -> dict[int, Side]:
     return sides
 
 
-def _type_name(name: str, form: Form, metadata: Mapping[str, str]) -> str:
-    if form.message_encoding == "flatbuffer":
-        return form.schema_name.rpartition(".")[2]
+def _type_name(name: str, encoding: ChannelEncoding, metadata: Mapping[str, str]) -> str:
+    if encoding.message_encoding == "flatbuffer":
+        return encoding.schema_name.rpartition(".")[2]
     table = metadata.get("table")
-    if not table and form.message_encoding == "json" and not form.schema and table_name_for(name) != IMAGE_TABLE:
+    if (
+        not table
+        and encoding.message_encoding == "json"
+        and not encoding.schema
+        and table_name_for(name) != IMAGE_TABLE
+    ):
         table = table_name_for(name)  # the files of 0.0.2.1 name no type
-    return table or ("values" if metadata.get("origin") == "log" else form.schema_name) or "bytes"
+    return table or ("values" if metadata.get("origin") == "log" else encoding.schema_name) or "bytes"
 
 
-def derive_spec(name: str, form: Form, metadata: Mapping[str, str], tables: Mapping[str, Table]) -> TopicSpec:
+def derive_spec(
+    name: str, encoding: ChannelEncoding, metadata: Mapping[str, str], tables: Mapping[str, Table]
+) -> TopicSpec:
     """What a channel's metadata says, and for a file that says less, what its name and its schema suggest."""
-    type_name = _type_name(name, form, metadata)
+    type_name = _type_name(name, encoding, metadata)
     table = tables.get(type_name) or (builtin_table(type_name) if type_name in builtin_names() else None)
-    if form.message_encoding == "protobuf" and form.schema_name in IMAGE_TYPES:
+    if encoding.message_encoding == "protobuf" and encoding.schema_name in IMAGE_TYPES:
         spec = TopicSpec(name, role_of(name, IMAGE_TABLE), Decoding.IMAGE, table)
-    elif form.message_encoding != "json" and not form.message_encoding == form.schema_encoding == "flatbuffer":
+    elif (
+        encoding.message_encoding != "json"
+        and not encoding.message_encoding == encoding.schema_encoding == "flatbuffer"
+    ):
         spec = spec_of_table(name, None)
     elif table:
         spec = spec_of_table(name, table)
     else:
         spec = TopicSpec(name, role_of(name, type_name), Decoding.JSON)
         with suppress(MalformedError, AttributeError, TypeError):
-            spec = replace(spec, quaternions=quaternions_in(parse_json(form.schema)))
+            spec = replace(spec, quaternions=quaternions_in(parse_json(encoding.schema)))
     if "kind" in metadata and not spec.is_image:
         spec = spec.as_kind(metadata["kind"])
     return from_metadata(metadata, spec)
@@ -118,7 +128,7 @@ class Catalog:
         self.start_ns, self.end_ns = self._index.start_ns, self._index.end_ns  # the first and the last arrival
         self.manifest = find_manifest(contents.metadata)
         self.labels = read_labels(path) if labels is None else labels
-        self.forms = {number: form_of(contents, channel) for number, channel in contents.channels.items()}
+        self.encodings = {number: encoding_of(contents, channel) for number, channel in contents.channels.items()}
         self.sides = side_channels(contents)
         self.embedded: dict[str, Table] = {}  # the FlatBuffers schemas that the file was written under
         self.unreadable_schemas: dict[str, MalformedError] = {}
@@ -135,7 +145,9 @@ class Catalog:
         self.topics = {name: self._describe(name, by_name[name]) for name in sorted(by_name)}
         # With the topics that spoke only before the take.
         self.specs = {
-            side.topic: derive_spec(side.topic, self.forms[number], contents.channels[number].metadata, self.embedded)
+            side.topic: derive_spec(
+                side.topic, self.encodings[number], contents.channels[number].metadata, self.embedded
+            )
             for number, side in self.sides.items()
             if side.suffix == BEFORE_SUFFIX
         } | {name: topic.spec for name, topic in self.filled.items()}
@@ -217,8 +229,8 @@ class Catalog:
         numbers = tuple(channel.id for channel in channels)
         # A ROS topic that gains joints or frames within a take goes on in a new channel, which knows them all.
         described = channels[-1] if channels[-1].metadata.get("origin") == "ros2" else channels[0]
-        metadata, form = described.metadata, self.forms[described.id]
-        spec = derive_spec(name, form, metadata, self.embedded)
+        metadata, encoding = described.metadata, self.encodings[described.id]
+        spec = derive_spec(name, encoding, metadata, self.embedded)
         count = sum(self._index.contents.counts[number] for number in numbers)
         if spec.is_image and count and "role" not in metadata:
             spec = replace(spec, role=self._camera_role(spec, numbers))
@@ -226,7 +238,7 @@ class Catalog:
         counts = self.manifest.get("topics", {}).get(name, {})
         return TopicInfo(
             name=name,
-            type=_type_name(name, form, metadata),
+            type=_type_name(name, encoding, metadata),
             kind=spec.kind,
             count=count,
             hz=(count - 1) * 1e9 / (last_ns - first_ns) if last_ns > first_ns else None,
@@ -242,14 +254,14 @@ class Catalog:
 
     def _camera_role(self, spec: TopicSpec, channels: tuple[int, ...]) -> Role:
         """Told by the first frame, in a file that does not say."""
-        if self.forms[channels[0]].schema_name == COMPRESSED_VIDEO:
+        if self.encodings[channels[0]].schema_name == COMPRESSED_VIDEO:
             return Role.COLOR
         try:
             if rows := self._index.attachment(frame_index.attachment_name(spec.name)):
                 is_depth = frame_index.from_rows(rows)["is_depth"][0]
             else:
                 first = next(self._index.messages(channels))
-                is_depth = load_frame(self.forms[first.channel].schema_name, first.data).is_depth
+                is_depth = load_frame(self.encodings[first.channel].schema_name, first.data).is_depth
         except (MalformedError, StopIteration):
             return spec.role  # whoever reads that frame reports it
         return Role.DEPTH if is_depth else Role.COLOR

@@ -56,10 +56,10 @@ def values_of(stored: Stored, spec: TopicSpec) -> Values:
             return from_json(stored.raw)
         if spec.table:
             return codec_for(spec.table).decode(stored.raw)
-    if stored.form.message_encoding == "json":
+    if stored.encoding.message_encoding == "json":
         values = from_json(stored.data)
         return pad_joints(spec, values) if "joint_fields" in spec.details else values
-    return codec_for(parse_schema(stored.form.schema)).decode(stored.data)
+    return codec_for(parse_schema(stored.encoding.schema)).decode(stored.data)
 
 
 def dtypes_of(table: Table | None) -> dict[str, str]:

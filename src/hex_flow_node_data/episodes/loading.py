@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..errors import MalformedError
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.codec import Values
-from ..messages.form import Form
 from ..messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
 from ..messages.spec import Decoding, TopicSpec
 from ..messages.stored import Stored
@@ -59,9 +59,9 @@ def load_topics(catalog: Catalog, names: Collection[str], *, fields: bool = True
     }
     for channel, payloads in catalog._index.payloads_in_file_order([*sides, *owners]):
         if side := sides.get(channel):
-            loaders[side.topic].add_beside(side.suffix, catalog.forms[channel], payloads)
+            loaders[side.topic].add_beside(side.suffix, catalog.encodings[channel], payloads)
         else:
-            owners[channel].add(catalog.forms[channel], payloads)
+            owners[channel].add(catalog.encodings[channel], payloads)
     return {name: loader.finish() for name, loader in loaders.items()}
 
 
@@ -79,18 +79,18 @@ class _Loader:
     def _new_columns(self) -> Columns:
         return Columns(self._spec.name, dtypes_of(self._spec.table), self._catalog.start_ns)
 
-    def add_beside(self, suffix: str, form: Form, payloads: Payloads) -> None:
+    def add_beside(self, suffix: str, encoding: ChannelEncoding, payloads: Payloads) -> None:
         if suffix != BEFORE_SUFFIX:
             self._beside[suffix].update(zip(payloads.places(), payloads.data, strict=True))
         elif self.has_values:
-            self._add_values(columns := self._new_columns(), form, payloads[-1:])
+            self._add_values(columns := self._new_columns(), encoding, payloads[-1:])
             self._before = columns.arrays()
 
-    def add(self, form: Form, payloads: Payloads) -> None:
+    def add(self, encoding: ChannelEncoding, payloads: Payloads) -> None:
         if self._spec.is_image:
             for (arrival_ns, sequence), data in zip(payloads.places(), payloads.data, strict=True):
                 try:
-                    self._frame_rows += frame_index.describe(form.schema_name, arrival_ns, sequence, data)
+                    self._frame_rows += frame_index.describe(encoding.schema_name, arrival_ns, sequence, data)
                 except MalformedError as error:
                     raise self._catalog.located(error, self._spec.name, arrival_ns) from None
             return
@@ -99,14 +99,14 @@ class _Loader:
             self._columns.add([], payloads.log_time, payloads.log_time)
             return
         for start in range(0, len(payloads.data), _BATCH):
-            self._add_values(self._columns, form, payloads[start : start + _BATCH])
+            self._add_values(self._columns, encoding, payloads[start : start + _BATCH])
 
-    def _add_values(self, columns: Columns, form: Form, batch: Payloads) -> None:
-        is_plain = form.message_encoding == "json" and not self._beside[RAW_SUFFIX] and not self._is_padded
+    def _add_values(self, columns: Columns, encoding: ChannelEncoding, batch: Payloads) -> None:
+        is_plain = encoding.message_encoding == "json" and not self._beside[RAW_SUFFIX] and not self._is_padded
         if parsed := is_plain and parse_plain_json(batch.data):
             rows, ts_ns = parsed
         else:
-            rows = [self._values(form, place, data) for place, data in zip(batch.places(), batch.data, strict=True)]
+            rows = [self._values(encoding, place, data) for place, data in zip(batch.places(), batch.data, strict=True)]
             stamps = [row.pop("ts_ns", time) for row, time in zip(rows, batch.log_time.tolist(), strict=True)]
             ts_ns = np.array(stamps, np.int64)
         columns.add(rows if self._fields else [], ts_ns, batch.log_time)
@@ -116,8 +116,8 @@ class _Loader:
         """A topic that gains joints within a take goes on in a new channel."""
         return self._spec.name in self._catalog.topics and len(self._catalog.topics[self._spec.name].channels) > 1
 
-    def _values(self, form: Form, place: tuple[int, int], data: bytes) -> Values:
-        stored = Stored(self._spec.name, form, *place, data, self._beside[RAW_SUFFIX].get(place))
+    def _values(self, encoding: ChannelEncoding, place: tuple[int, int], data: bytes) -> Values:
+        stored = Stored(self._spec.name, encoding, *place, data, self._beside[RAW_SUFFIX].get(place))
         try:
             return values_of(stored, self._spec)
         except (MalformedError, TypeError) as error:

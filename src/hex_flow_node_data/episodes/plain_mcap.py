@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..messages.form import Form
-from .catalog import form_of
+from ..messages.channel_encoding import ChannelEncoding
+from .catalog import encoding_of
 from .manifest import find_manifest
 from .mcap.index import Index
 from .mcap.records import MAGIC, RawMessage
@@ -16,7 +16,7 @@ __all__ = ["MAGIC", "PlainChannel", "PlainMcap"]
 @dataclass(frozen=True)
 class PlainChannel:
     topic: str
-    form: Form
+    encoding: ChannelEncoding
     count: int
 
 
@@ -28,7 +28,7 @@ class PlainMcap:
         self.is_episode = bool(find_manifest(contents.metadata))
         self.is_cut = bool(contents.damage) or not contents.finished
         self.channels = {
-            number: PlainChannel(channel.topic, form_of(contents, channel), contents.counts[number])
+            number: PlainChannel(channel.topic, encoding_of(contents, channel), contents.counts[number])
             for number, channel in contents.channels.items()
         }
 

@@ -84,13 +84,13 @@ class Reader(Catalog):
             if beside:
                 raw = beside.get((name, RAW_SUFFIX, sequence))
                 attachment = beside.get((name, LINEAGE_SUFFIX, sequence))
-            yield Stored(name, self.forms[channel], time_ns, sequence, data, raw, attachment)
+            yield Stored(name, self.encodings[channel], time_ns, sequence, data, raw, attachment)
 
     def beside(self, topic: str, suffix: str) -> Iterator[Stored]:
         """The messages of one side channel."""
         channels = [channel for channel, side in self.sides.items() if side == Side(topic, suffix)]
         for message in self._index.messages(channels):
-            yield Stored(topic, self.forms[message.channel], message.log_time, message.sequence, message.data)
+            yield Stored(topic, self.encodings[message.channel], message.log_time, message.sequence, message.data)
 
     def values(self, stored: Stored) -> Values:
         try:
@@ -100,17 +100,17 @@ class Reader(Catalog):
 
     def frame(self, stored: Stored) -> Frame:
         """In a form that needs no other frame."""
-        if stored.form.schema_name == COMPRESSED_VIDEO:
+        if stored.encoding.schema_name == COMPRESSED_VIDEO:
             images = self.images(stored.topic)
             return images.frame(images.find(stored.arrival_ns, stored.data))
         try:
-            return load_frame(stored.form.schema_name, stored.data)
+            return load_frame(stored.encoding.schema_name, stored.data)
         except MalformedError as error:
             raise self.located(error, stored.topic, stored.arrival_ns) from None
 
     def is_lost(self, stored: Stored) -> bool:
         """Whether it is an H.264 frame that builds on one that is no longer in the file."""
-        if stored.form.schema_name != COMPRESSED_VIDEO:
+        if stored.encoding.schema_name != COMPRESSED_VIDEO:
             return False
         images = self.images(stored.topic)
         return images.is_lost(images.find(stored.arrival_ns, stored.data))
@@ -171,7 +171,7 @@ class Reader(Catalog):
     def _has_fragile_video(self, topic: str) -> bool:
         """H.264 that may have lost frames after it was encoded: in a damaged file, or on their way from ROS."""
         info = self.topic(topic)
-        is_video = any(self.forms[channel].schema_name == COMPRESSED_VIDEO for channel in info.channels)
+        is_video = any(self.encodings[channel].schema_name == COMPRESSED_VIDEO for channel in info.channels)
         return is_video and (self.ended in ("cut", "recovered") or info.spec.origin is Origin.ROS2)
 
     def images(self, topic: str, order: str | None = None) -> Images:
@@ -179,7 +179,7 @@ class Reader(Catalog):
         if topic not in self._images:
             channels = self.topic(topic).channels
             blocks, offsets, arrival_ns = self._index.addresses(channels)
-            schema_names = {channel: self.forms[channel].schema_name for channel in channels}
+            schema_names = {channel: self.encodings[channel].schema_name for channel in channels}
             addresses = FrameAddresses(
                 topic, self.start_ns, schema_names, blocks, offsets, arrival_ns, self.decodable(topic)
             )

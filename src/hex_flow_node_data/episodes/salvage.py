@@ -8,11 +8,11 @@ from mcap.records import Attachment, Channel
 
 from ..errors import MalformedError
 from ..messages import h264
-from ..messages.form import OPAQUE, Form
+from ..messages.channel_encoding import OPAQUE, ChannelEncoding
 from ..messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from . import frame_index
-from .catalog import form_of, side_channels
+from .catalog import encoding_of, side_channels
 from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
 from .mcap.records import Block, RawMessage, Source, messages_of, read_attachment, read_block
 from .mcap.scanning import Contents
@@ -96,9 +96,9 @@ def _attachments(source: Source, found: Contents) -> Iterator[Attachment]:
 def _copy_episode(source: Source, found: Contents, writer: EpisodeWriter, losses: list[str]) -> list[str]:
     for schema in found.schemas.values():
         if schema.encoding == "flatbuffer":  # embedded even if no channel uses it
-            writer.schema(Form("flatbuffer", schema.name, schema.encoding, schema.data))
+            writer.schema(ChannelEncoding("flatbuffer", schema.name, schema.encoding, schema.data))
     _copy_extras(source, found, writer.mcap)
-    renumbered = {n: writer.channel(c.topic, form_of(found, c), c.metadata) for n, c in found.channels.items()}
+    renumbered = {n: writer.channel(c.topic, encoding_of(found, c), c.metadata) for n, c in found.channels.items()}
     tally, cameras = _Tally(found), _Cameras(found)
     for block in found.blocks:
         for m in messages_of(read_block(source, block)):
@@ -131,11 +131,11 @@ class _Cameras:
         self.undecodable: Counter[str] = Counter()
         self._found = found
         sides = side_channels(found)
-        forms = {n: form_of(found, channel) for n, channel in found.channels.items() if n not in sides}
+        encodings = {n: encoding_of(found, channel) for n, channel in found.channels.items() if n not in sides}
         self._types = {
-            number: form.schema_name
-            for number, form in forms.items()
-            if form.message_encoding == "protobuf" and form.schema_name in IMAGE_TYPES
+            number: encoding.schema_name
+            for number, encoding in encodings.items()
+            if encoding.message_encoding == "protobuf" and encoding.schema_name in IMAGE_TYPES
         }
         self._rows: dict[str, bytearray] = defaultdict(bytearray)
         self._unindexed: set[str] = set()

@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..messages.form import Form
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.reflection import Table
-from ..messages.sides import BEFORE_SUFFIX, BYTES_FORM, LINEAGE_SUFFIX, RAW_SUFFIX
+from ..messages.sides import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_SUFFIX
 from ..messages.spec import Role, TopicSpec
-from ..messages.stored import Stored, load_frame, table_form
+from ..messages.stored import Stored, load_frame, table_encoding
 from . import frame_index
 from .folder import PARTIAL, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
@@ -27,7 +27,7 @@ Size = tuple[int, int]  # width, height
 
 class _OpenChannel(NamedTuple):
     spec: TopicSpec
-    form: Form
+    encoding: ChannelEncoding
     number: int
     is_image: bool
 
@@ -113,27 +113,29 @@ class EpisodeWriter:
         self.output = output
         self.mcap = McapWriter(output, profile, f"hex_flow_node_data {package_version()}")
         self.mcap.add_metadata(RECORD_NAME, to_record(manifest))
-        self._schemas: dict[Form, int] = {}
+        self._schemas: dict[ChannelEncoding, int] = {}
         self._channels: dict[tuple[object, ...], int] = {}
         self._frames: dict[int, list[tuple[int, int, bytes]]] = {}  # by channel: arrival, sequence number, data
-        self._described: dict[int, tuple[str, Form]] = {}
+        self._described: dict[int, tuple[str, ChannelEncoding]] = {}
         self._latest: dict[str, _OpenChannel] = {}
         self._frame_rows: dict[str, bytearray] = {}
         self._frame_bytes = 0
         for table in tables:
-            self.schema(table_form(table, "flatbuffer"))
+            self.schema(table_encoding(table, "flatbuffer"))
 
-    def schema(self, form: Form) -> int:
-        if form.schema_name and form not in self._schemas:
-            self._schemas[form] = self.mcap.register_schema(form.schema_name, form.schema_encoding, form.schema)
-        return self._schemas.get(form, 0)
+    def schema(self, encoding: ChannelEncoding) -> int:
+        if encoding.schema_name and encoding not in self._schemas:
+            self._schemas[encoding] = self.mcap.register_schema(
+                encoding.schema_name, encoding.schema_encoding, encoding.schema
+            )
+        return self._schemas.get(encoding, 0)
 
-    def channel(self, topic: str, form: Form, metadata: Mapping[str, str]) -> int:
-        identity = (topic, form, *metadata.items())
+    def channel(self, topic: str, encoding: ChannelEncoding, metadata: Mapping[str, str]) -> int:
+        identity = (topic, encoding, *metadata.items())
         if identity not in self._channels:
-            schema = self.schema(form)
-            self._channels[identity] = self.mcap.register_channel(topic, form.message_encoding, schema, metadata)
-            self._described[self._channels[identity]] = topic, form
+            schema = self.schema(encoding)
+            self._channels[identity] = self.mcap.register_channel(topic, encoding.message_encoding, schema, metadata)
+            self._described[self._channels[identity]] = topic, encoding
         return self._channels[identity]
 
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:
@@ -148,9 +150,9 @@ class EpisodeWriter:
         size: Size = (0, 0),
         facts: frame_index.Facts | None = None,
     ) -> None:
-        topic, form = self._described[channel]
+        topic, encoding = self._described[channel]
         place = (arrival_ns, sequence & _SEQUENCE_MASK)
-        row = facts.row(*place) if facts else frame_index.describe(form.schema_name, *place, data, size)
+        row = facts.row(*place) if facts else frame_index.describe(encoding.schema_name, *place, data, size)
         self._frame_rows.setdefault(topic, bytearray()).extend(row)
         self._frames.setdefault(channel, []).append((arrival_ns, sequence, data))
         self._frame_bytes += len(data)
@@ -161,38 +163,40 @@ class EpisodeWriter:
         self, spec: TopicSpec, message: Stored, size: Size = (0, 0), facts: frame_index.Facts | None = None
     ) -> None:
         """One message with its side channels. `size` is that of an H.264 frame; `facts` save parsing a frame."""
-        _, form, arrival_ns, sequence, data, raw, attachment = message
+        _, encoding, arrival_ns, sequence, data, raw, attachment = message
         if raw is not None:
             self.write_beside(spec.name, RAW_SUFFIX, arrival_ns, sequence, raw)
         if attachment:
             self.write_beside(spec.name, LINEAGE_SUFFIX, arrival_ns, sequence, attachment)
-        channel = self._channel_of(spec, form, data)
+        channel = self._channel_of(spec, encoding, data)
         if channel.is_image:
             self.add_frame(channel.number, arrival_ns, sequence, data, size, facts)
         else:
             self.add(channel.number, arrival_ns, sequence, data)
 
-    def state_channel(self, spec: TopicSpec, form: Form) -> int:
+    def state_channel(self, spec: TopicSpec, encoding: ChannelEncoding) -> int:
         """For `add`, which is the short way for many messages that have no side channels."""
-        return self._channel_of(spec, form, b"").number
+        return self._channel_of(spec, encoding, b"").number
 
     def write_beside(self, topic: str, suffix: str, arrival_ns: int, sequence: int, data: bytes) -> None:
         """Alone, with RAW_SUFFIX, this keeps a malformed payload."""
-        self.add(self.channel(topic + suffix, BYTES_FORM, {"of": topic}), arrival_ns, sequence, data)
+        self.add(self.channel(topic + suffix, BYTES_ENCODING, {"of": topic}), arrival_ns, sequence, data)
 
-    def write_before(self, spec: TopicSpec, form: Form, data: bytes, first_ns: int) -> None:
+    def write_before(self, spec: TopicSpec, encoding: ChannelEncoding, data: bytes, first_ns: int) -> None:
         """A topic's last message from before the take. It is filed at `first_ns`, the take's first arrival."""
         metadata = spec.to_metadata() | {"of": spec.name}
-        self.add(self.channel(spec.name + BEFORE_SUFFIX, form, metadata), first_ns, 0, data)
+        self.add(self.channel(spec.name + BEFORE_SUFFIX, encoding, metadata), first_ns, 0, data)
 
-    def _channel_of(self, spec: TopicSpec, form: Form, data: bytes) -> _OpenChannel:
+    def _channel_of(self, spec: TopicSpec, encoding: ChannelEncoding, data: bytes) -> _OpenChannel:
         latest = self._latest.get(spec.name)
-        if latest is None or latest.spec is not spec or latest.form is not form:
+        if latest is None or latest.spec is not spec or latest.encoding is not encoding:
             stored = spec
             if spec.is_image:  # the frame knows better than the topic's name
-                stored = replace(spec, role=Role.DEPTH if load_frame(form.schema_name, data).is_depth else Role.COLOR)
-            number = self.channel(spec.name, form, stored.to_metadata())
-            latest = self._latest[spec.name] = _OpenChannel(spec, form, number, spec.is_image)
+                stored = replace(
+                    spec, role=Role.DEPTH if load_frame(encoding.schema_name, data).is_depth else Role.COLOR
+                )
+            number = self.channel(spec.name, encoding, stored.to_metadata())
+            latest = self._latest[spec.name] = _OpenChannel(spec, encoding, number, spec.is_image)
         return latest
 
     def flush(self) -> None:

@@ -133,15 +133,15 @@ class _Track:
         try:
             if self.route.spec.is_image:
                 frame, frame_id = self.route.frame(payload)
-                form, data = store_frame(self._compress(frame, time_ns), frame_id)
+                encoding, data = store_frame(self._compress(frame, time_ns), frame_id)
                 size = (frame.width, frame.height)
             else:
-                form, data, *_ = self.route.values(payload, time_ns)
+                encoding, data, *_ = self.route.values(payload, time_ns)
         except MalformedError as error:
             self._writer.write_beside(name, RAW_SUFFIX, time_ns, sequence, payload)
             self.malformed += 1
             if self.malformed <= _REPORTED:
                 log.warning("%s at %.3f s: %s", self.route.topic, at_s, error)
             return
-        self._writer.write(self.route.spec, Stored(name, form, time_ns, sequence, data), size)
+        self._writer.write(self.route.spec, Stored(name, encoding, time_ns, sequence, data), size)
         self.written += 1

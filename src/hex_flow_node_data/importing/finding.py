@@ -47,7 +47,7 @@ def _is_bag_file(path: Path) -> bool:
         file = PlainMcap(path)
     except DataError:
         return False
-    cdr = any(channel.form.message_encoding == "cdr" for channel in file.channels.values())
+    cdr = any(channel.encoding.message_encoding == "cdr" for channel in file.channels.values())
     return cdr or (file.profile == "ros2" and not file.is_episode)  # `recover` once gave bags a manifest
 
 

@@ -100,16 +100,16 @@ class _Sqlite:
 class _Mcap:
     def __init__(self, path: Path, title: Path) -> None:
         self._file = file = PlainMcap(path)
-        if file.is_episode and all(channel.form.message_encoding != "cdr" for channel in file.channels.values()):
+        if file.is_episode and all(channel.encoding.message_encoding != "cdr" for channel in file.channels.values()):
             raise DataError(f"{title} is an episode already, not a ROS 2 bag")
         self.is_cut = file.is_cut
         self.topics = []
         for number, channel in file.channels.items():
-            form = channel.form
-            if form.message_encoding == "ros1":
+            encoding = channel.encoding
+            if encoding.message_encoding == "ros1":
                 raise DataError(f"{title} {ROS1_ADVICE}")
-            facts = (channel.count, *file.span_ns(number), form.schema.decode(errors="replace"))
-            self.topics.append(BagTopic(channel.topic, form.schema_name, form.message_encoding, *facts))
+            facts = (channel.count, *file.span_ns(number), encoding.schema.decode(errors="replace"))
+            self.topics.append(BagTopic(channel.topic, encoding.schema_name, encoding.message_encoding, *facts))
 
     def records(self, names: Collection[str]) -> Iterator[Record]:
         wanted = {number: channel.topic for number, channel in self._file.channels.items() if channel.topic in names}

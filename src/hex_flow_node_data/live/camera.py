@@ -3,7 +3,7 @@
 from ..messages.frames import Frame, as_png, from_pixels
 from ..messages.preview import Previewer, shrunk
 from ..messages.spec import Role, TopicSpec
-from ..messages.stored import COMPRESSED_IMAGE, image_form, store_frame
+from ..messages.stored import COMPRESSED_IMAGE, image_encoding, store_frame
 from .server import Server
 
 _MAX_SIDE = 960  # no panel shows more, so larger pictures are scaled down
@@ -13,11 +13,11 @@ class CameraOutlet:
     """Colour as JPEG. Depth as 16-bit PNG, which shows almost black, and in colour as `<name>_cmap`."""
 
     def __init__(self, server: Server, spec: TopicSpec) -> None:
-        form = image_form(COMPRESSED_IMAGE)
+        encoding = image_encoding(COMPRESSED_IMAGE)
         self._name = name = spec.name
         is_depth = spec.role is Role.DEPTH
-        self._exact = server.outlet(name, form, newest_only=True) if is_depth else None
-        self._picture = server.outlet(f"{name}_cmap" if is_depth else name, form, newest_only=True)
+        self._exact = server.outlet(name, encoding, newest_only=True) if is_depth else None
+        self._picture = server.outlet(f"{name}_cmap" if is_depth else name, encoding, newest_only=True)
         self._preview = Previewer(_MAX_SIDE)
 
     @property

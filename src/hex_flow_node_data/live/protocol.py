@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from ..messages.form import Form
+from ..messages.channel_encoding import ChannelEncoding
 
 # Two names for the same messages: current viewers ask for the first, Foxglove Studio 1.x for the second.
 CURRENT_SUBPROTOCOL = "foxglove.sdk.v1"
@@ -54,15 +54,15 @@ def timestamp(time_ns: int) -> dict[str, int]:
     return {"sec": time_ns // 10**9, "nsec": time_ns % 10**9}
 
 
-def channel(number: int, topic: str, form: Form) -> Channel:
-    is_text = form.schema_encoding == "jsonschema"
+def channel(number: int, topic: str, encoding: ChannelEncoding) -> Channel:
+    is_text = encoding.schema_encoding == "jsonschema"
     return {
         "id": number,
         "topic": topic,
-        "encoding": form.message_encoding,
-        "schemaName": form.schema_name,
-        "schemaEncoding": form.schema_encoding,
-        "schema": (form.schema if is_text else base64.b64encode(form.schema)).decode(errors="replace"),
+        "encoding": encoding.message_encoding,
+        "schemaName": encoding.schema_name,
+        "schemaEncoding": encoding.schema_encoding,
+        "schema": (encoding.schema if is_text else base64.b64encode(encoding.schema)).decode(errors="replace"),
     }
 
 

@@ -17,7 +17,7 @@ from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
 from ..errors import DataError, explain
-from ..messages.form import Form
+from ..messages.channel_encoding import ChannelEncoding
 from ..terminal import Throttle
 from . import protocol
 from .origins import is_admitted
@@ -88,11 +88,11 @@ class Server:
     def has_subscribers(self) -> bool:
         return any(viewer.subscriptions for viewer in self.viewers)
 
-    def outlet(self, topic: str, form: Form, *, newest_only: bool = False) -> Outlet:
+    def outlet(self, topic: str, encoding: ChannelEncoding, *, newest_only: bool = False) -> Outlet:
         """With `newest_only`, a slow viewer skips messages instead of falling behind."""
         with self._joining:
             number = len(self._channels) + 1
-            self._channels.append(channel := protocol.channel(number, topic, form))
+            self._channels.append(channel := protocol.channel(number, topic, encoding))
             self._tell_all(protocol.advertise([channel]), ("advertise", number))
         return Outlet(self, number, newest_only)
 

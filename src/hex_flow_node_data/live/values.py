@@ -6,10 +6,10 @@ from typing import Any
 
 import orjson
 
-from ..messages.form import Form
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.json_schema import inferred_schema
 from ..messages.spec import TopicSpec
-from ..messages.stored import json_form
+from ..messages.stored import json_encoding
 from .protocol import timestamp
 from .server import Server
 
@@ -28,16 +28,16 @@ def _transform(name: str, time_ns: int, position: list[float], quaternion: list[
     }
 
 
-_TRANSFORM = json_form("foxglove.FrameTransform", inferred_schema(_transform("", 0, [0.0] * 3, [0.0] * 4)))
+_TRANSFORM = json_encoding("foxglove.FrameTransform", inferred_schema(_transform("", 0, [0.0] * 3, [0.0] * 4)))
 
 
 class ValuesOutlet:
     """JSON. A state's pose also goes to `<name>_tf`, which a 3D panel draws as labelled axes."""
 
-    def __init__(self, server: Server, spec: TopicSpec, form: Form) -> None:
+    def __init__(self, server: Server, spec: TopicSpec, encoding: ChannelEncoding) -> None:
         self._name = spec.name
-        self._values = server.outlet(spec.name, form)
-        has_pose = not spec.is_command and all(field in form.schema for field in _POSE_FIELDS)
+        self._values = server.outlet(spec.name, encoding)
+        has_pose = not spec.is_command and all(field in encoding.schema for field in _POSE_FIELDS)
         self._pose = server.outlet(f"{spec.name}_tf", _TRANSFORM, newest_only=True) if has_pose else None
         self._pose_ns = 0
 

@@ -13,7 +13,7 @@ from ..messages.frames import Frame, from_wire
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.spec import TopicSpec
-from ..messages.stored import Encoded, StateEncoder, json_form
+from ..messages.stored import Encoded, StateEncoder, json_encoding
 from .camera import CameraOutlet
 from .server import Outlet, Server
 from .values import ValuesOutlet
@@ -70,7 +70,7 @@ class LiveView:
         self._topics[spec.name] = _Values(spec, encode, known.outlet if isinstance(known, _Values) else None)
 
     def _add_table(self, spec: TopicSpec, encoder: StateEncoder) -> None:
-        outlet = ValuesOutlet(self._server, spec, encoder.form)
+        outlet = ValuesOutlet(self._server, spec, encoder.encoding)
         self._topics[spec.name] = _Values(spec, encoder.encode, outlet)
 
     def offer(self, name: str, payload: Any) -> None:
@@ -85,8 +85,8 @@ class LiveView:
         if self._status is None:
             example = {name: "" if name in _STATUS_TEXTS else value for name, value in status.items()}
             name = "recorder_status" if "status" in self._topics else "status"
-            form = json_form("RecorderStatus", inferred_schema(example))
-            self._status = self._server.outlet(name, form, newest_only=True)
+            encoding = json_encoding("RecorderStatus", inferred_schema(example))
+            self._status = self._server.outlet(name, encoding, newest_only=True)
         if self._status.watched:
             self._status.send(to_json({**status, "ts_ns": self._now_ns()}), self._now_ns())
         if status["error_count"] != self._error_count:
@@ -109,6 +109,6 @@ class LiveView:
             if isinstance(topic, _Camera):
                 topic.outlet.send(topic.to_frame(payload), time_ns)
             elif topic.outlet is None:
-                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload).form)
+                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload).encoding)
             elif topic.outlet.wants(time_ns):
                 topic.outlet.send(topic.encode(payload).data, time_ns)

@@ -13,19 +13,19 @@ import orjson
 from numpy.typing import NDArray
 
 from ..errors import MalformedError
+from .channel_encoding import ChannelEncoding
 from .codec import Plan, codec_for
-from .form import Form
 from .json_form import fill_absent
 from .layout import Place
 from .reflection import Table
-from .stored import table_form
+from .stored import table_encoding
 
 MIN_MESSAGES = 32  # for fewer, NumPy's fixed costs outweigh the gain
 _MAX_MESSAGE_BYTES = 2**12  # larger ones spend their time on their numbers either way
 
 
 class Batch(NamedTuple):
-    form: Form
+    encoding: ChannelEncoding
     data: Sequence[bytes]
     stamps_ns: list[int]
 
@@ -60,7 +60,7 @@ class BatchEncoder:
     def __init__(self, table: Table, state_format: str) -> None:
         self._table = table
         self._codec = codec_for(table)
-        self._form = table_form(table, state_format)
+        self._encoding = table_encoding(table, state_format)
         self._as_json = state_format == "json"
 
     def encode(self, payloads: Sequence[bytes]) -> Batch | None:
@@ -77,7 +77,7 @@ class BatchEncoder:
             return None
         stamps_ns = _column(rows, columns.stamp)[:, 0]
         data = self._to_json(first, rows, stamps_ns, columns.numbers) if self._as_json else payloads
-        return None if data is None else Batch(self._form, data, stamps_ns.tolist())
+        return None if data is None else Batch(self._encoding, data, stamps_ns.tolist())
 
     def _to_json(
         self, first: bytes, rows: NDArray[np.uint8], stamps_ns: NDArray[Any], numbers: list[Place]

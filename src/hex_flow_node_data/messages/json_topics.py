@@ -6,18 +6,18 @@ from dataclasses import replace
 import orjson
 
 from ..errors import DataError, MalformedError
+from .channel_encoding import ChannelEncoding
 from .codec import Values
-from .form import Form
 from .json_form import MAX_DEPTH, check_depth, has_infinity, parse_json, stamp_in, to_json, with_timestamp
 from .json_schema import inferred_schema
 from .spec import TopicSpec, quaternions_in
-from .stored import Encoded, json_form
+from .stored import Encoded, json_encoding
 
 
-def describe(spec: TopicSpec, example: Values) -> tuple[TopicSpec, Form]:
+def describe(spec: TopicSpec, example: Values) -> tuple[TopicSpec, ChannelEncoding]:
     """What a first message tells about a topic that has no table."""
     schema = inferred_schema(example)
-    return replace(spec, quaternions=quaternions_in(orjson.loads(schema))), json_form(spec.name, schema)
+    return replace(spec, quaternions=quaternions_in(orjson.loads(schema))), json_encoding(spec.name, schema)
 
 
 class JsonEncoder:
@@ -25,7 +25,7 @@ class JsonEncoder:
 
     def __init__(self, spec: TopicSpec) -> None:
         self.spec = spec
-        self._form: Form | None = None
+        self._encoding: ChannelEncoding | None = None
 
     def encode(self, payload: bytes) -> Encoded:
         document = parse_json(payload)
@@ -39,10 +39,10 @@ class JsonEncoder:
         except (DataError, orjson.JSONEncodeError) as error:
             raise MalformedError(str(error)) from None
         ts_ns = values.get("ts_ns", stamp_in(values))
-        if self._form is None:
-            self.spec, self._form = describe(replace(self.spec, stamped=ts_ns is not None), values)
+        if self._encoding is None:
+            self.spec, self._encoding = describe(replace(self.spec, stamped=ts_ns is not None), values)
         spelled_out = json.dumps(with_timestamp(values)).encode() if has_infinity(values, data) else None
-        return Encoded(self._form, data, ts_ns, spelled_out)
+        return Encoded(self._encoding, data, ts_ns, spelled_out)
 
 
 def whole_stamp(ts_ns: object) -> int:

@@ -10,8 +10,8 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError
 
 from ..errors import MalformedError
+from .channel_encoding import ChannelEncoding
 from .codec import codec_for
-from .form import Form
 from .frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
 from .json_form import fill_absent, has_infinity, to_json
 from .json_schema import table_schema
@@ -34,7 +34,7 @@ class Stored(NamedTuple):
     """A message as an episode holds it."""
 
     topic: str
-    form: Form
+    encoding: ChannelEncoding
     arrival_ns: int
     sequence: int
     data: bytes
@@ -45,37 +45,37 @@ class Stored(NamedTuple):
 class Encoded(NamedTuple):
     """A message in its stored form, before it has a place in an episode."""
 
-    form: Form
+    encoding: ChannelEncoding
     data: bytes
     ts_ns: int | None = None  # its own stamp
     raw: bytes | None = None  # for `<topic>/raw`, if `data` could not hold all of it
 
 
-def json_form(name: str, schema: bytes) -> Form:
-    return Form("json", name, "jsonschema", schema)
+def json_encoding(name: str, schema: bytes) -> ChannelEncoding:
+    return ChannelEncoding("json", name, "jsonschema", schema)
 
 
 @lru_cache(maxsize=128)
-def table_form(table: Table, state_format: str) -> Form:
+def table_encoding(table: Table, state_format: str) -> ChannelEncoding:
     if state_format == "flatbuffer":
-        return Form("flatbuffer", table.full_name, "flatbuffer", table.bfbs)
-    return json_form(table.name, table_schema(table))
+        return ChannelEncoding("flatbuffer", table.full_name, "flatbuffer", table.bfbs)
+    return json_encoding(table.name, table_schema(table))
 
 
 @cache
-def image_form(name: str) -> Form:
+def image_encoding(name: str) -> ChannelEncoding:
     files = FileDescriptorSet()
     descriptor = IMAGE_TYPES[name].DESCRIPTOR.file
     for file in (*descriptor.dependencies, descriptor):
         file.CopyToProto(files.file.add())
-    return Form("protobuf", name, "protobuf", files.SerializeToString())
+    return ChannelEncoding("protobuf", name, "protobuf", files.SerializeToString())
 
 
 class StateEncoder:
     """Turns the wire messages of one table into their stored form."""
 
     def __init__(self, table: Table, state_format: str) -> None:
-        self.form = table_form(table, state_format)
+        self.encoding = table_encoding(table, state_format)
         self._table = table
         self._codec = codec_for(table)
         self._as_json = state_format == "json"
@@ -86,14 +86,14 @@ class StateEncoder:
         values, whole = self._codec.read(payload)
         ts_ns = values.get("ts_ns")
         if not self._as_json:
-            return Encoded(self.form, payload, ts_ns)
+            return Encoded(self.encoding, payload, ts_ns)
         if len(values) < self._full_count:
             fill_absent(self._table, values)
         data = to_json(values)
-        return Encoded(self.form, data, ts_ns, None if whole and not has_infinity(values, data) else payload)
+        return Encoded(self.encoding, data, ts_ns, None if whole and not has_infinity(values, data) else payload)
 
 
-def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
+def store_frame(frame: Frame, frame_id: str) -> tuple[ChannelEncoding, bytes]:
     if frame.format in RAW_FORMATS:
         name = RAW_IMAGE
         step = len(frame.data) // frame.height
@@ -105,7 +105,9 @@ def store_frame(frame: Frame, frame_id: str) -> tuple[Form, bytes]:
     message.frame_id = frame_id
     # Protobuf takes fields in any order. Setting this one on the message would copy the picture twice more.
     tag = message.DESCRIPTOR.fields_by_name["data"].number << 3 | _LENGTH_DELIMITED
-    return image_form(name), b"".join((message.SerializeToString(), _varint(tag), _varint(len(frame.data)), frame.data))
+    return image_encoding(name), b"".join(
+        (message.SerializeToString(), _varint(tag), _varint(len(frame.data)), frame.data)
+    )
 
 
 def _varint(number: int) -> bytes:

@@ -14,7 +14,7 @@ from ..live.server import Playback, Server
 from ..live.values import ValuesOutlet
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
-from ..messages.stored import Stored, json_form, table_form
+from ..messages.stored import Stored, json_encoding, table_encoding
 from ..replaying.player import Player
 from ..terminal import Throttle, log
 
@@ -51,11 +51,11 @@ class _Viewing:
         if spec.is_image:
             return CameraOutlet(self.server, spec)
         if spec.table:
-            return ValuesOutlet(self.server, spec, table_form(spec.table, "json"))
+            return ValuesOutlet(self.server, spec, table_encoding(spec.table, "json"))
         # Not the stored schema: in an older file it may declare a matrix, which would hide the topic.
         first = next(self._reader.stored([name]))
-        form = json_form(first.form.schema_name or name, inferred_schema(self._reader.values(first)))
-        return ValuesOutlet(self.server, spec, form)
+        encoding = json_encoding(first.encoding.schema_name or name, inferred_schema(self._reader.values(first)))
+        return ValuesOutlet(self.server, spec, encoding)
 
     def _emit(self, time_ns: int, topic: str, stored: Stored) -> None:
         """Decodes only now, and only what is watched."""

@@ -39,7 +39,7 @@ def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
     black, repeats, sizes = np.zeros(count, bool), np.zeros(count, bool), np.zeros((count, 2), np.int64)
     undecodable, previous, is_video = {}, None, False
     for index, stored in zip(range(count), reader.stored([camera.name]), strict=False):
-        is_video = stored.form.schema_name == COMPRESSED_VIDEO
+        is_video = stored.encoding.schema_name == COMPRESSED_VIDEO
         try:
             frame = reader.frame(stored)
             repeats[index] = (data := bytes(frame.data)) == previous

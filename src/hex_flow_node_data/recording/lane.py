@@ -8,14 +8,14 @@ from typing import NamedTuple
 from ..episodes.frame_index import Facts
 from ..episodes.manifest import topic_counts
 from ..episodes.writer import Size
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.compression import Compressor
-from ..messages.form import Form
 from .loss import Gaps, Loss, has_rhythm
 from .streams import Arrival, Stream
 
 
 class StoredFrame(NamedTuple):
-    form: Form
+    encoding: ChannelEncoding
     data: bytes
     facts: Facts
 

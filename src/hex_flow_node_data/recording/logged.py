@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
+from ..messages.channel_encoding import ChannelEncoding
 from ..messages.codec import Values
 from ..messages.encoding import with_enum_numbers
-from ..messages.form import Form
 from ..messages.frames import Frame, from_pixels
 from ..messages.json_form import has_infinity, parse_json, plain, to_json, with_timestamp
 from ..messages.json_topics import describe, whole_stamp
 from ..messages.reflection import Table
 from ..messages.spec import IMAGE_TABLE, Decoding, Origin, TopicSpec, role_of, spec_of_table
-from ..messages.stored import Encoded, table_form
+from ..messages.stored import Encoded, table_encoding
 from ..messages.topics import builtin_codec, builtin_table, table_name_for
 from .recorder import Recorder
 from .streams import Stream
@@ -28,11 +28,11 @@ _RESERVED = ("timestamp", "arrival_ns", "absent")
 _SPELLED_OUT = b'{"timestamp": '  # the json module, which writes Infinity, puts a blank here; orjson does not
 
 
-def _encode(form: Form, payload: bytes) -> Encoded:
+def _encode(encoding: ChannelEncoding, payload: bytes) -> Encoded:
     """JSON has no infinity. A message with one is stored with null, and copied as it was spelled."""
     if payload.startswith(_SPELLED_OUT):
-        return Encoded(form, to_json(parse_json(payload)), raw=payload)
-    return Encoded(form, payload)
+        return Encoded(encoding, to_json(parse_json(payload)), raw=payload)
+    return Encoded(encoding, payload)
 
 
 def _same_frame(frame: Frame) -> Frame:
@@ -57,10 +57,10 @@ def _new_stream(name: str, values: Values | None, stamped: bool) -> Stream:
         spec = spec_of_table(name, builtin_table(IMAGE_TABLE))
         return Stream(replace(spec, origin=Origin.LOG, stamped=stamped), to_frame=_same_frame)
     if table := _fitting_table(name, values):
-        spec, form = spec_of_table(name, table), table_form(table, "json")
+        spec, encoding = spec_of_table(name, table), table_encoding(table, "json")
     else:
-        spec, form = describe(TopicSpec(name, role_of(name, ""), Decoding.JSON), values)
-    return Stream(replace(spec, origin=Origin.LOG, stamped=stamped), partial(_encode, form))
+        spec, encoding = describe(TopicSpec(name, role_of(name, ""), Decoding.JSON), values)
+    return Stream(replace(spec, origin=Origin.LOG, stamped=stamped), partial(_encode, encoding))
 
 
 def _values_of(name: str, data: Any) -> Values:

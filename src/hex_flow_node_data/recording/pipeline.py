@@ -107,7 +107,7 @@ class Pipeline:
         self._note_joints(lane, arrivals[0])
         if lane.estimates_loss:
             lane.gaps.stamps += batch.stamps_ns
-        return _EncodedBatch(writer.state_channel(lane.stream.spec, batch.form), iter(batch.data))
+        return _EncodedBatch(writer.state_channel(lane.stream.spec, batch.encoding), iter(batch.data))
 
     def _write_state(self, writer: EpisodeWriter, lane: Lane, sequence: int, arrival: Arrival) -> None:
         stream, time_ns, payload, attachment, _ = arrival
@@ -115,7 +115,7 @@ class Pipeline:
         try:
             if payload is None:
                 raise MalformedError("it is over the limit of 64 MB, or could not be read")
-            form, data, ts_ns, raw = stream.encode(payload)
+            encoding, data, ts_ns, raw = stream.encode(payload)
         except Exception as error:  # whatever an encoder makes of a message, its bytes and the take are kept
             self._reject(writer, lane, time_ns, sequence, bytes_of(payload), explain(error))
             return
@@ -126,7 +126,7 @@ class Pipeline:
                 f"{stream.name}: JSON cannot hold all of a message (unknown fields, or infinity); "
                 f"its bytes are also kept in {stream.name}{RAW_SUFFIX}",
             )
-        writer.write(stream.spec, Stored(stream.name, form, time_ns, sequence, data, raw, attachment))
+        writer.write(stream.spec, Stored(stream.name, encoding, time_ns, sequence, data, raw, attachment))
         lane.written += 1
         if lane.estimates_loss and ts_ns is not None:
             lane.gaps.stamps.append(ts_ns)
@@ -142,11 +142,11 @@ class Pipeline:
             if frame.stored is None:
                 self._reject(writer, lane, time_ns, sequence, frame.rejected, frame.problem)
                 continue
-            form, data, facts = frame.stored
+            encoding, data, facts = frame.stored
             if lane.size not in (None, (facts.width, facts.height)):
                 change = f"{spec.name}: the resolution changed to {facts.width}×{facts.height}"
                 self._warnings.warn((spec.name, "size"), change)
-            writer.write(spec, Stored(spec.name, form, time_ns, sequence, data, None, attachment), facts=facts)
+            writer.write(spec, Stored(spec.name, encoding, time_ns, sequence, data, None, attachment), facts=facts)
             lane.size = (facts.width, facts.height)
             lane.written += 1
             if lane.estimates_loss:
@@ -164,7 +164,7 @@ class Pipeline:
             with suppress(Exception):  # a malformed one is no message of the take, so it is neither kept nor counted
                 payload = bytes(before.payload.buffer) if isinstance(before.payload, Uncopied) else before.payload
                 message = lane.stream.encode(payload)
-                writer.write_before(lane.stream.spec, message.form, message.data, first_ns + self._offset_ns)
+                writer.write_before(lane.stream.spec, message.encoding, message.data, first_ns + self._offset_ns)
 
     def estimate_loss(self) -> None:
         for lane in self.lanes.values():

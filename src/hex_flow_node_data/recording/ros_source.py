@@ -54,7 +54,7 @@ class _Topic:
     def _encode(self, payload: bytes) -> Encoded:
         mapped = self.mapping.values(payload)
         self.stream.spec = self.mapping.spec
-        return Encoded(mapped.form, mapped.data, mapped.ts_ns, None if mapped.is_whole else payload)
+        return Encoded(mapped.encoding, mapped.data, mapped.ts_ns, None if mapped.is_whole else payload)
 
     @property
     def is_latched(self) -> bool:

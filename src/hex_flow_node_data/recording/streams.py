@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsBytes
 
 from ..messages.batches import Batch, BatchEncoder
-from ..messages.form import OPAQUE
+from ..messages.channel_encoding import OPAQUE
 from ..messages.frames import Frame, from_wire
 from ..messages.json_topics import JsonEncoder
 from ..messages.spec import Decoding, TopicSpec

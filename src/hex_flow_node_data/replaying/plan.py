@@ -63,7 +63,7 @@ def make_plan(settings: ReplaySettings) -> Plan:
                 commands.add(name)
                 refuse_missing_mode(reader, name)
                 has_moves |= has_untimed_moves(reader, name)
-        if any(reader.forms[reader.topics[name].channels[0]].schema_name == COMPRESSED_VIDEO for name in names):
+        if any(reader.encodings[reader.topics[name].channels[0]].schema_name == COMPRESSED_VIDEO for name in names):
             require("video", "av")
 
     keys = {name: settings.hex_flow_remap.get(name) or name.strip("/") for names in episodes.values() for name in names}

@@ -64,7 +64,7 @@ class WireMaker:
             payload = json_topics.to_wire(stored.raw or stored.data)
             return Outgoing(payload, stored.attachment, json_topics.to_wire, ts_ns)
         codec = codec_for(spec.table)
-        if stored.form.message_encoding == "flatbuffer":
+        if stored.encoding.message_encoding == "flatbuffer":
             payload = stored.data
         elif spec.key and stored.raw is not None:  # JSON could not hold all of it
             payload = stored.raw

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..errors import DataError
+from ..messages.channel_encoding import OPAQUE, ChannelEncoding
 from ..messages.codec import Values
-from ..messages.form import OPAQUE, Form
 from ..messages.frames import Frame
 from ..messages.json_form import fill_absent, floats_in, to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.reflection import Table
 from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
-from ..messages.stored import json_form, table_form
+from ..messages.stored import json_encoding, table_encoding
 from .images import FrameMaker
 from .roles import can_latch, classify, is_context, is_static
 from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, stamp_ns
@@ -29,7 +29,7 @@ _POSITION_MODE = 2  # of both HexArmCtrlMode and HexGripCtrlMode
 
 
 class Mapped(NamedTuple):
-    form: Form
+    encoding: ChannelEncoding
     data: bytes
     ts_ns: int | None
     is_whole: bool  # whether `data` and the spec hold all that the message did
@@ -44,7 +44,7 @@ class TopicMapping:
         self.flatten = Flattener(decoder)
         self._frames = FrameMaker()
         self._lock = threading.Lock()
-        self._form = OPAQUE
+        self._encoding = OPAQUE
         self._example: Values = {}  # has each field that any message had
         self._described: tuple[int, ...] | None = None
         self._has_jogged = False
@@ -94,7 +94,7 @@ class TopicMapping:
         with self._lock:
             values = self.flatten(message)
             self._learn(message, values)
-            form, spec = self._form, self.spec
+            encoding, spec = self._encoding, self.spec
         if (ts_ns := self._stamp_ns(message)) is None:
             ts_ns = arrival_ns
         if spec.table:
@@ -109,7 +109,7 @@ class TopicMapping:
             and not self.flatten.left_out
             and message.header.frame_id == spec.details["frame_id"]
         )
-        return Mapped(form, data, ts_ns, is_whole)
+        return Mapped(encoding, data, ts_ns, is_whole)
 
     def order_joints(self, joints: Sequence[str]) -> None:
         """Sets the columns, before any message is stored."""
@@ -156,10 +156,10 @@ class TopicMapping:
         if self.flatten.joint_fields:
             spec = replace(spec, details={**spec.details, "joint_fields": ",".join(self.flatten.joint_fields)})
         if spec.table:
-            self._form = table_form(spec.table, "json")
+            self._encoding = table_encoding(spec.table, "json")
         else:
-            self._form = json_form(self.decoder.type, inferred_schema(self._example))
-            spec = replace(spec, quaternions=quaternions_in(orjson.loads(self._form.schema)))
+            self._encoding = json_encoding(self.decoder.type, inferred_schema(self._example))
+            spec = replace(spec, quaternions=quaternions_in(orjson.loads(self._encoding.schema)))
         self.spec = spec
 
     def _fit_table(self, table: Table, message: Any, values: Values) -> None:

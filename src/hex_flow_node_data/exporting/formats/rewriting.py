@@ -16,7 +16,7 @@ from ...messages.compression import Codecs, Compressor
 from ...messages.frames import Frame, as_raw, from_wire
 from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Decoding, Origin, TopicSpec
-from ...messages.stored import StateEncoder, Stored, store_frame, table_form
+from ...messages.stored import StateEncoder, Stored, store_frame, table_encoding
 from ...recording.streams import wire_stream
 
 
@@ -114,11 +114,11 @@ class _Topic:
         except _Unusable:
             return
         if not self._spec.is_image:
-            writer.write_before(self._spec, stored.form, stored.data, stored.arrival_ns)
+            writer.write_before(self._spec, stored.encoding, stored.data, stored.arrival_ns)
 
     def _picture(self, stored: Stored, frame: Frame) -> tuple[Stored, Size]:
-        form, data = store_frame(self._compress(frame, stored.arrival_ns), stored.topic)
-        return stored._replace(form=form, data=data, raw=None), (frame.width, frame.height)
+        encoding, data = store_frame(self._compress(frame, stored.arrival_ns), stored.topic)
+        return stored._replace(encoding=encoding, data=data, raw=None), (frame.width, frame.height)
 
     def _retyped(self, stored: Stored) -> tuple[Stored, Size]:
         assert self._stream
@@ -129,7 +129,7 @@ class _Topic:
             encoded = self._stream.encode(payload)
         except MalformedError as error:
             raise _Unusable(str(error), payload) from None
-        return stored._replace(form=encoded.form, data=encoded.data, raw=encoded.raw), (0, 0)
+        return stored._replace(encoding=encoded.encoding, data=encoded.data, raw=encoded.raw), (0, 0)
 
     def _wire(self, stored: Stored) -> bytes:
         """What arrived. A message that was stored as JSON is built again under the table that it was read by."""
@@ -140,7 +140,7 @@ class _Topic:
             raise DataError(
                 f"`topic_types` names {stored.topic}, of which the episode does not hold the bytes that arrived"
             )
-        if old.table and stored.form.message_encoding == "json":
+        if old.table and stored.encoding.message_encoding == "json":
             return codec_for(old.table).encode(self._reader.values(stored))
         return stored.data
 
@@ -155,16 +155,16 @@ class _Topic:
         if (
             spec.table
             and spec.decoding is Decoding.TABLE
-            and how.state_format not in (None, stored.form.message_encoding)
+            and how.state_format not in (None, stored.encoding.message_encoding)
         ):
             if how.state_format == "json":
                 encoded = StateEncoder(spec.table, "json").encode(stored.data)
-                return stored._replace(form=encoded.form, data=encoded.data, raw=encoded.raw), (0, 0)
+                return stored._replace(encoding=encoded.encoding, data=encoded.data, raw=encoded.raw), (0, 0)
             values = self._reader.values(stored)
             if spec.is_command and "ctrl_mode" not in values and any(f.name == "ctrl_mode" for f in spec.table.fields):
                 return stored, (0, 0)  # FlatBuffers would give it the mode mit, which nobody asked for
             data = (stored.raw if spec.key else None) or codec_for(spec.table).encode(values)
-            stored = stored._replace(form=table_form(spec.table, "flatbuffer"), data=data, raw=None)
+            stored = stored._replace(encoding=table_encoding(spec.table, "flatbuffer"), data=data, raw=None)
         return stored, (0, 0)
 
 

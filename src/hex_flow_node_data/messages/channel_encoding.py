@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Form:
+class ChannelEncoding:
     """How a channel's messages are encoded, in MCAP's words."""
 
     message_encoding: str
@@ -13,4 +13,4 @@ class Form:
     schema: bytes = b""
 
 
-OPAQUE = Form("application/octet-stream")
+OPAQUE = ChannelEncoding("application/octet-stream")
