@@ -53,3 +53,11 @@ def test_a_trim_between_two_frames_on_the_page_exports_exactly_those_frames(tmp_
     write_labels(tmp_path / "takes/episode_000001.mcap", {"trim": [steps[13], steps[41]]})
     assert cli("export", tmp_path / "takes", tmp_path / "set", "--format", "lerobot").code == 0
     assert datasets.shown(tmp_path / "set") == list(range(13, 41))
+
+
+def test_spans_that_reach_the_end_keep_a_frame_that_arrived_last(tmp_path):
+    path = write_episode(tmp_path / "takes", datasets.robot(0.93) + datasets.camera(delay_ms=30))
+    assert cli("label", path, "--trim", "0:", "--intervention", "0:").code == 0
+    assert cli("export", path, tmp_path / "set", "--format", "lerobot").code == 0
+    assert datasets.shown(tmp_path / "set") == list(range(30))
+    assert datasets.rows(tmp_path / "set")["intervention"].all()

@@ -44,7 +44,7 @@ def sample_table(
     trim_ns = reader.time_ns(max(start_s, 0)), reader.time_ns(min(end_s, reader.duration_s))
     chosen = choose(reader, recipe, trim_ns, loaded)
     grid = make_grid(reader, recipe, chosen, events, timeline)
-    if not len(within := np.flatnonzero((grid.recording_s >= start_s) & (grid.recording_s < end_s))):
+    if not len(within := np.flatnonzero(_inside(grid.recording_s, start_s, end_s, reader.duration_s))):
         raise DataError(f"its trim, {start_s:g} s to {end_s:g} s, holds no row")
     for name, fields in (chosen.observed | chosen.commanded).items():
         quaternions.make_continuous(fields, grid.times_ns[name])
@@ -78,7 +78,7 @@ def sample_table(
                 "it has one frame with every topic in the tolerance, so no next state; raise `tolerance_ms`"
             )
         rows = slice(rows.start, rows.stop - 1)
-    subtask, intervention = _segments_in_rows(labels.get("segments", ()), grid.recording_s[rows])
+    subtask, intervention = _segments_in_rows(labels.get("segments", ()), grid.recording_s[rows], reader.duration_s)
     velocities = [filling.fill_velocity(grid, chosen.fields[v.topic], v) for v in chosen.features.get(STATE, ())]
     table = SampleTable(
         fps=grid.fps,
@@ -174,11 +174,16 @@ def _action_rule(recipe: Recipe, linked: list[Flags]) -> str | None:
     return None if not linked else "linked" if np.all(linked) else "mixed" if np.any(linked) else "in_force"
 
 
-def _segments_in_rows(segments: Sequence[Segment], recording_s: Floats) -> tuple[list[str], Flags]:
+def _inside(recording_s: Floats, start_s: float, end_s: float, duration_s: float) -> Flags:
+    """A span leaves its end out, unless that is the episode's end, at which the last frame may arrive."""
+    return (recording_s >= start_s) & (recording_s < (end_s if end_s < duration_s else np.inf))
+
+
+def _segments_in_rows(segments: Sequence[Segment], recording_s: Floats, duration_s: float) -> tuple[list[str], Flags]:
     """Each row's subtask, of which the one that began last wins, and whether it lies in an intervention."""
     subtask, intervention = np.full(len(recording_s), "", object), np.zeros(len(recording_s), bool)
     for segment in sorted(segments, key=lambda segment: segment["start_s"]):
-        inside = (recording_s >= segment["start_s"]) & (recording_s < segment["end_s"])
+        inside = _inside(recording_s, segment["start_s"], segment["end_s"], duration_s)
         if segment["kind"] == "intervention":
             intervention |= inside
         else:
