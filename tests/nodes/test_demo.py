@@ -27,7 +27,7 @@ def holds_states_and_frames(path):
 
 def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
     folder = bare_desk.folder
-    demo = bare_desk.run("hex-flow-data", "demo", "--out", folder, "--port", 0, terminal=True)
+    demo = bare_desk.run("hex-flow-data", "demo", "--out", folder, "--port", 0, terminal=True, COLUMNS=250)
     demo.expect(r"keys +\d\d+\.\d")
     demo.expect(r"left_arm_ctrl +[1-9]")
     for number, key in enumerate("ynd", 1):
@@ -39,7 +39,7 @@ def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
         demo.type("mi" * (number == 1))
         demo.expect("INTERVENTION")
         demo.type(key)
-        demo.expect(rf"(saved|discarded) \S+episode_00000{number}".replace(r"\S+", r"[\s\S]{0,200}"))
+        demo.expect(rf"(saved|discarded) \S+episode_00000{number}")
         until(lambda released=released: time.monotonic() > released)
     demo.expect(r"Console: http://127\.0\.0\.1:\d+")
     demo.process.send_signal(signal.SIGTSTP)
