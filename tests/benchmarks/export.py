@@ -1,6 +1,7 @@
 """Exports and `Samples`: python -m tests.benchmarks.export RELEASED. Needs scikit-image and `.ci/peers lerobot`.
 
-RELEASED is a checkout of the release to compare with, in which ./venv.sh has been run.
+RELEASED is a checkout of the release to compare with, in which ./venv.sh has been run. --no-memory leaves out the
+long episode, which takes most of the time.
 """
 
 import heapq
@@ -59,7 +60,7 @@ def quality(source, dataset):
     return 10 * np.log10(255**2 / error), sum(path.stat().st_size for path in dataset.rglob("*.mp4")) / 2**20
 
 
-def main(released, folder):
+def main(released, folder, *, with_memory):
     def export(program, source, name, *options):
         return measure(program, "export", source, folder / name, "--jobs", 1, "--format", *options)
 
@@ -77,8 +78,8 @@ def main(released, folder):
         (before >= 8 * copy, "copy 8 times as fast", f"{copy:.2f} s: {before / copy:.1f} times"),
         (their_ms >= 8 * item_ms, "an item 8 times as fast", f"{item_ms:.1f} ms against {their_ms:.1f} ms"),
     ]
-    long = record(folder / "long", 300, small=True)
-    for name in FORMATS:
+    long = record(folder / "long", 300, small=True) if with_memory else None
+    for name in FORMATS if with_memory else ():
         peak_mb = export(ours, long, "set", name).peak_mb
         results.append((peak_mb < 500, f"300 s as {name} under 500 MB", f"{peak_mb:.0f} MB"))
         shutil.rmtree(folder / "set")
@@ -87,4 +88,4 @@ def main(released, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
-        main(Path(sys.argv[1]), Path(scratch))
+        main(Path(sys.argv[1]), Path(scratch), with_memory="--no-memory" not in sys.argv)

@@ -146,7 +146,7 @@ def measure(run):
             kept = result_of(recorder)
         elif load.recording:
             recorder.expect("Stopped|saved", 300)
-            recorder.stop(signal.SIGINT)
+            recorder.close()
             path = rig.folder / "episode_000001.mcap"
             topics = Catalog(path).topics
             kept = {name: topic.count for name, topic in topics.items()}

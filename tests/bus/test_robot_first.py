@@ -49,6 +49,7 @@ def test_a_suspended_recorder_holds_up_neither_a_blocking_camera_nor_commands(de
     assert np.diff([heard_s for *_, heard_s in commands]).max() < 2
 
 
+@pytest.mark.slow
 def test_unpaced_replay_of_large_frames_to_a_slow_subscriber_loses_nothing(desk, tmp_path):
     frames = episodes.stream("head_color", lambda n, ts: wire.image(ts, wire.picture(n, 1280, 720)), 30, 0.6)
     path = write_episode(tmp_path, frames + episodes.stream("left_arm_state", episodes.moving_state, 30, 0.6))

@@ -36,6 +36,7 @@ def test_bad_usage_is_one_line(tmp_path):
     assert cli("info").is_refusal("PATH")
 
 
+@pytest.mark.slow
 def test_info_passes_the_mcap_conformance_suite():
     need((PUBLIC / "mcap-conformance").is_dir(), "the MCAP conformance files in HEX_PUBLIC_DATA")
     cases = sorted((PUBLIC / "mcap-conformance").rglob("*.mcap"))

@@ -106,6 +106,7 @@ def test_a_discard_is_undone_by_the_name_that_the_episode_had(episode_path):
     assert episode_path.exists()
 
 
+@pytest.mark.slow
 def test_processes_that_label_at_once_lose_nothing(episode_path):
     program = """
 import sys, pathlib

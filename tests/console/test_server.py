@@ -114,6 +114,7 @@ def test_links_that_lead_out_of_the_folder_are_not_followed(console, takes, tmp_
     assert os.listdir(outside.parent) == [outside.name] and secret.read_text() == '{"note": "secret"}'
 
 
+@pytest.mark.slow
 def test_verdicts_outlive_the_console_and_a_copy_but_not_a_new_trim(tmp_path):
     with Console(datasets.write_takes(tmp_path / "takes", 2)) as console:
         verdicts = [row["verdict"] for row in console.checked_rows()]
@@ -138,6 +139,7 @@ def test_a_missing_folder_and_a_busy_port_are_refused(console, tmp_path):
     assert cli("console", tmp_path, "--port", console.url[:-1].rpartition(":")[2]).is_refusal("in use", "--port")
 
 
+@pytest.mark.slow
 def test_verdicts_are_those_of_check_also_where_episodes_differ_from_each_other(tmp_path):
     odd = [{}, {}, {}, {}, {"size": (48, 24)}, {"hz": 15}, {"seconds": 4}]
     for options in odd:

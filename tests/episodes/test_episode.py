@@ -70,6 +70,7 @@ def test_images_are_read_in_any_order(tmp_path, codec):
         images[75]
 
 
+@pytest.mark.slow
 def test_opening_reads_the_index_alone_and_streaming_holds_little(tmp_path, monkeypatch):
     path = write_episode(tmp_path, stream("head_depth", lambda n, ts: wire.image(ts, wire.depths(n, 320, 240)), 30, 8))
     read, sizes = Source.read, []

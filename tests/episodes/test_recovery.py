@@ -50,6 +50,7 @@ def sample(tmp_path_factory):
     return Sample(write_episode(tmp_path_factory.mktemp("sample"), desk_messages(0.15, jitter_ms=1), flush_s=0.06))
 
 
+@pytest.mark.slow
 def test_a_cut_at_every_kind_of_boundary_keeps_every_whole_chunk(sample):
     by_kind = {}
     for opcode, start, end in records(sample.data):
@@ -71,6 +72,7 @@ def test_a_cut_anywhere_with_any_tail_keeps_every_whole_chunk(sample, share, tai
 
 @settings(max_examples=120)
 @given(st.data(), st.binary(min_size=1, max_size=12))
+@pytest.mark.slow
 def test_damage_costs_only_the_chunks_that_it_touches(sample, data, junk):
     heads = [start + offset for _, start, _ in records(sample.data) for offset in (0, 1, 2)]
     start = data.draw(st.one_of(st.sampled_from(heads), st.integers(0, len(sample.data))))

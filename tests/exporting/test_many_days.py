@@ -248,6 +248,7 @@ def killed_at_move(count, *arguments, **options):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("count", [0, 3, 9])
+@pytest.mark.slow
 def test_a_killed_append_leaves_the_old_set_and_the_next_run_completes_it(week, dataset, count):
     export(week / "monday", dataset, "lerobot", jobs=1)
     before = digests(dataset)

@@ -82,6 +82,7 @@ def test_bad_options_are_refused_before_anything_is_written(run, tmp_path, optio
     assert run(*options).is_refusal(words) and not (tmp_path / "set").exists()
 
 
+@pytest.mark.slow
 def test_a_video_does_not_depend_on_what_the_heap_held(tmp_path):
     texture = np.random.default_rng(0).integers(0, 255, (30, 53, 3), np.uint8).repeat(8, 0).repeat(8, 1)
     frames = stream("head_color", lambda n, t: wire.image(t, np.roll(texture, 3 * n, 1)), 30, 0.3)
@@ -92,6 +93,7 @@ def test_a_video_does_not_depend_on_what_the_heap_held(tmp_path):
     assert len({path.read_bytes() for path in tmp_path.rglob("video.mp4")}) == 1
 
 
+@pytest.mark.slow
 def test_a_pool_gives_the_same_files_also_from_a_script_without_a_main_guard(takes, tmp_path):
     export(takes, tmp_path / "one", "lerobot", jobs=1)
     (tmp_path / "a.py").write_text("import hex_flow_node_data as h\nh.export('takes', 'two', format='lerobot', jobs=2)")
@@ -100,6 +102,7 @@ def test_a_pool_gives_the_same_files_also_from_a_script_without_a_main_guard(tak
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_an_interrupted_export_looks_unfinished_and_a_rerun_does_only_the_rest(tmp_path, number):
     takes, dataset = write_takes(tmp_path / "takes", 2), tmp_path / "set"
     write_episode(takes, robot(60) + camera(seconds=60), flush_s=5)

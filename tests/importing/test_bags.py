@@ -93,6 +93,7 @@ def test_without_definitions_standard_types_import_and_custom_ones_are_listed(tm
 
 
 @pytest.mark.parametrize("start_ns", [0, EPOCH_NS])
+@pytest.mark.slow
 def test_every_command_works_on_an_imported_episode(tmp_path, start_ns):
     bag, takes = write_bag(tmp_path / "bag", robot_messages(1, start_ns)), tmp_path / "takes"
     assert cli("import", bag, takes, "--task", "wave", "--set", "source_bag=mine").code == 0
@@ -114,6 +115,7 @@ def test_every_command_works_on_an_imported_episode(tmp_path, start_ns):
         assert number_in(file["/front/image_raw/images"][7]) == 7
 
 
+@pytest.mark.slow
 def test_bags_that_list_their_joints_differently_make_one_dataset(bag, tmp_path):
     for source in (bag, write_bag(tmp_path / "b", robot_messages(flipped=True))):
         import_bag(source, tmp_path / "takes")
@@ -184,6 +186,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("bag", public_bags(), ids=lambda path: path and "-".join(path.parts[-2:]))
+@pytest.mark.slow
 def test_a_public_bag_has_its_counts_and_imports_or_is_refused_for_its_reason(bag, tmp_path):
     (scan,) = cli("info", bag, "--json").json["episodes"]
     found = {name: topic["count"] for name, topic in scan["topics"].items()}

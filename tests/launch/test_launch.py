@@ -91,6 +91,7 @@ def test_the_recording_examples_send_no_command_and_share_the_toggle(name):
     assert test.remap["record"] == recorder.remap["record"]
 
 
+@pytest.mark.slow
 def test_nodes_stop_in_reverse_order_and_a_stubborn_one_is_killed(bare_desk, tmp_path):
     nodes = polite("a", remap={"x": "y"}), polite("stubborn", "ignore"), polite("quiet", hidden=True), polite("c")
     launcher = launch(bare_desk, tmp_path, *nodes)

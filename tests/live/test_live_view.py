@@ -79,6 +79,7 @@ def test_a_busy_port_is_a_warning_and_recording_goes_on(desk):
     assert "warning: cannot serve Foxglove" in node.output and "the port is in use" in node.output
 
 
+@pytest.mark.slow
 def test_stalled_and_reconnecting_viewers_cost_no_message_and_no_hang(desk):
     node, url = live_recorder(desk)
     noise = wire.image(1, np.random.default_rng(0).integers(0, 255, (480, 640, 3), np.uint8))
@@ -119,6 +120,7 @@ def test_view_plays_the_newest_episode_and_follows_the_viewers_controls(bare_des
     assert node.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_seek_while_paused_shows_that_moment(bare_desk):
     path = write_episode(bare_desk.folder, desk_messages(30))
     url = bare_desk.run("hex-flow-data", "view", path, "--port", 0).expect(r"open (ws://\S+)").group(1)

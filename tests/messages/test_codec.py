@@ -131,6 +131,7 @@ def test_a_new_table_needs_no_code():
     st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), max_size=4),
     st.integers(0, 600),
 )
+@pytest.mark.slow
 def test_damaged_payloads_decode_or_are_malformed(payload, edits, length):
     damaged = bytearray(payload)
     for position, value in edits:

@@ -25,6 +25,7 @@ def holds_states_and_frames(path):
         return {"left_arm_state", "head_color"} <= {name for name, topic in take.topics.items() if topic.count}
 
 
+@pytest.mark.slow
 def test_three_takes_from_a_terminal_end_as_the_keys_said(bare_desk):
     folder = bare_desk.folder
     demo = bare_desk.run("hex-flow-data", "demo", "--out", folder, "--port", 0, terminal=True, COLUMNS=250)

@@ -57,6 +57,7 @@ def test_each_press_toggles_once_and_mode_none_sends_no_command(desk):
     ]
 
 
+@pytest.mark.slow
 def test_s_starts_again_after_a_refused_start_and_after_a_recorder_restart(desk):
     recorder = desk.recorder(REQUIRED_TOPICS="left_arm_state")
     node = start(desk)

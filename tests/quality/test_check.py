@@ -71,6 +71,7 @@ def test_a_camera_that_falls_silent_for_a_while_is_an_error_unless_the_threshold
     assert check(tmp_path, messages, "--dead-s", "3")["ok"]
 
 
+@pytest.mark.slow
 def test_26_s_of_video_beside_30_s_of_states_is_a_short_stream(tmp_path):
     verdict = check(tmp_path, states(30) + frames(26))
     assert problems(verdict) == {("short_stream", "error", "head_color")}
@@ -111,6 +112,7 @@ def test_a_constant_target_is_a_step_only_if_it_begins_within_the_take(tmp_path,
     assert (response and round(response["median"])) == response_ms
 
 
+@pytest.mark.slow
 def test_every_defect_of_a_long_episode_is_found(tmp_path):
     seconds, pictures = 20 * 60, [wire.picture(number, 8, 8) for number in range(5)]
 
@@ -190,6 +192,7 @@ def test_losses_in_the_manifest_are_findings(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_the_odd_episodes_of_a_folder_are_named_and_a_broken_one_hides_nothing(tmp_path):
     for _ in range(3):
         write_episode(tmp_path, states(1) + frames(1))

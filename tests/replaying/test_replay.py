@@ -174,6 +174,7 @@ def test_a_stream_is_the_same_from_the_bus_and_from_the_file(desk, episode_path)
     np.testing.assert_equal([(m.topic, m.ts_ns, m.data) for m in heard], [(m.topic, m.ts_ns, m.data) for m in recorded])
 
 
+@pytest.mark.slow
 def test_the_examples_run(desk, episode_path):
     script = desk.run(sys.executable, ROOT / "example/stream_joints.py", episode_path)
     samples = desk.listen("data_replay/*")

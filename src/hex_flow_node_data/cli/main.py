@@ -1,5 +1,6 @@
 """Builds the command. Each subcommand imports its heavy parts only when it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -71,6 +72,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # imports and parsed messages make many objects and few cycles
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

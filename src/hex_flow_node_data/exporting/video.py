@@ -12,9 +12,9 @@ from ..errors import DataError
 from ..messages.frames import Frame, Pixels
 
 KEYFRAME_INTERVAL = 2  # a loader decodes from the last keyframe for every sample
-CRF, PRESET = 26, "ultrafast"  # with deblocking, nearly the quality and size of veryfast at 23, in half the time
+CRF, PRESET = 24.7, "ultrafast"  # nearly the quality and size of veryfast at 23, and far quicker
 # Unless it is told to be independent of the CPU, x264's result with AVX-512 depends on uninitialised memory.
-_X264 = "deblock=0,0:cpu-independent=1"
+_X264 = "cpu-independent=1"
 _X265 = "lossless=1:open-gop=0:log-level=none:pools=none:frame-threads=1"
 DEPTH_FORMAT = "gray12le"
 

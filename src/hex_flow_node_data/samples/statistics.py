@@ -14,7 +14,7 @@ Stats = dict[str, NDArray[Any]]  # min, max, mean, std, count, and where they ar
 Histograms = NDArray[np.int64]  # a row a channel
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
-SAMPLED_FRAMES, SAMPLED_SIDE = 100, 120  # of an episode's pictures; LeRobot samples about as many
+SAMPLED_FRAMES, SAMPLED_SIDE = 40, 120  # of an episode's pictures: half a million values for each channel
 
 
 @dataclass(frozen=True, eq=False)
