@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import psutil
+import pytest
 from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from PIL import Image
 

@@ -3,6 +3,7 @@ import signal
 import time
 
 import numpy as np
+import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
 from tests.support.processes import cli, until
