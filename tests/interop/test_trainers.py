@@ -97,7 +97,7 @@ def test_lerobot_train_runs_act_on_an_appended_set(week, tmp_path):
     command = [peer("lerobot") / "bin/lerobot-train", *(f"--{name}={value}" for name, value in options.items())]
     trainer = Process(*command, HF_HOME=tmp_path / "cache", **OFFLINE)
     assert trainer.wait(110) == 0, trainer.output[-3000:]
-    assert len(re.findall(r"loss:\d", trainer.output)) == 3
+    assert len(re.findall(r" loss:\d", trainer.output)) == 3
     assert list(tmp_path.glob("trained/checkpoints/*/pretrained_model/model.safetensors"))
 
 
