@@ -60,7 +60,8 @@ def unreadable(path: str, error: Exception) -> Verdict:
 def _judge(episode: LoadedEpisode, path: str) -> Verdict:
     findings = list(dict.fromkeys(_findings(episode)))
     topics = {name: measure(episode, whole) for name, whole in episode.topics.items()}
-    for camera in (whole for whole in episode.topics.values() if whole.spec.is_image):
+    cameras = [whole for whole in episode.topics.values() if whole.spec.is_image]
+    for camera in cameras:
         pictures = scan_pictures(episode, camera)
         findings += check_pictures(episode, camera, pictures)
         topics[camera.name]["resolution"] = pictures.resolution

@@ -84,8 +84,10 @@ def _lengths(verdicts: list[Verdict], limits: Thresholds) -> Differences:
         if rows := verdict["rows"]:
             by_task.setdefault(verdict["task"], {})[number] = rows["count"] / rows["fps"]
     for task, lengths_s in by_task.items():
+        if len(lengths_s) < _FEWEST_FOR_LENGTH:
+            continue
         usual_s = median(lengths_s.values())
-        for number, length_s in lengths_s.items() if len(lengths_s) >= _FEWEST_FOR_LENGTH else ():
+        for number, length_s in lengths_s.items():
             if max(length_s / usual_s, usual_s / length_s) > limits.length_ratio:
                 others = "others of its task" if task else "others"
                 detail = f"it lasts {length_s:.1f} s, and {others} about {usual_s:.1f} s"

@@ -49,8 +49,10 @@ def observations_of(
     times = timeline.times_ns
     rows_ns = _rows_on(times, table)
     indexes = {name: source.pick.index for name, source in table.observed.items() if name in (names or loaded)}
-    for name in (name for name in loaded if name not in table.observed and not loaded[name].shape_change):
-        if names or not is_on_change(loaded[name], times[name], timeline.origin_ns):
+    for name, topic in loaded.items():
+        if name in table.observed or topic.shape_change:
+            continue
+        if names or not is_on_change(topic, times[name], timeline.origin_ns):
             indexes[name] = pair(rows_ns, times[name], np.inf).index
     columns = {name: _feature_columns(table, loaded[name]) for name in indexes}
 
@@ -78,7 +80,8 @@ def _rows_on(times_ns: Mapping[str, Times], table: SampleTable) -> Times:
 def _feature_columns(table: SampleTable, topic: LoadedTopic) -> Arrays:
     """The topic's fields as the rows have them: with a quaternion's sign, an initial value and every publisher."""
     found = {}
-    for feature in (feature for key, feature in table.features.items() if not is_action(key)):
+    observations = [feature for key, feature in table.features.items() if not is_action(key)]
+    for feature in observations:
         for field, recorded in (topic.arrays if len(topic) else topic.before or {}).items():
             if (entry := f"{stem_of(topic.spec.name)}.{field}") in feature.entries:
                 own = [f"{name}.".startswith(f"{entry}.") for name in feature.names]

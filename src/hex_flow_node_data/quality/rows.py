@@ -92,8 +92,9 @@ def held_for_loss(episode: LoadedEpisode, table: SampleTable, topic: str) -> Fla
 def weigh(episode: LoadedEpisode, rows: Rows, findings: list[Finding]) -> list[Finding]:
     """What costs no row becomes a note, and what spoils rows says so."""
     findings = [_outside_trim(episode, finding) or _by_cost(episode, rows.table, finding) for finding in findings]
-    for fault in rows.table.faults if rows.table else ():
-        findings = list(_with_fault(findings, fault))
+    if rows.table:
+        for fault in rows.table.faults:
+            findings = list(_with_fault(findings, fault))
     if rows.table is None and rows.refusal and all(finding.severity != "error" for finding in findings):
         findings.append(Finding("no_rows", "warning", None, None, f"it cannot be exported: {rows.refusal}"))
     return findings
