@@ -10,6 +10,8 @@ from typing import Any
 from ..errors import DataError, suggest
 from .manifest import OUTCOMES
 
+NONE_MATCHES = "no episode has that task, outcome and metadata; hex-flow-data info shows their labels"
+
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,

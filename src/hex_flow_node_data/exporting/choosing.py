@@ -1,6 +1,6 @@
 """Settles an export before anything is written: its episodes, their rows, their splits and their places."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -10,7 +10,7 @@ from ..episodes.finding import EpisodeFile
 from ..episodes.folder import DISCARDED
 from ..episodes.outline import Outline, choose_episodes, outline_of, refuse_unknown_topics, without_copies
 from ..episodes.safe_values import safe_text
-from ..episodes.selection import LabelFilter
+from ..episodes.selection import NONE_MATCHES, LabelFilter
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
@@ -40,7 +40,7 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     known, wanted = {episode.fingerprint for episode in start.assignments}, request.episodes.filter
     accepted = [outline for outline in outlines if outline.fingerprint not in known and wanted.accepts(outline.labels)]
     if outlines and not accepted and not earlier:
-        raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
+        raise DataError(NONE_MATCHES)
 
     layout, chosen = start.layout, list[_Chosen]()
     if accepted and request.is_aligned:
@@ -64,8 +64,10 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
         layout = _with_texts(layout, request.format, [(e.outline, e.table) for e, _ in written if e.table is not None])
     warn_once({episode.outline.name: episode.outline.warnings(episode.kinds) for episode, _ in written})
     plan = Plan(layout, start.episodes, [*start.assignments, *assignments])
+    records = {record.name: record for record in start.episodes}
     for episode, split in written:
-        plan.jobs.append(_job(plan, episode, split, request))
+        plan.jobs.append(job := _job(layout, records, episode, split, request))
+        records[job.record.name] = job.record
     return plan
 
 
@@ -116,8 +118,7 @@ def _passing(
             finding
             for finding in (verdict["findings"] if verdict else ())
             if finding["severity"] == "error"
-            if not (topics := finding.get("topics") or list(filter(None, [finding["topic"]])))
-            or set(topics) & set(exported[outline.name])
+            if not finding["topics"] or set(finding["topics"]) & set(exported[outline.name])
         ]
         if errors:
             first = errors[0]
@@ -145,13 +146,13 @@ def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outl
     )
 
 
-def _job(plan: Plan, episode: _Chosen, split: str, request: Request) -> Job:
+def _job(layout: Layout, before: dict[str, EpisodeRecord], episode: _Chosen, split: str, request: Request) -> Job:
+    """`before` are the set's episodes so far, in order and by name."""
     outline, kinds, table = episode
-    before = plan.records
-    last = before[-1] if before else None
+    last = next(reversed(before.values()), None)
     record = EpisodeRecord(
         source=outline.source,
-        name=_free_name(outline, {other.name for other in before}),
+        name=_free_name(outline, before),
         fingerprint=outline.fingerprint,
         split=split,
         labels=outline.labels,
@@ -160,12 +161,12 @@ def _job(plan: Plan, episode: _Chosen, split: str, request: Request) -> Job:
         first_row=last.first_row + last.frames if last else 0,
         notes=row_notes(table) if table else {},
     )
-    job = Job(outline, record, plan.layout, request.events, table)
+    job = Job(outline, record, layout, request.events, table)
     record.targets = request.format.targets(job)
     return job
 
 
-def _free_name(outline: Outline, taken: set[str]) -> str:
+def _free_name(outline: Outline, taken: Container[str]) -> str:
     """Tuesday's episode_000001 is appended beside Monday's as tuesday/episode_000001."""
     folders = PurePosixPath(outline.place.url.removesuffix(outline.name)).parts[1:]
     names = ["/".join([*folders[len(folders) - depth :], outline.stem]) for depth in range(min(len(folders), 2) + 1)]

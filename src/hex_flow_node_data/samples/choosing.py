@@ -14,7 +14,7 @@ from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from . import commands
 from .chosen import Chosen, is_action, key_of, note_skipped, refuse_if_lacking, repeated
 from .recipe import ACTION, IMAGES, STATE, CameraRecipe, Recipe
-from .vectors import Fields, Vector, stem_of
+from .vectors import Fields, Vector, state_named_for, stem_of
 
 
 def choose(
@@ -85,7 +85,7 @@ def _fields(topics: Mapping[str, LoadedTopic], names: list[str], recipe: Recipe)
     fields = {name: Fields(topics[name], recipe.topic(name)) for name in names}
     for name, command in fields.items():  # left_arm_ctrl has the joints of left_arm_state
         if name.endswith("ctrl") and not command.joint_names:
-            command.joint_names = recipe.topic(name.removesuffix("ctrl") + "state").names
+            command.joint_names = recipe.topic(state_named_for(name)).names
     return fields
 
 

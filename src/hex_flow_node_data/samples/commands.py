@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..errors import DataError
 from .on_change import commands_an_arm, names_a_gripper
-from .vectors import Fields, Vector, stem_of
+from .vectors import Fields, Vector, state_named_for, stem_of
 
 # These modes drive by the fields that they are named for, and ignore jnt_pos even if it is sent.
 FIELDS_OF_MODE = {
@@ -101,7 +101,7 @@ def _positions(state: Fields) -> list[Vector]:
 
 
 def _named_for(command: Fields, states: Mapping[str, Fields], positions: Mapping[str, list[Vector]]) -> list[Vector]:
-    if (twin := command.name.removesuffix("ctrl") + "state") in states:
+    if (twin := state_named_for(command.name)) in states:
         return positions[twin]
     joints = command.topic.spec.joint_names
     return [

@@ -15,7 +15,7 @@ from ..episodes.finding import find_episodes
 from ..episodes.images import FrameAddresses, Images
 from ..episodes.opening import open_images
 from ..episodes.outline import choose_episodes, without_copies
-from ..episodes.selection import LabelFilter, Where
+from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
@@ -65,7 +65,7 @@ class Samples:
         asked, wanted = load_recipe(recipe), LabelFilter(task, outcome, where)
         outlines = without_copies(choose_episodes(find_episodes(paths_of(path)), wanted))
         if not outlines:
-            raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
+            raise DataError(NONE_MATCHES)
         with Runner(1 if jobs is None and len(outlines) < 2 * _EPISODES_A_WORKER else jobs) as runner:
             whole = make_set(
                 align_episodes(outlines, asked, runner, checked_events(events), with_addresses=True), asked

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from ..episodes.opening import opened
 from ..episodes.outline import Outline
-from ..episodes.selection import TopicChoice
+from ..episodes.selection import NONE_MATCHES, TopicChoice
 from ..errors import DataError
 from ..jobs.runner import Runner
 from ..terminal import log
 from .chosen import key_of
 from .recipe import IMAGES, Recipe, TopicRecipe
 from .recipe_file import to_yaml
-from .sets import AlignedEpisode, align_episodes, make_set
+from .sets import AlignedEpisode, align_episodes, make_set, usual_fps
 from .vectors import Fields
 
 _LOOKED_AT = 7  # episodes, which is enough to tell what is usual
@@ -22,7 +22,7 @@ _LOOKED_AT = 7  # episodes, which is enough to tell what is usual
 def draft_recipe(outlines: Sequence[Outline]) -> str:
     """What it leaves unused is there as comments."""
     if not outlines:
-        raise DataError("no episode has that task, outcome and metadata; hex-flow-data info shows their labels")
+        raise DataError(NONE_MATCHES)
     episodes, recipe = _align_some(outlines[:: -(-len(outlines) // _LOOKED_AT)])
     whole = make_set(episodes, recipe, lenient=True)
     first = whole.episodes[0]
@@ -69,7 +69,7 @@ def _align_some(outlines: Sequence[Outline]) -> tuple[list[AlignedEpisode], Reci
             if episodes:
                 if recipe is not patient:
                     log.warning("the default does not fit, so this recipe is incomplete: %s", first_error)
-                rates = sorted(episode.table.fps for episode in episodes)
-                return [e for e in episodes if e.table.fps == rates[(len(rates) - 1) // 2]], recipe
+                fps = usual_fps(episodes)
+                return [episode for episode in episodes if episode.table.fps == fps], recipe
     assert first_error
     raise first_error

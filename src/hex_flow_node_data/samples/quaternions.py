@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..timing.pairing import Times, pair
-from .vectors import EARLIER, Fields, Floats, stem_of
+from .vectors import EARLIER, Fields, Floats, state_named_for, stem_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +26,19 @@ def _joined(fields: Fields, parts: list[str]) -> Floats:
     return np.hstack([fields.values(part) for part in parts])
 
 
+def continuous_signs(quaternions: Floats) -> Floats:
+    """For each row, the sign that puts it on the side of the row before. The first keeps its own."""
+    turns = np.where((quaternions[1:] * quaternions[:-1]).sum(axis=1) < 0, -1.0, 1.0)
+    return np.cumprod(np.append(1.0, turns))[: len(quaternions)]
+
+
 def make_continuous(fields: Fields, times_ns: Times) -> None:
     """Changes the signs in `fields`, so that each message lies on the side of the one before it."""
     for parts in fields.quaternions().values():
         values = _joined(fields, parts)
         order = np.append(EARLIER, np.argsort(times_ns, kind="stable"))
         order = order[np.isfinite(values[order]).all(axis=1) & values[order].any(axis=1)]
-        turns = np.where((values[order[1:]] * values[order[:-1]]).sum(axis=1) < 0, -1, 1)
-        signs = np.cumprod(np.append(1, turns))[: len(order)]
+        signs = continuous_signs(values[order])
         if len(order) > 1 and order[0] == EARLIER:  # the take's first message keeps the sign that it came with
             signs *= signs[1]
         for part in parts:
@@ -63,7 +68,7 @@ def match_commands(
         for field, parts in fields.quaternions().items():
             values = in_rows(fields, parts)
             agreement = {entry: float((values * other).sum(axis=1).mean()) for entry, other in seen.items()}
-            twin = f"{stem_of(fields.name).removesuffix('ctrl')}state.{field}"
+            twin = f"{state_named_for(stem_of(fields.name))}.{field}"
             follows = twin if twin in agreement else max(agreement, key=lambda e: abs(agreement[e]), default=None)
             sign = -1 if follows and agreement[follows] < 0 else 1
             for part in parts:

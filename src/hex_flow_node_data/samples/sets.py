@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-
-import numpy as np
+from statistics import median_low
 
 from ..episodes.images import FrameAddresses
 from ..episodes.opening import GoneError, opened
@@ -119,15 +118,20 @@ def align_episodes(
 
     # Each is first aligned at its own rate, so that only one with an unusual rate has to be read again.
     episodes = align(outlines, recipe)
-    fps = np.quantile([episode.table.fps for episode in episodes] or [0], 0.5, method="lower").item()
+    fps = usual_fps(episodes)
     unusual = [episode.outline for episode in episodes if episode.table.fps != fps]
     if unusual:
         rates = " and ".join(f"{rate:g}" for rate in sorted({episode.table.fps for episode in episodes}))
-        resampled = f"{unusual[0].name} and {len(unusual) - 1} more" if len(unusual) > 1 else unusual[0].name
+        resampled = _first_and_more([outline.name for outline in unusual])
         log.warning("the episodes have %s fps; resampled %s to %g, which `fps` changes", rates, resampled, fps)
     by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
     by_name |= {episode.outline.name: episode for episode in align(unusual, replace(recipe, fps=fps))}
     return [by_name[outline.name] for outline in outlines if outline.name in by_name]
+
+
+def usual_fps(episodes: Sequence[AlignedEpisode]) -> float:
+    """That of the median episode; 0 if there is none."""
+    return median_low([episode.table.fps for episode in episodes] or [0])
 
 
 def _stands_in(recipe: Recipe, topic: str) -> bool:
@@ -194,5 +198,10 @@ def warn_once(notices: Mapping[str, Sequence[str]]) -> None:
     for name, texts in notices.items():
         for text in texts:
             sources.setdefault(text, []).append(name)
-    for text, (first, *others) in sources.items():
-        log.warning("%s%s: %s", first, f" and {len(others)} more" if others else "", text)
+    for text, names in sources.items():
+        log.warning("%s: %s", _first_and_more(names), text)
+
+
+def _first_and_more(names: Sequence[str]) -> str:
+    first, *others = names
+    return f"{first} and {len(others)} more" if others else first

@@ -13,6 +13,7 @@ from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..messages.spec import Role, TopicSpec
 from .on_change import is_on_change
+from .quaternions import continuous_signs
 
 MARGIN_S = 0.5  # of stillness, that a trim keeps at each end
 
@@ -75,16 +76,11 @@ def _spans_of(reader: Reader, spec: TopicSpec, arrays: Arrays) -> Iterator[Span]
         known = np.isfinite(values)
         if name in spec.quaternions and values.shape[1] == 4:
             whole = known.all(axis=1)
-            values[whole] = _with_one_sign(values[whole])
+            values[whole] *= continuous_signs(values[whole])[:, None]
         least = _LEAST_POSITION_CHANGE if name in _POSITIONS else 0.0
         for column, rows in zip(values.T, known.T, strict=True):
             if span := _span_of(times_s[::step][rows], column[rows], least, is_stream):
                 yield span
-
-
-def _with_one_sign(quaternions: Floats) -> Floats:
-    turned = np.cumsum(np.einsum("ij,ij->i", quaternions, np.roll(quaternions, 1, axis=0)) < 0) % 2
-    return np.where(turned[:, None], -quaternions, quaternions)
 
 
 def _span_of(times_s: Floats, values: Floats, least: float, is_stream: bool) -> Span | None:

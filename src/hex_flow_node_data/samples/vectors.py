@@ -33,6 +33,11 @@ def stem_of(topic: str) -> str:
     return topic.strip("/")
 
 
+def state_named_for(command: str) -> str:
+    """left_arm_state for left_arm_ctrl."""
+    return command.removesuffix("ctrl") + "state"
+
+
 class Fields:
     """The fields of one topic that hold numbers."""
 

@@ -49,9 +49,9 @@ def _period_if_only_late(times: NDArray[np.float64], counted: float) -> float | 
     if count < _BUNCH:
         return None
     is_on_beat = (np.abs(intervals - np.rint(intervals).clip(1)) < 0.3).mean() > 0.97
-    lost_share, rate_hz = 1 - 1 / intervals.mean(), 1e9 / counted
-    is_usual_rate = any(abs(rate_hz / nominal - 1) <= _SAME_RATE for nominal in NOMINAL_RATES)
-    if is_on_beat and lost_share < (0.4 if is_usual_rate else 0.28):
+    # Every third message lost looks like a slower stream that is late by turns. Only a usual rate makes it the former.
+    most_lost = 0.4 if _usual_rate(1e9 / counted) else 0.28
+    if is_on_beat and 1 - 1 / intervals.mean() < most_lost:
         return None
     numbers, part = np.arange(count), count * 2 // 5
     period = float(times[-1] - times[0]) / (count - 1)
@@ -110,8 +110,12 @@ def _count_beats(periods: NDArray[np.float64], window: int = _WINDOW) -> Indexes
 
 def nominal_rate(rate_hz: float) -> int:
     """The rate that a stream was set to."""
+    return _usual_rate(rate_hz) or int(np.clip(round(rate_hz), 1, 1000))
+
+
+def _usual_rate(rate_hz: float) -> int | None:
     nearest = min(NOMINAL_RATES, key=lambda nominal: abs(rate_hz / nominal - 1))
-    return nearest if abs(rate_hz / nearest - 1) <= _SAME_RATE else int(np.clip(round(rate_hz), 1, 1000))
+    return nearest if abs(rate_hz / nearest - 1) <= _SAME_RATE else None
 
 
 def slowest(names: list[str], times_ns: Mapping[str, Times]) -> str:
