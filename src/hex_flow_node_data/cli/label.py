@@ -1,3 +1,4 @@
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,8 +75,6 @@ class _Edit:
 
 def _span(option: str, text: str) -> list[float]:
     """Without A it begins at the start, and without B it lasts until the end."""
-    import sys
-
     from ..episodes.labels import check_span
 
     try:

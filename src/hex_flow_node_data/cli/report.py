@@ -5,7 +5,7 @@ import typer
 
 from ..settings.thresholds import Thresholds
 from .check import tally
-from .common import Jobs, show
+from .common import Jobs, find, show
 from .thresholds import EventsFile, read_events, with_thresholds
 
 
@@ -20,12 +20,10 @@ def report(
 ) -> int:
     """Write the console's Review screen as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
-    from ..episodes.finding import find_episodes, places_of
-    from ..importing.finding import refuse_bag
+    from ..episodes.finding import places_of
     from ..jobs.runner import Runner
 
-    sources = places_of(paths)
-    episodes = find_episodes(refuse_bag(place.local) if place.local else place.url for place in sources)
+    sources, episodes = places_of(paths), find(paths)
     options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events))
     with Runner(jobs) as runner:
         verdicts = write_report(sources, episodes, runner, options)

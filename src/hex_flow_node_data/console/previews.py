@@ -5,7 +5,6 @@ A second subscriber would make the router send every raw frame twice.
 """
 
 import asyncio
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,7 +15,7 @@ import aiohttp
 
 from ..bus.session import Bus, Sample
 from ..errors import MalformedError
-from ..live.protocol import SUBPROTOCOLS
+from ..live.protocol import SUBPROTOCOLS, parse_message_data
 from ..messages.frames import from_wire
 from ..messages.preview import Previewer
 from ..messages.stored import COMPRESSED_IMAGE, load_frame
@@ -28,8 +27,6 @@ Show = Callable[[str, bytes], None]  # takes a camera's name and a JPEG
 _COLOUR_PAUSE_S = 0.06
 _DEPTH_PAUSE_S = 0.3  # colouring depth costs several times as much
 _SIDE = 960
-_DATA_HEAD = struct.Struct("<BIQ")  # of a Foxglove message: opcode, subscription, time
-_DATA_OPCODE = 1
 
 
 class LiveCamera(NamedTuple):
@@ -73,10 +70,10 @@ async def from_live_view(port: int, cameras: tuple[LiveCamera, ...], show: Show)
                         if channel["topic"] in by_topic:
                             by_channel[channel["id"]] = by_topic[channel["topic"]]
                             await subscribe(channel["id"])
-                elif message.type is aiohttp.WSMsgType.BINARY and message.data[0] == _DATA_OPCODE:
-                    _, channel, _ = _DATA_HEAD.unpack_from(message.data)
+                elif message.type is aiohttp.WSMsgType.BINARY and (parsed := parse_message_data(message.data)):
+                    channel, data = parsed
                     camera = by_channel[channel]
-                    show(camera.name, bytes(load_frame(COMPRESSED_IMAGE, message.data[_DATA_HEAD.size :]).data))
+                    show(camera.name, bytes(load_frame(COMPRESSED_IMAGE, data).data))
                     if channel not in pauses or pauses[channel].done():
                         await socket.send_json({"op": "unsubscribe", "subscriptionIds": [channel]})
                         pauses[channel] = asyncio.create_task(subscribe(channel, camera.pause_s))

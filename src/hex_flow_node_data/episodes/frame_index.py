@@ -68,13 +68,12 @@ def from_rows(rows: bytes) -> FrameIndex:
     return frames[np.argsort(frames["arrival_ns"], kind="stable")]
 
 
-def decodable(frames: FrameIndex, *, holes_break_video: bool) -> NDArray[np.bool_]:
+def decodable(frames: FrameIndex) -> NDArray[np.bool_]:
     """Which frames have a keyframe before them, and every frame since.
 
-    A frame that the recorder dropped never reached its encoder, so that hole in the sequence numbers breaks nothing.
-    A hole that is left by a lost chunk does.
+    This is for video that may have lost frames after it was encoded, where any hole in the sequence numbers breaks it.
     """
     numbers = np.arange(len(frames))
-    follows_hole = (np.diff(frames["sequence"].astype(np.int64), prepend=0) > 1) & holes_break_video
+    follows_hole = np.diff(frames["sequence"].astype(np.int64), prepend=0) > 1
     last_keyframe = np.maximum.accumulate(np.where(frames["stands_alone"], numbers, -1))
     return np.asarray(last_keyframe >= np.maximum.accumulate(np.where(follows_hole, numbers, 0)))

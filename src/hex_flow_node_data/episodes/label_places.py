@@ -75,11 +75,10 @@ def _read(episode: Place) -> LabelFile:
 
 
 def _store(episode: Place, file: LabelFile) -> None:
-    if not (data := file.to_bytes()):
+    if data := file.to_bytes():
+        labels_place(episode).write(data)
+    else:
         labels_place(episode).remove()
-        return
-    with labels_place(episode).system() as (system, path):
-        system.pipe_file(path, data)
 
 
 def _aside(episode: Place) -> Place:
@@ -95,11 +94,7 @@ def _back(episode: Place) -> Place:
 
 def _move(episode: Place, target: Place, file: LabelFile) -> Place:
     """A store has no rename, so the old one goes only when the new one is whole."""
-    with episode.system() as (system, old), target.system() as (_, new):
-        if "s3" not in system.protocol:  # there it would try to create the bucket
-            system.makedirs(new.rpartition("/")[0], exist_ok=True)
-        _store(target, file)
-        system.cp_file(old, new)
-    episode.remove()
+    _store(target, file)
+    episode.move_to(target)
     labels_place(episode).remove()
     return target

@@ -166,7 +166,7 @@ class Reader(Catalog):
         """For each frame, whether it can be decoded. None if nothing can have broken the camera's video."""
         if not self._has_fragile_video(topic):
             return None
-        return frame_index.decodable(self.frame_index(topic), holes_break_video=True)
+        return frame_index.decodable(self.frame_index(topic))
 
     def _has_fragile_video(self, topic: str) -> bool:
         """H.264 that may have lost frames after it was encoded: in a damaged file, or on their way from ROS."""

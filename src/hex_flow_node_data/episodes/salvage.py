@@ -7,7 +7,6 @@ from contextlib import suppress
 from mcap.records import Attachment, Channel
 
 from ..errors import MalformedError
-from ..messages import h264
 from ..messages.channel_encoding import OPAQUE, ChannelEncoding
 from ..messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
@@ -172,10 +171,9 @@ class _Cameras:
 
 def _stands_alone(message: RawMessage) -> bool:
     try:
-        frame = load_frame(COMPRESSED_VIDEO, message.data)
+        return frame_index.Facts.of(load_frame(COMPRESSED_VIDEO, message.data)).stands_alone
     except MalformedError:  # another codec, about which nothing is known
         return True
-    return frame.format != "h264" or h264.is_keyframe(frame.data)
 
 
 class _Tally:

@@ -106,6 +106,11 @@ class Place:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def write(self, data: bytes) -> None:
+        with self.system() as (system, path):
+            _make_parent(system, path)
+            system.pipe_file(path, data)
+
     def sizes(self) -> dict[str, int]:
         """Every file below a folder, by its relative name. The name "" means that this is a file."""
         if self.local:

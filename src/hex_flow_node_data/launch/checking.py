@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..bus.config import client_configs
-from ..errors import DataError, suggest
+from ..errors import DataError
 from ..messages.topics import resolve_topics
 from ..settings.nodes import GROUP_OF_COMMAND, NO_COMMANDS, NodeSettings, RecordSettings, RecordTestSettings
 from ..settings.spelling import doubts_about_modes, read_settings
@@ -39,10 +39,8 @@ def check_settings(node: Node, environ: Mapping[str, str]) -> None:
 def _check_topics(settings: RecordSettings) -> None:
     if settings.ros2_topics:  # their names and types are known only once ROS answers
         return
-    remap = {name: key for name, key in settings.hex_flow_remap.items() if name != "record"}
-    resolve_topics(remap, settings.topic_types, settings.schema_path)
-    if absent := [name for name in settings.required_topics if name not in remap]:
-        raise DataError(f"REQUIRED_TOPICS names {absent[0]!r}, which is not recorded; {suggest(absent[0], remap)}")
+    resolve_topics(settings.recorded_remap, settings.topic_types, settings.schema_path)
+    settings.check_required_topics(settings.recorded_remap)
 
 
 def without_doubtful_commands(node: Node) -> Node:

@@ -79,6 +79,14 @@ def message_data(subscription: int, time_ns: int, data: bytes) -> bytes:
     return _DATA_HEAD.pack(_MESSAGE_DATA, subscription, time_ns) + data
 
 
+def parse_message_data(message: bytes) -> tuple[int, bytes] | None:
+    """For a viewer: the subscription and the data. None for any other binary message."""
+    if message[0] != _MESSAGE_DATA:
+        return None
+    _, subscription, _ = _DATA_HEAD.unpack_from(message)
+    return subscription, message[_DATA_HEAD.size :]
+
+
 def current_time(time_ns: int) -> bytes:
     return struct.pack("<BQ", _TIME, time_ns)
 

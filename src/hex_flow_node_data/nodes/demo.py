@@ -19,7 +19,7 @@ from ..launch.launcher import Launcher, print_line
 from ..launch.signals import Stop
 from ..recording.status import Status
 from ..settings.declare import load
-from ..settings.nodes import RecordTestSettings
+from ..settings.nodes import NO_COMMANDS, RecordTestSettings
 from .console_process import START_S, ConsoleProcess
 from .record_test import key_help
 from .status_display import StatusDisplay, is_silent, without_status_of
@@ -48,7 +48,7 @@ def _nodes(folder: Path, port: int) -> list[Node]:
     return [
         node("robot", "demo_robot", sensors | commands, {}, hidden=True),
         node("keyboard", "keyboard", {"teleop_keyboard": controls["keys"]}, {}, hidden=True),
-        node("test", "record_test", controls, _KEYS | {"ARM_CTRL_MODE": "none", "GRIP_CTRL_MODE": "none"}, hidden=True),
+        node("test", "record_test", controls, _KEYS | NO_COMMANDS, hidden=True),
         node("recorder", "record", sensors | commands | controls, recording),
     ]
 

@@ -19,7 +19,7 @@ def main() -> None:
 
 def _record(settings: RecordSettings, stop: Stop) -> int:
     settings = replace(settings, record_path=settings.record_path.absolute())
-    remap = {name: key for name, key in settings.hex_flow_remap.items() if name != "record"}
+    remap = settings.recorded_remap
     if not (remap or settings.ros2_topics):
         raise DataError(
             'HEX_FLOW_REMAP names nothing to record; give topics such as {"left_arm_state": "robot/left_arm_state"}'

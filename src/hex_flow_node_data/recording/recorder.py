@@ -14,7 +14,7 @@ from typing import Any
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import merge_labels
 from ..episodes.manifest import new_manifest, package_version, topic_counts
-from ..errors import DataError, explain, require, suggest
+from ..errors import DataError, explain, require
 from ..messages.compression import Codecs
 from ..messages.json_form import check_depth
 from ..settings.nodes import RecordSettings
@@ -93,11 +93,6 @@ class Recorder(Intake):
         self.take, self._pipeline, self.last = None, None, take
         self.history.append(take.result)
         return take.result.done
-
-    def check_required_topics(self) -> None:
-        if unknown := set(self.settings.required_topics) - self.streams.keys():
-            name = min(unknown)
-            raise DataError(f"REQUIRED_TOPICS names {name!r}, which is not recorded; {suggest(name, self.streams)}")
 
     def _open(self, command: Command) -> Take:
         if silent := self.silent(self.settings.required_topics):

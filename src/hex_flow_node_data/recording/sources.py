@@ -45,7 +45,7 @@ def start_sources(recorder: Recorder, bus: Bus | None, topics: Sequence[TopicSpe
     try:
         for source in sources:
             source.start(recorder)
-        recorder.check_required_topics()
+        settings.check_required_topics(recorder.streams)
     except BaseException:
         for source in sources:
             source.close()

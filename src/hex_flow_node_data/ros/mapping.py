@@ -12,7 +12,7 @@ from ..errors import DataError
 from ..messages.channel_encoding import OPAQUE, ChannelEncoding
 from ..messages.codec import Values
 from ..messages.frames import Frame
-from ..messages.json_form import fill_absent, floats_in, to_json
+from ..messages.json_form import fill_absent, has_infinity, to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.reflection import Table
 from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
@@ -102,7 +102,7 @@ class TopicMapping:
         if ts_ns is not None:
             values["ts_ns"] = ts_ns
         data = to_json(dict(values))
-        if b"null" in data and any(map(math.isinf, floats_in(values))):
+        if has_infinity(values, data):
             data = to_json(_with_infinity(values))
         is_whole = (
             self.decoder.type == JOINT_STATE

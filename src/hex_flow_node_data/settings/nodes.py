@@ -1,10 +1,11 @@
 """The settings of every node. A group's docstring heads its node's --help."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import DataError
+from ..errors import DataError, suggest
 from . import kinds as k
 from .declare import setting
 
@@ -52,6 +53,16 @@ class RecordSettings(NodeSettings):
     required_topics: tuple[str, ...] = setting(k.NAMES, "[]", "A start is refused while one is silent.")
     ros2_topics: tuple[str, ...] = setting(k.NAMES, "[]", "ROS 2 topics to record too, such as `/joint_states`.")
     foxglove_origins: tuple[str, ...] = setting(k.NAMES, "[]", "More web origins that may open the live view.")
+
+    @property
+    def recorded_remap(self) -> dict[str, str]:
+        """Without the toggle."""
+        return {name: key for name, key in self.hex_flow_remap.items() if name != "record"}
+
+    def check_required_topics(self, recorded: Collection[str]) -> None:
+        if unknown := set(self.required_topics).difference(recorded):
+            name = min(unknown)
+            raise DataError(f"REQUIRED_TOPICS names {name!r}, which is not recorded; {suggest(name, recorded)}")
 
 
 @dataclass(frozen=True)
