@@ -205,6 +205,8 @@ def test_the_command_judges_by_a_recipe(tmp_path):
     assert cli("check", path, "--recipe", recipe, "--json").json["episodes"][0]["verdict"] == "fit"
     recipe.write_text(recipe.read_text().replace("commands", "command"))
     assert cli("check", path, "--recipe", recipe).is_refusal("did you mean '/gripper_controller/commands'")
+    recipe.write_text(recipe.read_text() + "\nfeatures: {observation.state: [/joint_states]}")
+    assert cli("check", path, "--recipe", recipe).is_refusal("did you mean '/gripper_controller/commands'")
 
 
 def test_an_arm_that_dies_on_a_shared_topic_is_an_error(tmp_path):

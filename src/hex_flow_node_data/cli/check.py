@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ..episodes.finding import EpisodeFile
     from ..quality.measurements import Spread
     from ..quality.verdicts import Verdict
-    from ..samples.recipe import Recipe
 
 _INCIDENTS_SHOWN = 6  # of a single episode, so that its measurements fit on the screen too
 _FIT_SHOWN = 10  # more fit episodes than this are only counted
@@ -44,6 +43,7 @@ def check(
     from ..quality.checking import check_each
     from ..quality.comparing import check_set
     from ..samples.recipe_file import load_recipe
+    from ..samples.sets import refuse_misspelt_topics
 
     keep_freed_memory()
     files, rows_recipe = find(paths), load_recipe(recipe)
@@ -51,7 +51,7 @@ def check(
         with opened(files[0].place, whole=False):
             pass  # a single file that is no episode is bad input, not a finding
     if rows_recipe.topics:
-        _refuse_misspelt_topics(rows_recipe, files)
+        refuse_misspelt_topics(rows_recipe, _topics_of(files))
     with Runner(jobs, scheduler) as runner:
         results = check_each([file.place for file in files], runner, limits, read_events(events), rows_recipe)
     named = [(file.name, verdict) for file, verdict in zip(files, results, strict=True) if verdict]
@@ -65,17 +65,15 @@ def check(
     return 0 if all(verdict["ok"] for verdict in verdicts) else 1
 
 
-def _refuse_misspelt_topics(recipe: "Recipe", files: "Sequence[EpisodeFile]") -> None:
-    from ..episodes.outline import outline_of, refuse_unknown_topics
+def _topics_of(files: "Sequence[EpisodeFile]") -> list[str]:
+    from ..episodes.outline import outline_of
 
     known: list[str] = []
     for file in files:
         with suppress(DataError):  # an unreadable episode gets a verdict of its own
             outline = outline_of(file)
             known += [*outline.specs, *outline.silent]
-    # A topic that a feature names may be absent from every episode, if it has an initial value.
-    named = [name for name, topic in recipe.topics.items() if not (topic.initial and recipe.features)]
-    refuse_unknown_topics("the recipe's topics", named, known)
+    return known
 
 
 def tally(verdicts: "Sequence[Verdict]") -> str:

@@ -1,7 +1,7 @@
 """The sample tables of many episodes, made to fit each other: one rate, one order of columns, one sign."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import median_low
@@ -102,7 +102,7 @@ def align_episodes(
     known = [name for outline in outlines for name in (*outline.specs, *outline.silent)]
     refuse_unknown_topics("`events`", events or {}, known)
     if not is_stored:
-        refuse_unknown_topics("the recipe's topics", [n for n in recipe.topics if not _stands_in(recipe, n)], known)
+        refuse_misspelt_topics(recipe, known)
     refuse_unknown_topics(
         "`action_field`", [text.rpartition("=")[0].strip() for text in recipe.action_field if "=" in text], known
     )
@@ -132,6 +132,11 @@ def align_episodes(
 def usual_fps(episodes: Sequence[AlignedEpisode]) -> float:
     """That of the median episode; 0 if there is none."""
     return median_low([episode.table.fps for episode in episodes] or [0])
+
+
+def refuse_misspelt_topics(recipe: Recipe, known: Iterable[str]) -> None:
+    """`known` are the topics of all episodes."""
+    refuse_unknown_topics("the recipe's topics", [n for n in recipe.topics if not _stands_in(recipe, n)], known)
 
 
 def _stands_in(recipe: Recipe, topic: str) -> bool:
