@@ -40,7 +40,7 @@ def codec(name, layer, hurry=False, count=90):
 
 def turnaround_ms():
     """From a stop to the reply that the next take is open, with 10,000 episodes in the folder."""
-    with tempfile.TemporaryDirectory() as folder, closing(Desk(Path(folder))) as desk:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, closing(Desk(Path(folder))) as desk:
         for number in range(1, 10_001):
             os.close(os.open(f"{folder}/episode_{number:06d}.mcap", os.O_CREAT))
         desk.start_router(), desk.connect(), desk.recorder(), desk.ask(op="start")
