@@ -369,6 +369,49 @@ def logged(folder, values_at):
     return folder
 
 
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda q: {"q": q},
+        lambda q: {"pose": [1, 2, 3, *q]},
+        lambda q: dict(zip(("qw", "qx", "qy", "qz"), q, strict=True)),
+        lambda q: {"tool": dict(zip(("rot_w", "rot_x", "rot_y", "rot_z"), q, strict=True))},
+    ],
+    ids=["q", "pose of seven", "single numbers", "nested"],
+)
+def test_a_quaternion_of_any_name_is_known_by_its_length(tmp_path, shaped):
+    for sign in (1, -1):
+
+        def values_at(t, sign=sign):
+            half = (np.pi - 0.3 + t / 5) / 2
+            flipping = sign * np.sign(np.cos(half)) * np.array([np.cos(half), np.sin(half), 0, 0])
+            return {"state": {"jnt_pos": [sign, 0, 0, 0]}, "action": shaped(flipping.tolist())}
+
+        logged(tmp_path, values_at)
+    samples = Samples(tmp_path)
+    actions = np.array([item["action"] for item in samples])
+    assert actions[:, -3].min() > 0.98 and (actions[:, :-4] > 0).all()
+    assert [samples[row]["observation.state"][0] for row in (0, -1)] == [1, -1]
+
+
+@pytest.mark.parametrize(("rolls_s", "is_lost"), [(0.8, False), (3, True)])
+def test_a_bases_velocity_is_lost_beside_the_arms_commands_unless_it_only_brakes(bag, rolls_s, is_lost):
+    def twist(x):
+        return cases.msg("geometry_msgs/Twist", *(cases.msg("geometry_msgs/Vector3", v, 0.0, 0.0) for v in (x, 0.0)))
+
+    def odometry(t):
+        place = cases.msg("geometry_msgs/Point", 0.5 * min(t, 1 + rolls_s), 0.0, 0.0)
+        pose = cases.msg("geometry_msgs/Pose", place, cases.msg("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0))
+        parts = (("Pose", pose), ("Twist", twist(0.0)))
+        inner = (cases.msg(f"geometry_msgs/{name}WithCovariance", part, np.zeros(36)) for name, part in parts)
+        return cases.msg("nav_msgs/Odometry", cases.header(t), "base", *inner)
+
+    base = [(t, "/cmd_vel", twist(0.5)) for t in cases.ticks(20, 1)]
+    base += [(t, "/odom", odometry(t)) for t in cases.ticks(20, 4)]
+    source = bag(lambda path: cases.write(path, cases.joints(cases.ticks(100, 4)) + cases.commands(4) + base))
+    assert [finding["topic"] for finding in errors(source)] == ["/cmd_vel"] * is_lost
+
+
 def test_a_scripts_command_is_lost_only_if_its_own_arm_moves(tmp_path):
     def two_arms(t):
         still, moving = {"jnt_pos": np.zeros(6)}, {"jnt_pos": np.full(6, t)}

@@ -65,6 +65,43 @@ def test_frames_that_are_late_in_a_pattern_keep_their_rate_and_their_rows(count,
         assert row_times(times, 30).message.tolist() == numbers.tolist(), (late, first)
 
 
+def rows_of(periods):
+    times = np.rint(periods * PERIOD).astype(np.int64)
+    assert nominal_rate(1e9 / period_ns(times)) == 30
+    return row_times(times, 30).message.tolist()
+
+
+@pytest.mark.parametrize("late", [0.5, 0.85, 0.95])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_late_frames_at_an_end_add_no_row_and_a_loss_there_is_still_seen(late, count):
+    numbers = np.arange(60)
+    assert rows_of(numbers + late * (numbers >= 60 - count)) == numbers.tolist()
+    assert rows_of(numbers + late * (numbers < count)) == numbers.tolist()
+    jitter = np.random.default_rng(count).uniform(-0.08, 0.08, 59)
+    assert rows_of(np.delete(numbers, -1 - count) + jitter).index(-1) == 59 - count
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 6])
+@pytest.mark.parametrize("count", [31, 45, 121])
+def test_a_take_may_begin_and_end_within_a_bunch_and_lose_a_frame_of_one(size, count):
+    for offset in range(size):
+        numbers = np.arange(count) + offset
+        periods = numbers // size * size + numbers % size * 0.003
+        assert rows_of(periods) == list(range(count)), offset
+        shown = rows_of(np.delete(periods, count // 2))
+        assert (len(shown), shown.count(-1)) == (count, 1), offset
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bunches_of_any_size_and_heavy_loss_keep_the_rate(seed):
+    random, numbers = np.random.default_rng(seed), np.arange(120)
+    ends = np.append(np.flatnonzero(random.random(119) < 0.45), 119)
+    assert rows_of(ends[np.searchsorted(ends, numbers)] + numbers * 1e-4) == numbers.tolist()
+    kept = (random.random(120) > 0.3) | (numbers % 119 == 0)
+    shown = np.array(rows_of((numbers + random.uniform(-0.08, 0.08, 120))[kept]))
+    assert (shown >= 0).tolist() == kept.tolist()
+
+
 def test_a_frame_that_is_sent_twice_is_one_row():
     times = np.rint(np.arange(90) * PERIOD).astype(np.int64)
     for twice in (3, 40):

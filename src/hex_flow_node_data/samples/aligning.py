@@ -9,8 +9,8 @@ from ..episodes.label_values import Segment
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..errors import DataError
+from ..timing.beats import Indexes
 from ..timing.clocks import Events
-from ..timing.rhythm import Indexes
 from ..timing.timeline import Timeline
 from . import filling, picking, quaternions
 from .choosing import choose
@@ -92,7 +92,7 @@ def sample_table(
         commands={name: _source(chosen.topics[name], pick[rows]) for name, pick in commands.items()},
         action_rule=_action_rule(recipe, [pick.linked[rows] for pick in commands.values()]),
         modes=chosen.modes,
-        quaternions=[q for q in turned if any(vector.entry.startswith(q.entry) for vector in chosen.vectors)],
+        quaternions=[q for q in turned if any(name in q.names for v in chosen.vectors for name in v.names)],
         velocity=np.hstack(velocities)[rows] if velocities else None,
         subtask=subtask,
         intervention=intervention,

@@ -19,8 +19,8 @@ from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
+from ..timing.beats import Indexes
 from ..timing.clocks import Events, checked_events
-from ..timing.rhythm import Indexes
 from .pictures import shaped
 from .recipe import ACTION, CameraRecipe
 from .recipe_file import RecipeSource, load_recipe, to_document

@@ -8,6 +8,7 @@ import numpy as np
 from ..episodes.loading import LoadedTopic
 from ..timing.rhythm import nominal_rate
 from .chosen import Chosen, is_action
+from .commands import drives_a_base
 from .filling import Series
 from .grid import Grid
 from .motion import moves, wanders
@@ -16,6 +17,7 @@ from .picking import hold_limit_s
 from .vectors import EARLIER, Floats, Vector, present_together
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
+_BRAKING_NS = 1e9  # a base rolls on after its last command, until its controller times out and it has braked
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
 
 
@@ -80,7 +82,7 @@ def _lost_commands(grid: Grid, topic: LoadedTopic, command: Vector, rows: slice)
     times_ns, on_change = grid.times_ns[command.topic], command.topic in grid.on_change
     if on_change and not _may_be_a_broken_stream(grid, topic, command):
         return
-    is_gripper = not commands_an_arm(topic)
+    is_gripper, is_base = not commands_an_arm(topic), drives_a_base(command.topic)
     first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     for columns, sent in present_together(command.values[:EARLIER]):
         sent = sent[np.argsort(times_ns[sent], kind="stable")]
@@ -89,10 +91,11 @@ def _lost_commands(grid: Grid, topic: LoadedTopic, command: Vector, rows: slice)
         for number in np.flatnonzero(ends_ns - starts_ns > limit_ns).tolist():
             start_ns, end_ns = int(starts_ns[number]), int(ends_ns[number])
             held = command.values[sent[number - 1] if number else EARLIER]
-            overdue_ns = max(start_ns + limit_ns, first_ns)
+            overdue_ns = max(start_ns + limit_ns + _BRAKING_NS * is_base, first_ns)
             for state, targets in _answers(command, columns, grid.answers[command.topic], held):
                 silence = (state, grid.times_ns[state.topic], overdue_ns, end_ns)
-                if wanders(*silence) if on_change else moves(*silence, targets, may_stop_short=is_gripper):
+                goal = None if is_base else targets  # a velocity is no place to settle on
+                if wanders(*silence) if on_change else moves(*silence, goal, may_stop_short=is_gripper):
                     start_s, end_s = _seconds(grid, start_ns), _seconds(grid, end_ns)
                     detail = (
                         f"{command.topic} is silent from {start_s:.2f} s to {end_s:.2f} s while {state.topic} moves "

@@ -8,7 +8,7 @@ from ..episodes.reader import Reader
 from ..episodes.trajectories import is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
-from ..timing.rhythm import Indexes
+from ..timing.beats import Indexes
 from . import picking
 from .grid import Grid, usable_frames
 from .motion import moves

@@ -8,12 +8,13 @@ import numpy as np
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..messages.spec import Role
+from ..timing.beats import Indexes
 from ..timing.clocks import Events
 from ..timing.pairing import Times
-from ..timing.rhythm import Indexes, nominal_rate, period_ns, row_times, slowest
+from ..timing.rhythm import nominal_rate, period_ns, row_times, slowest
 from ..timing.timeline import Timeline
 from .chosen import Chosen
-from .commands import answering_states
+from .commands import answering_states, is_odometry
 from .on_change import is_on_change
 from .recipe import Recipe
 from .vectors import EARLIER, Floats, Vector, present_together
@@ -49,7 +50,7 @@ def make_grid(
         name: fields
         for name, fields in chosen.fields.items()
         if len(fields.topic) and not fields.topic.spec.is_command and name not in commanded
-        if name in observed or fields.topic.spec.role is Role.STATE or "jnt_pos" in fields
+        if name in observed or fields.topic.spec.role is Role.STATE or "jnt_pos" in fields or is_odometry(fields)
     }
     answers = answering_states(commanded, states)
     names = [*chosen.camera_topics, *observed, *commanded, *filter(None, [recipe.reference])]

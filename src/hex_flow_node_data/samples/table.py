@@ -108,12 +108,12 @@ class SampleTable:
 
     def conformed(self, names: Mapping[str, list[str]], near: Mapping[str, tuple[float, ...]]) -> "SampleTable":
         """With the order of columns, and the signs of quaternions, that the other episodes of a set have."""
-        negated = tuple(f"{entry}." for entry in to_negate(self.quaternions, near))
+        negated = to_negate(self.quaternions, near)
         features, velocity = {}, self.velocity
         for key, wanted in names.items():
             feature = self.features[key]
             order = [feature.names.index(name) for name in wanted]
-            signs = [-1.0 if name.startswith(negated) else 1.0 for name in wanted]
+            signs = [-1.0 if name in negated else 1.0 for name in wanted]
             features[key] = Feature(feature.entries, wanted, feature.values[:, order] * signs)
             if key == STATE and velocity is not None:
                 velocity = velocity[:, order]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,13 @@ Floats = NDArray[np.float64]
 
 EARLIER = -1  # the index of a topic's value before its first message
 _NOT_JOINTS = re.compile(r"pose_|quat|orientation|rotation|translation")
+_POSE_WIDTH = 7  # a position, and then a quaternion
+_UNIT_SLACK = 2e-3  # what is left of a unit length in numbers that are rounded to three places
+
+
+class Column(NamedTuple):
+    field: str
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +76,8 @@ class Fields:
                 raise DataError(
                     f"the initial {field} of {self.name} needs {self.width(field)} values, not {len(values)}"
                 )
-        if len(self.topic) and (unknown := self._recipe.near.keys() - self.quaternions().keys()):
-            hint = suggest(min(unknown), self.quaternions())
+        if len(self.topic) and (unknown := [name for name in self._recipe.near if name not in self.quaternions]):
+            hint = suggest(min(unknown), self.quaternions)
             raise DataError(f"the recipe's near names {min(unknown)!r}, which is no quaternion of {self.name}; {hint}")
         if (names := self._recipe.names) and self._shapes and not any(map(self._holds_joints, self)):
             field = "jnt_pos" if "jnt_pos" in self else next(iter(self))
@@ -118,14 +127,33 @@ class Fields:
             return [Vector(self.name, field, whole.names[at], [whole.names[at]], whole.values[:, at : at + 1])]
         raise DataError(f"{self.name} has no field {text!r} with numbers; {suggest(text, self)}")
 
-    def quaternions(self) -> dict[str, list[str]]:
-        """Each quaternion with the fields that hold it: one of four columns, or four of one."""
-        found: dict[str, list[str]] = {}
+    @cached_property
+    def quaternions(self) -> dict[str, list[Column]]:
+        """Each quaternion's columns: those that the spec or the recipe names, and any four of unit length."""
+        declared = {*self.topic.spec.quaternions, *self._recipe.near}
+        candidates: dict[str, list[Column]] = {}
         for field in self:
-            whole = field if self.width(field) == 4 else field.rpartition(".")[0]
-            if {whole, re.sub(r"\.\d+", "", whole)} & set(self.topic.spec.quaternions):
-                found.setdefault(whole, []).append(field)
-        return {whole: fields for whole, fields in found.items() if sum(map(self.width, fields)) == 4}
+            if (width := self.width(field)) in (4, _POSE_WIDTH) and not field.startswith("jnt_"):
+                candidates[field] = [Column(field, number) for number in range(width - 4, width)]
+            elif width == 1 and field.endswith(("x", "y", "z", "w")):  # as in tip.x, qx and rot_x
+                candidates.setdefault(field[:-1].rstrip("._"), []).append(Column(field, 0))
+        return {
+            name: columns
+            for name, columns in candidates.items()
+            if len(columns) == 4
+            and ({name, re.sub(r"\.\d+", "", name)} & declared or _has_unit_length(self.gather(columns)))
+        }
+
+    def gather(self, columns: list[Column]) -> Floats:
+        """A copy."""
+        return np.stack([self.values(field)[:, number] for field, number in columns], axis=1)
+
+
+def _has_unit_length(rows: Floats) -> bool:
+    """Zeros stand for no reading."""
+    lengths = np.linalg.norm(rows, axis=1)
+    lengths = lengths[lengths > 0]
+    return len(lengths) > 0 and bool((np.abs(lengths - 1) < _UNIT_SLACK).all())
 
 
 def present_together(values: Floats) -> list[tuple[list[int], NDArray[np.intp]]]:

@@ -1,111 +1,82 @@
 """The beat of a steady stream, and the rows that follow it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from .beats import BUNCH, WINDOW, Indexes, Periods, count_beats, lowest_ahead, lowest_behind, without_drift
 from .pairing import Times, pair
-
-Indexes = NDArray[np.int64]
 
 NOMINAL_RATES = (10, 15, 20, 25, 30, 50, 60, 90, 100, 120)
 _SAME_RATE = 0.04  # a `sleep(1/30)` loop runs up to this much slower, and 24 Hz is no closer to 25
-_WINDOW = 30  # a late message is made up for within this many; a lost one never is
-_LONG = 1.15  # in periods; a loss leaves an interval this short if the message before it was very late
 _ENOUGH = 2000  # messages give a period to a hundred-thousandth
-_BUNCH = 8  # the mean of this many intervals evens out late and bunched messages
+_SAME_GUESS = 0.002  # guesses this close lead to the same period
+
+# What a period must assume to explain a stream, where a message that is a period late counts 1. Every third message
+# lost looks like a slower stream that is late by turns, so a loss weighs just under that lateness, a third.
+_LOSS_COST, _EXTRA_COST, _UNUSUAL_RATE_COST = 0.3, 2.0, 0.05
+_TIDY_COST = 0.1  # no other period explains a stream with less
 
 
 def period_ns(times_ns: Times) -> float:
-    """The interval at which a stream is sent, whatever was late, bunched or lost; 0 if it is too short to tell."""
-    times = np.unique(times_ns)
+    """The interval at which a stream is sent, whatever was late, bunched or lost; 0 if it is too short to tell.
+
+    Of a few guesses, it is the one that needs the least lateness and loss to explain the stream.
+    """
+    times = np.sort(times_ns)
+    times = np.append(times[:1], times[1:][np.diff(times) > 0])
     if len(times) < 2:
         return 0.0
     first = max(len(times) - _ENOUGH, 0) // 2
     times = (times[first : first + _ENOUGH] - times[first]).astype(float)
-    period = _period_with_losses(times)
-    return _period_if_only_late(times, period) or period
+    costs: dict[float, float] = {}
+    for period in _guesses(times):
+        if any(abs(period / tried - 1) < _SAME_GUESS for tried in costs):
+            continue
+        for window in (BUNCH, WINDOW):  # a better period lets losses be told over a longer window
+            period = _refined(times, period, window)
+        costs[period] = _cost(times / period) + (0 if _usual_rate(1e9 / period) else _UNUSUAL_RATE_COST)
+        if costs[period] < _TIDY_COST:
+            break
+    return min(costs, key=costs.__getitem__)
 
 
-def _period_with_losses(times: NDArray[np.float64]) -> float:
-    period, half = _rough_period(times), len(times) // 2
-    for window in (3, 5, 10):  # a better period lets losses be told over a longer window, which gives a better period
-        beats = _count_beats(times / period, window)
-        apart = beats[half:] - beats[:-half]
-        if (apart > 0).any():
-            period = float(np.median((times[half:] - times[:-half])[apart > 0] / apart[apart > 0]))
+def _guesses(times: NDArray[np.float64]) -> Iterator[float]:
+    intervals = np.diff(times)
+    mean = float(intervals.mean())
+    # The last message of a bunch is the most punctual, so compare those. A low quantile passes over losses.
+    ends = np.flatnonzero(intervals > min(mean, float(np.quantile(intervals, 0.9))) / 2)
+    later = np.append(ends, len(times) - 1)[np.searchsorted(ends, ends + BUNCH)]
+    evened = float(np.quantile((times[later] - times[ends]) / (later - ends), 0.35))
+    # If many messages are lost, the quick intervals show the beat.
+    quick = float(np.median(intervals[intervals < 1.35 * np.quantile(intervals, 0.15)]))
+    usual_periods = (1e9 / rate for rate in NOMINAL_RATES if 0.7 < 1e9 / rate / evened < 1.2)
+    guesses = (float(np.median(intervals)), evened, mean, quick, *usual_periods)
+    return (guess for guess in guesses if guess > min(evened, mean) / 4.5)  # a shorter one is that within a bunch
+
+
+def _refined(times: NDArray[np.float64], period: float, window: int) -> float:
+    """The slope through the most punctual messages."""
+    beats = count_beats(times / period, window)
+    size = max(min(BUNCH, len(times) // 3), 1)
+    starts = np.linspace(0, len(times) - size, len(times) // size).astype(int)
+    for _ in range(2):  # a better period finds them better
+        lag = times / period - beats
+        punctual = starts + lag[starts[:, None] + np.arange(size)].argmin(axis=1)
+        early, late = punctual[: -(len(starts) // 2)], punctual[len(starts) // 2 :]
+        if (apart := beats[late] > beats[early]).any():
+            period = float(np.median((times[late] - times[early])[apart] / (beats[late] - beats[early])[apart]))
     return period
 
 
-def _period_if_only_late(times: NDArray[np.float64], counted: float) -> float | None:
-    """The period, if lateness alone explains the stream better than losses from a beat of the period `counted`.
-
-    That is so if its punctual messages lie on one straight line, and every few messages one of them is punctual.
-    """
-    count, intervals = len(times), np.diff(times) / counted
-    if count < _BUNCH:
-        return None
-    is_on_beat = (np.abs(intervals - np.rint(intervals).clip(1)) < 0.3).mean() > 0.97
-    # Every third message lost looks like a slower stream that is late by turns. Only a usual rate makes it the former.
-    most_lost = 0.4 if _usual_rate(1e9 / counted) else 0.28
-    if is_on_beat and 1 - 1 / intervals.mean() < most_lost:
-        return None
-    numbers, part = np.arange(count), count * 2 // 5
-    period = float(times[-1] - times[0]) / (count - 1)
-    for _ in range(3):  # through the most punctual message near each end, which a better period finds better
-        lag = times - numbers * period
-        first, last = int(lag[:part].argmin()), count - part + int(lag[-part:].argmin())
-        period = float(times[last] - times[first]) / (last - first)
-    lag = times / period - numbers
-    lag -= lag.min()
-    is_made_up = sliding_window_view(lag, min(_BUNCH, count // 3)).min(axis=1).max() < 0.15
-    ends_without_loss = lag[-1] < 0.92 or times[-1] - times[-2] < period / 4
-    return period if is_made_up and ends_without_loss else None
-
-
-def _rough_period(times: NDArray[np.float64]) -> float:
-    intervals = np.diff(times)
-    quick, usual = np.quantile(intervals, (0.15, 0.5), method="lower")
-    if len(intervals) < 2 * _BUNCH:
-        return float(usual)
-    # The last message of a bunch is the most punctual, so compare those. A low quantile passes over losses.
-    ends = np.flatnonzero(intervals > intervals.mean() / 2)
-    later = np.append(ends, len(times) - 1)[np.searchsorted(ends, ends + _BUNCH)]
-    evened = float(np.quantile((times[later] - times[ends]) / (later - ends), 0.35))
-    # If most messages are lost, the quick intervals show the beat, and all others are multiples of it.
-    beats = intervals / quick
-    if 1.7 * quick < usual < 4.5 * quick and (np.abs(beats - np.rint(beats)) < 0.3).mean() > 0.97:
-        return float(np.median(intervals[beats < 1.35]))
-    is_regular = (np.abs(intervals - usual) < 0.15 * usual).mean() > 0.5 and usual > min(evened, intervals.mean()) / 4
-    return float(usual) if is_regular else evened
-
-
-def _count_beats(periods: NDArray[np.float64], window: int = _WINDOW) -> Indexes:
-    """The beat that each message belongs to, given its time in periods. A message that is one too many repeats a beat.
-
-    A message's lag is how far it is behind its beat. Being late raises the lag for a while. A loss raises it for good,
-    which shows in the lowest lags before and after a long interval.
-    """
-    lag, intervals = (periods - np.arange(len(periods))).tolist(), np.diff(periods)
-    steps, settled, done, skipped = np.ones(len(periods), np.int64), list[float](), 0, 0
-    steps[0] = 0
-    may_be_extra = (intervals < 0.25) & (window == _WINDOW)  # a shorter window can lie wholly within a bunch
-    for index in (np.flatnonzero((intervals > _LONG) | may_be_extra) + 1).tolist():
-        settled = [*settled, *(value - skipped for value in lag[max(done, index - window) : index])][-window:]
-        interval, done = intervals[index - 1], index
-        after = lag[index : index + window + 2 * round(interval)]
-        level = min(after) - skipped
-        if interval > _LONG:  # at the very end nothing shows whether it was late, so it must be nearly a whole period
-            change = level - sorted(settled)[len(settled) // 5]
-            missed = min(max(int(change + (0.3 if len(after) > 2 else 0.15)), 0), round(interval))
-        else:  # the first messages of a take may be a backlog
-            missed = -int(level - min(settled) < -0.6 and (index > _WINDOW / 3 or not interval))
-        steps[index] += missed
-        skipped += missed
-    return np.cumsum(steps)
+def _cost(times: Periods) -> float:
+    beats = count_beats(times)
+    lag, missed = times - beats, np.diff(beats) - 1
+    lateness = (lag - np.minimum(lowest_ahead(lag, WINDOW // 2), lowest_behind(lag, WINDOW // 2))).clip(max=1)
+    lost = missed.clip(0, WINDOW).sum()  # one long silence says nothing against a period
+    return float(lateness.sum() + _LOSS_COST * lost + _EXTRA_COST * (missed < 0).sum()) / len(times)
 
 
 def nominal_rate(rate_hz: float) -> int:
@@ -148,10 +119,9 @@ def row_times(times_ns: Times, fps: float) -> RowTimes:
 
 def _rows_on_own_beat(times: Times, order: Indexes, period: float) -> RowTimes:
     periods = (times - times[0]) / period
-    is_whole = np.diff(times).all() and _period_if_only_late(periods * period, period)
-    beats = np.arange(len(times)) if is_whole else _count_beats(periods)
-    start = min(float(np.quantile((periods - beats)[:_WINDOW], 0.25)), 0.0)  # the first message may be late
-    beats = _without_drift(periods - start, beats)
+    beats = count_beats(periods)
+    start = float((periods - beats)[:WINDOW].min())  # the first messages may be late
+    beats = without_drift(periods - start, beats)
     beats, kept = np.unique(beats, return_index=True)
     rows = np.arange(beats[-1] + 1)
     message = np.full(len(rows), -1)
@@ -162,17 +132,3 @@ def _rows_on_own_beat(times: Times, order: Indexes, period: float) -> RowTimes:
     time_ns = times[0] + np.rint((rows + lag) * period).astype(np.int64)
     time_ns[beats[on_beat]] = times[kept][on_beat]
     return RowTimes(time_ns, message)
-
-
-def _without_drift(periods: NDArray[np.float64], beats: Indexes) -> Indexes:
-    """Skips or repeats a beat wherever a stream whose rate wanders has drifted a whole period, for good."""
-    lag = periods - beats
-    if np.abs(lag).max() < 1:
-        return beats
-    lags, corrected, shift = lag.tolist(), beats.tolist(), 0
-    for index in range(1, len(lags)):
-        if abs(lags[index] - shift) >= 1:
-            ahead = lags[index : index + _WINDOW + 2 * round(abs(lags[index] - shift))]
-            shift += int(min(ahead) - shift) if min(ahead) - shift >= 1 else -(max(ahead[:5]) - shift <= -1)
-        corrected[index] = max(corrected[index] + shift, corrected[index - 1])
-    return np.array(corrected, np.int64)

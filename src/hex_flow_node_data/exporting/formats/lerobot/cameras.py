@@ -14,7 +14,7 @@ from ....messages.preview import shrunk
 from ....samples.pictures import frames_at, shaped
 from ....samples.statistics import SAMPLED_SIDE, Histograms, count_pixels, sampled_rows
 from ....samples.table import Camera
-from ....timing.rhythm import Indexes
+from ....timing.beats import Indexes
 from ...video import JpegDecoder, picture_of, write_jpegs, write_video
 
 DEPTH_LEVELS = 2**12  # depth video has 12 bits
