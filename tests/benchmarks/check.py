@@ -1,6 +1,7 @@
 """`check` beside an earlier release: python -m tests.benchmarks.check CHECKOUT [SECONDS]. Needs scikit-image.
 
-CHECKOUT has its own environment in .venv. Times are CPU seconds of the whole command, start-up included.
+CHECKOUT has its own environment in .venv. Times are CPU seconds of the whole command, start-up included, and
+the least of three runs by turns.
 """
 
 import json
@@ -10,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+import numpy as np
 
 from hex_flow_node_data.messages.compression import Codecs
 from tests.benchmarks import scene
@@ -40,7 +43,8 @@ def main(checkout, seconds="10"):
             first = write_episode(Path(folder), scene.messages(float(seconds), 2, state_hz), codecs=codecs)
             for number in range(2, EPISODES + 1):
                 os.link(first, first.with_name(f"episode_{number:06}.mcap"))
-            theirs, ours = (cpu_s(path / "hex-flow-data", folder) for path in (Path(checkout, ".venv/bin"), BIN))
+            commands = [path / "hex-flow-data" for path in (Path(checkout, ".venv/bin"), BIN)]
+            theirs, ours = np.min([[cpu_s(command, folder) for command in commands] for _ in range(3)], axis=0)
         result = "met" if theirs / ours >= TARGET else "MISSED"
         print(f"{title}: {theirs:.2f} s before, {ours:.2f} s now, {theirs / ours:.1f} times as fast: {result}")
 

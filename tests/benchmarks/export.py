@@ -65,9 +65,12 @@ def main(released, folder, *, with_memory):
         return measure(program, "export", source, folder / name, "--jobs", 1, "--format", *options)
 
     ours, source = BIN / "hex-flow-data", record(folder / "takes", 30)
-    before = export(released / ".venv/bin/hex-flow-data", source, "before", "lerobot").cpu_s
-    default = export(ours, source, "default", "lerobot").cpu_s
-    copy = export(ours, source, "copy", "lerobot", "--video-codec", "copy").cpu_s
+    runs = [
+        (released / ".venv/bin/hex-flow-data", source, "before", "lerobot"),
+        (ours, source, "default", "lerobot"),
+        (ours, source, "copy", "lerobot", "--video-codec", "copy"),
+    ]
+    before, default, copy = np.min([[export(*run, "--overwrite").cpu_s for run in runs] for _ in range(3)], axis=0)
     (old_db, old_mb), (db, mb) = (quality(source, folder / name) for name in ("before", "default"))
     item_ms = float(measure(sys.executable, "-c", ITEMS.format(OURS), source).output[-1])
     their_ms = float(measure(peer("lerobot") / "bin/python", "-c", ITEMS.format(THEIRS), folder / "default").output[-1])

@@ -28,7 +28,10 @@ def codec(name, layer, hurry=False, count=90):
         stored = compress(frame, number * 10**9 // 30, hurry=hurry)
         seconds += time.process_time() - start
         size += len(stored.data)
-        error += np.mean((to_pixels(decoder.decode(stored)).astype(float) - pixels) ** 2)
+        if stored.format == "h264":
+            decoder.advance(stored)
+            stored = decoder.colour()
+        error += np.mean((to_pixels(stored).astype(float) - pixels) ** 2)
     psnr = 10 * np.log10(255**2 * count / error) if error else "exact"
     return (
         f"{('colour', 'depth')[layer]} {name}{', stored' if hurry else ''}",

@@ -66,9 +66,11 @@ def test_video_has_a_keyframe_first_each_second_and_at_a_new_size():
     for number in range(30):
         pixels = wire.picture(number, *((64, 48) if number < 25 else (33, 17)))
         frame = encoder.encode(from_pixels(0, pixels), number * 10**8)
-        assert wire.close_to(to_pixels(decoder.decode(frame)), pixels, 6)
+        decoder.advance(frame)
+        assert wire.close_to(to_pixels(decoder.colour()), pixels, 6)
         if h264.is_keyframe(frame.data):
-            assert wire.close_to(to_pixels(h264.Decoder().decode(frame)), pixels, 6)
+            (fresh := h264.Decoder()).advance(frame)
+            assert wire.close_to(to_pixels(fresh.colour()), pixels, 6)
             keyframes.append(number)
     assert keyframes == [0, 10, 20, 25]
 

@@ -10,9 +10,9 @@ from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.jobs.places import Place
 from hex_flow_node_data.jobs.runner import Runner
 from hex_flow_node_data.messages.topics import builtin_codec
-from hex_flow_node_data.quality.check import check_episode, compare
+from hex_flow_node_data.quality.check import check_episode
 from hex_flow_node_data.quality.checking import check_each
-from hex_flow_node_data.quality.comparing import check_set
+from hex_flow_node_data.quality.comparing import check_set, compare
 from hex_flow_node_data.samples.recipe import Recipe, TopicRecipe
 from hex_flow_node_data.settings.thresholds import Thresholds
 from tests.support import cases, wire

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import DataError
+from ..jobs.tuning import tune_for_episodes
 from ..settings.thresholds import Thresholds
 from ..terminal import table
 from .common import AsJson, Jobs, Locations, Scheduler, find, show, show_json
@@ -36,8 +37,8 @@ def check(
     as_json: AsJson = False,
 ) -> int:
     """Say whether each episode is fit to train on, doubtful or unfit, and why. Only an unfit one exits 1."""
+    tune_for_episodes()
     from ..episodes.opening import opened
-    from ..jobs.allocator import keep_freed_memory
     from ..jobs.places import Place
     from ..jobs.runner import Runner
     from ..quality.checking import check_each
@@ -45,7 +46,6 @@ def check(
     from ..samples.recipe_file import load_recipe
     from ..samples.sets import refuse_misspelt_topics
 
-    keep_freed_memory()
     files, rows_recipe = find(paths), load_recipe(recipe)
     if len(paths) == 1 and [file.place for file in files] == [Place.of(paths[0])]:
         with opened(files[0].place, whole=False):

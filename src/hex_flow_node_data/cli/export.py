@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..jobs.tuning import tune_for_episodes
 from ..terminal import table
 from .common import (
     Actions,
@@ -80,11 +81,10 @@ def export(
     as_json: AsJson = False,
 ) -> int:
     """Turn episodes into a training set, or upload them."""
+    tune_for_episodes()
     from ..episodes.selection import words_of
     from ..exporting import api
-    from ..jobs.allocator import keep_freed_memory
 
-    keep_freed_memory()
     summary = api.export(
         path,
         dest,

@@ -12,7 +12,7 @@ import orjson
 
 from ..episodes.labels import Labels
 from ..episodes.manifest import package_version
-from ..quality.check import Verdict
+from ..quality.verdicts import Verdict
 from .assets import to_json
 
 _SUBFOLDER = ".console"

@@ -11,8 +11,9 @@ from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.runner import follow_parent
-from ..quality.check import Verdict, check_episode
+from ..quality.check import check_episode
 from ..quality.comparing import slimmed
+from ..quality.verdicts import Verdict
 from ..settings.thresholds import Thresholds
 
 _NICENESS = 10  # a tenth of a core that something else wants; with less, a busy machine would never finish a check

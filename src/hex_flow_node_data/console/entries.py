@@ -9,7 +9,7 @@ from pathlib import Path
 from ..episodes.labels import Labels, labels_paths, merge_labels, read_labels
 from ..episodes.reader import Reader
 from ..errors import DataError, explain
-from ..quality.check import Verdict
+from ..quality.verdicts import Verdict
 from .cache import Known
 from .playback import camera_names
 from .rows import Facts

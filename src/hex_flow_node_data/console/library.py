@@ -11,7 +11,8 @@ from pathlib import Path
 from ..episodes.finding import search
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
-from ..quality.check import compare, unreadable
+from ..quality.check import unreadable
+from ..quality.comparing import compare
 from ..settings.thresholds import Thresholds
 from .assets import to_json
 from .cache import Cache

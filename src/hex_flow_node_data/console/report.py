@@ -20,7 +20,9 @@ from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.preview import Previewer
-from ..quality.check import Verdict, check_episode, compare, unreadable
+from ..quality.check import check_episode, unreadable
+from ..quality.comparing import compare
+from ..quality.verdicts import Verdict
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting

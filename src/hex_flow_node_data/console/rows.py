@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ..episodes.labels import Labels, Segment
 from ..episodes.safe_values import safe_text
 from ..exporting.formats import FORMATS
-from ..quality.check import Verdict
 from ..quality.comparing import check_set
+from ..quality.verdicts import Verdict
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,6 @@ class _Position:
         self.records = b""
         self.decoder = h264.Decoder()
         self.decoded: int | None = None
-        self.picture: Frame | None = None
 
 
 class Images(Sequence[Pixels]):
@@ -81,11 +80,17 @@ class Images(Sequence[Pixels]):
         except MalformedError as error:
             raise self.located(error, index) from None
 
-    def frame(self, index: int) -> Frame:
-        """In a form that needs no other frame: a JPEG or a PNG as it is stored, and H.264 decoded."""
+    def frame(self, index: int, *, luma: bool = False) -> Frame:
+        """In a form that needs no other frame: a JPEG or a PNG as it is stored, and H.264 decoded.
+
+        With `luma`, H.264 gives its brightness alone, which is far quicker.
+        """
         try:
             frame = self._stored(index)
-            return self._decode_video(index, frame) if frame.format == "h264" else frame
+            if frame.format != "h264":
+                return frame
+            decoder = self._decoder_at(index, frame)
+            return decoder.luma() if luma else decoder.colour()
         except MalformedError as error:
             raise self.located(error, index) from None
 
@@ -121,7 +126,7 @@ class Images(Sequence[Pixels]):
         message = self._message(index)
         return load_frame(self.addresses.schema_names[message.channel], message.data)
 
-    def _decode_video(self, index: int, frame: Frame) -> Frame:
+    def _decoder_at(self, index: int, frame: Frame) -> h264.Decoder:
         position = self._position
         if self.is_lost(index):
             raise MalformedError(LOST_KEYFRAME)
@@ -132,10 +137,10 @@ class Images(Sequence[Pixels]):
                 chain.append(self._stored(first))
             position.decoded = None
             for link in reversed(chain):
-                position.picture = position.decoder.decode(link)
+                if link.format == "h264":
+                    position.decoder.advance(link)
             position.decoded = index
-        assert position.picture
-        return position.picture
+        return position.decoder
 
 
 def _starts_video(frame: Frame) -> bool:

@@ -98,11 +98,11 @@ class Reader(Catalog):
         except (MalformedError, TypeError) as error:
             raise self.located(error, stored.topic, stored.arrival_ns) from None
 
-    def frame(self, stored: Stored) -> Frame:
-        """In a form that needs no other frame."""
+    def frame(self, stored: Stored, *, luma: bool = False) -> Frame:
+        """As `Images.frame`."""
         if stored.encoding.schema_name == COMPRESSED_VIDEO:
             images = self.images(stored.topic)
-            return images.frame(images.find(stored.arrival_ns, stored.data))
+            return images.frame(images.find(stored.arrival_ns, stored.data), luma=luma)
         try:
             return load_frame(stored.encoding.schema_name, stored.data)
         except MalformedError as error:

@@ -10,8 +10,8 @@ from concurrent.futures import BrokenExecutor, as_completed
 from typing import Any, TypeVar
 
 from ..errors import DataError, RetryError, explain
-from .allocator import keep_freed_memory
 from .cluster import Cluster
+from .tuning import keep_freed_memory
 
 T = TypeVar("T")
 _ORPHAN_CHECK_S = 0.2

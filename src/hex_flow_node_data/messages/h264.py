@@ -11,6 +11,8 @@ from ..errors import MalformedError, require
 from .frames import MAX_PIXELS, Frame, Pixels, as_raw, from_pixels
 
 _KEYFRAME_NS = 1_000_000_000  # a seek decodes at most this much video
+BLACK_LUMA = 16
+_LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")  # in a plane of 8 bits
 _NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
 _NAL_TYPE_MASK = 0x1F
 SLICE, IDR_SLICE, SEQUENCE_PARAMETERS = 1, 5, 7  # types of NAL unit; the first two hold a picture
@@ -72,15 +74,16 @@ class Encoder:
 
 
 class Decoder:
-    """Turns one topic's H.264 frames, in order from a keyframe, into bgr8. Other frames pass through."""
+    """Decodes one topic's H.264 frames, in order from a keyframe."""
 
     def __init__(self) -> None:
         self._context: Any = None
         self._scaler: Any = None
+        self._picture: Any = None
+        self._ts_ns = 0
 
-    def decode(self, frame: Frame) -> Frame:
-        if frame.format != "h264":
-            return frame
+    def advance(self, frame: Frame) -> None:
+        """Converting a picture costs more than decoding it, so that waits until `colour` asks for it."""
         if self._context is None:
             require("video", "av")
         import av
@@ -96,5 +99,16 @@ class Decoder:
             raise MalformedError(f"the H.264 frame cannot be decoded: {error}") from None
         if not pictures:
             raise MalformedError("the H.264 frame has no keyframe before it")
-        pixels: Pixels = self._scaler.reformat(pictures[-1], format="bgr24").to_ndarray()
-        return from_pixels(frame.ts_ns, pixels, "bgr")
+        self._picture, self._ts_ns = pictures[-1], frame.ts_ns
+
+    def colour(self) -> Frame:
+        """The latest picture as bgr8."""
+        pixels: Pixels = self._scaler.reformat(self._picture, format="bgr24").to_ndarray()
+        return from_pixels(self._ts_ns, pixels, "bgr")
+
+    def luma(self) -> Frame:
+        """As mono8 on the video's own scale, where black may be as high as BLACK_LUMA."""
+        if self._picture.format.name not in _LUMA_FIRST:
+            return self.colour()
+        plane = self._picture.planes[0]
+        return from_pixels(self._ts_ns, np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width])

@@ -8,7 +8,7 @@ import time
 from ..bus.publisher import Publisher
 from ..episodes.reader import Reader
 from ..errors import DataError
-from ..jobs.allocator import keep_freed_memory
+from ..jobs.tuning import keep_freed_memory
 from ..launch.signals import Stop
 from ..replaying.control import Control
 from ..replaying.plan import Plan, make_plan, span_ns

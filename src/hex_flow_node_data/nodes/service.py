@@ -10,7 +10,7 @@ import orjson
 from ..bus.session import Bus
 from ..episodes.folder import unfinished_paths
 from ..errors import DataError
-from ..jobs.allocator import keep_freed_memory
+from ..jobs.tuning import keep_freed_memory
 from ..live.server import Server
 from ..live.view import LiveView
 from ..messages.spec import Decoding, Origin, Role, TopicSpec

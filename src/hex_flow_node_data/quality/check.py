@@ -11,7 +11,6 @@ from ..settings.thresholds import Thresholds
 from ..terminal import with_flags
 from ..timing.clocks import Events
 from . import causality_checks, clock_checks, content_checks, timing_checks, training_checks
-from .comparing import compare
 from .findings import Finding, the_worst
 from .incidents import incidents_of
 from .loaded import LoadedEpisode
@@ -19,8 +18,6 @@ from .measurements import measure
 from .pictures import check_pictures, scan_pictures
 from .rows import Rows, held_for_loss, make_rows, weigh
 from .verdicts import RowSummary, Verdict, conclude
-
-__all__ = ["Verdict", "check_episode", "compare", "unreadable"]
 
 _EPISODE_CHECKS = (
     content_checks.check_ending,

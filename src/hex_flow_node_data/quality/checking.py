@@ -10,7 +10,9 @@ from ..jobs.runner import Runner
 from ..samples.recipe import Recipe
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from .check import Verdict, check_episode, compare, unreadable
+from .check import check_episode, unreadable
+from .comparing import compare
+from .verdicts import Verdict
 
 
 def _check(episode: Place, limits: Thresholds, events: Mapping[str, Events], recipe: Recipe | None) -> Verdict | None:

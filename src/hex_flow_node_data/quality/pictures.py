@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..errors import MalformedError
 from ..messages.frames import to_pixels
+from ..messages.h264 import BLACK_LUMA
 from ..messages.stored import COMPRESSED_VIDEO
 from .blackness import is_black
 from .findings import SEVERITIES, Finding, Severity, counted, runs
@@ -35,15 +36,20 @@ class Pictures(NamedTuple):
 
 
 def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
-    reader, count = episode.reader, len(camera)
+    reader, count, level = episode.reader, len(camera), episode.limits.black_level
     black, repeats, sizes = np.zeros(count, bool), np.zeros(count, bool), np.zeros((count, 2), np.int64)
     undecodable, previous, is_video = {}, None, False
     for index, stored in zip(range(count), reader.stored([camera.name]), strict=False):
         is_video = stored.encoding.schema_name == COMPRESSED_VIDEO
         try:
-            frame = reader.frame(stored)
+            frame = reader.frame(stored, luma=True)
             repeats[index] = (data := bytes(frame.data)) == previous
-            black[index] = black[index - 1] if repeats[index] else is_black(frame, episode.limits.black_level)
+            if repeats[index]:
+                black[index] = black[index - 1]
+            elif is_video:  # a picture whose luma is bright is not black, so few need their colours
+                black[index] = is_black(frame, level + BLACK_LUMA) and is_black(reader.frame(stored), level)
+            else:
+                black[index] = is_black(frame, level)
             sizes[index], previous = (frame.width, frame.height), data
         except MalformedError as error:
             undecodable[index], previous = str(error), None

@@ -31,6 +31,8 @@ def period_ns(times_ns: Times) -> float:
         return 0.0
     first = max(len(times) - _ENOUGH, 0) // 2
     times = (times[first : first + _ENOUGH] - times[first]).astype(float)
+    if np.ptp(intervals := np.diff(times)) < _TIDY_COST * intervals.min():
+        return float(intervals.mean())
     costs: dict[float, float] = {}
     for period in _guesses(times):
         if any(abs(period / tried - 1) < _SAME_GUESS for tried in costs):

@@ -78,7 +78,7 @@ class LeRobot(AlignedFormat):
         import pyarrow.parquet as pq
 
         for episode in whole.episodes:
-            table = pq.read_table(pa.BufferReader(whole.read(episode.targets[0])))
+            table = pq.ParquetFile(pa.BufferReader(whole.read(episode.targets[0]))).read()
             blank = self._segment_columns(np.zeros(len(table), bool), [""] * len(table), whole.layout)
             if blank.keys() - set(table.column_names):
                 kept = {name: table[name] for name in table.column_names}
@@ -134,7 +134,7 @@ def _numpy(column: Any) -> NDArray[Any]:
     import pyarrow as pa
 
     values = column.combine_chunks()
-    flat = values.flatten() if pa.types.is_fixed_size_list(values.type) else values
+    flat = values.values if pa.types.is_fixed_size_list(values.type) else values
     return np.asarray(flat.to_numpy(zero_copy_only=False)).reshape(len(values), -1)
 
 
