@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import socket
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ TUNED_MARK = "hex_flow_data_tuned"  # in a router's metadata, so that nodes can 
 _POOLS_BYTES = 256 * 2**20  # the shared memory of sixteen publishers
 _MLOCK_ONFAULT = 1
 _SOCKET_BYTES = 4 * 2**20  # one frame of three cameras, with depth
+_BATCH_POOL_BYTES = 2**20  # a frame's batches, so that none is allocated and zeroed anew
 _PRIORITIES = (
     "control",
     "real_time",
@@ -52,14 +54,23 @@ ROUTING: Entries = {
 
 def receiving() -> Entries:
     """Room for what arrives while this process is busy."""
+    pool = {"transport/link/rx/buffer_size": _BATCH_POOL_BYTES}
     # Asking for a size turns the kernel's own sizing off, so a smaller grant would be worse than not asking.
     with socket.socket() as probe:
         try:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
         except OSError:
-            return {}
+            return pool
         granted = probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
-    return {"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {}
+    return pool | ({"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {})
+
+
+def receive_on_the_polling_threads() -> None:
+    """By default one of Zenoh's threads polls the sockets and wakes another to read, a fifth of the cost of receiving.
+
+    This holds for the whole process and its children, and only before its first session.
+    """
+    os.environ.setdefault("ZENOH_RUNTIME", "(app: (worker_threads: 2), rx: (handover: app))")  # one for each link
 
 
 @cache  # once Zenoh has locked its share, the probe would no longer fit

@@ -13,7 +13,7 @@ from ..messages.channel_encoding import ChannelEncoding
 from ..messages.reflection import Table
 from ..messages.sides import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_SUFFIX
 from ..messages.spec import Role, TopicSpec
-from ..messages.stored import Stored, load_frame, table_encoding
+from ..messages.stored import COMPRESSED_IMAGE, COMPRESSED_VIDEO, Stored, load_frame, table_encoding
 from . import frame_index
 from .folder import PARTIAL, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
@@ -136,6 +136,8 @@ class EpisodeWriter:
             schema = self.schema(encoding)
             self._channels[identity] = self.mcap.register_channel(topic, encoding.message_encoding, schema, metadata)
             self._described[self._channels[identity]] = topic, encoding
+            if encoding.schema_name in (COMPRESSED_IMAGE, COMPRESSED_VIDEO):
+                self.mcap.compressed_channels.add(self._channels[identity])
         return self._channels[identity]
 
     def add(self, channel: int, arrival_ns: int, sequence: int, data: bytes) -> None:

@@ -9,7 +9,7 @@ from ..messages.topics import resolve_topics
 from ..settings.nodes import RecordSettings
 from ..terminal import log
 from .runtime import open_bus, run_node, wait_for_router
-from .service import NODE_NAME, RecorderService
+from .service import NODE_NAME, RecorderService, tune_process
 from .status_display import StatusDisplay
 
 
@@ -18,6 +18,7 @@ def main() -> None:
 
 
 def _record(settings: RecordSettings, stop: Stop) -> int:
+    tune_process()
     settings = replace(settings, record_path=settings.record_path.absolute())
     remap = settings.recorded_remap
     if not (remap or settings.ros2_topics):

@@ -26,7 +26,7 @@ from .console_process import START_S, ConsoleProcess
 from .day_tally import DayTally
 from .record_keys import KEY_HELP, RecordKeys
 from .runtime import flush_log, open_bus, start_logging
-from .service import NODE_NAME, RecorderService
+from .service import NODE_NAME, RecorderService, tune_process
 from .status_display import StatusDisplay
 from .tty import Presses, is_foreground, single_keys
 
@@ -45,6 +45,7 @@ class Request:
 
 
 def run_record(request: Request) -> int:
+    tune_process()
     settings = _settings_for(request)
     stop = Stop.on_signals()
     with ExitStack() as stack:

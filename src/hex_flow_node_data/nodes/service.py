@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import orjson
 
 from ..bus.session import Bus
+from ..bus.tuning import receive_on_the_polling_threads
 from ..episodes.folder import unfinished_paths
 from ..errors import DataError
 from ..jobs.tuning import keep_freed_memory
@@ -59,7 +60,6 @@ class RecorderService:
         self, settings: RecordSettings, bus: Bus, topics: Sequence[TopicSpec], show: Callable[[Status], None]
     ) -> None:
         """Starts the bus. `topics` are Zenoh's, and `show` gets each status."""
-        _tune_process()
         self.recorder = Recorder(settings)
         self._bus = bus
         self._show = show
@@ -121,8 +121,9 @@ class RecorderService:
         return safe
 
 
-def _tune_process() -> None:
-    """This process is ours. `record()` runs in the user's, and leaves that as it is."""
+def tune_process() -> None:
+    """Call it before any use of Zenoh. `record()` runs in the user's process, and leaves that as it is."""
+    receive_on_the_polling_threads()
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     # Waiting messages form no cycles, yet by default every 700th would start a search for some.
     gc.set_threshold(50_000)

@@ -4,7 +4,6 @@ Arrivals and commands pass one lock in the order that they came, which is what m
 under that lock touches the disk.
 """
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,6 +13,7 @@ from typing import Any
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import merge_labels
 from ..episodes.manifest import new_manifest, package_version, topic_counts
+from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain, require
 from ..messages.compression import Codecs
 from ..messages.json_form import check_depth
@@ -21,14 +21,13 @@ from ..settings.nodes import RecordSettings
 from ..terminal import Throttle, log
 from ..timing.now import open_clock
 from .commands import Command
+from .encoder_pool import EncoderPool
 from .history import TakeResult, amend
 from .intake import Intake
 from .machine import Action, Event, State, step
 from .pipeline import Pipeline
 from .take import Hooks, SourceMetadata, Take
 from .take_file import TakeFile
-
-_MAX_ENCODERS = 16  # more than a desk has cameras
 
 Reply = Future[Path | None] | Future[Path]  # the episode's path, once a command has taken effect on the disk
 
@@ -42,6 +41,7 @@ class Recorder(Intake):
         package_version()  # read from disk now rather than under the lock
         super().__init__(settings)
         ensure_writable(settings.record_path, "RECORD_PATH")
+        self.folder_text = safe_text(str(settings.record_path))  # as the status gives it
         self.risks: Callable[[], list[str]] = list
         self.source_metadata: SourceMetadata = lambda _: {}
         self.take: Take | None = None
@@ -54,7 +54,7 @@ class Recorder(Intake):
         self._state = State.IDLE
         self._unfinished: list[Take] = []
         self._codecs = Codecs(settings.color_codec, settings.depth_codec, settings.jpeg_quality)
-        self._encoders = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_ENCODERS), "encode")
+        self._encoders = EncoderPool()
         # Two threads, since amending an episode waits for its closing, and the running take's labels must not.
         self._amender = ThreadPoolExecutor(1, "amend")
         self._label_saver = ThreadPoolExecutor(1, "label")

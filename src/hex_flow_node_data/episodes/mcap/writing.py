@@ -34,7 +34,8 @@ CHUNK_BYTES = 2 * 2**20
 
 _RECORD_HEAD = struct.Struct("<BQ")  # opcode, length of the rest
 _MESSAGE_HEAD = struct.Struct("<BQHIQQ")  # and channel, sequence, log time, publish time
-_CHUNK_HEAD = struct.Struct("<BQQQQII3sQ")  # and start, end, size, CRC, the compression's name, compressed size
+_CHUNK_FACTS = struct.Struct("<QQQII")  # start, end, size, CRC, and the length of the compression's name
+_SIZE = struct.Struct("<Q")
 _INDEX_HEAD = struct.Struct("<BQHI")  # and channel, bytes of entries
 _FOOTER_HEAD = struct.Struct("<BQQQ")  # and where the summary and its offsets start; the CRC follows
 _CRC = struct.Struct("<I")
@@ -69,6 +70,7 @@ class McapWriter:
         self._parts: list[bytes] = []
         self._size = 0
         self._indexes: dict[int, list[int]] = {}
+        self.compressed_channels: set[int] = set()  # a chunk of these alone is stored as it is
         sink.write(MCAP0_MAGIC + _bytes_of([Header(profile, library)]))
 
     def register_schema(self, name: str, encoding: str, data: bytes) -> int:
@@ -120,9 +122,11 @@ class McapWriter:
         self._parts, self._size, self._indexes = [], 0, {}
         start_ns = min(min(index[::2]) for index in indexes.values())
         end_ns = max(max(index[::2]) for index in indexes.values())
-        packed = lz4.frame.compress(records)
-        length = _CHUNK_HEAD.size + len(packed)
-        facts = (start_ns, end_ns, len(records), crc32(records), len(b"lz4"), b"lz4", len(packed))
+        compression = "" if indexes.keys() <= self.compressed_channels else "lz4"
+        packed = lz4.frame.compress(records) if compression else records
+        facts = _CHUNK_FACTS.pack(start_ns, end_ns, len(records), crc32(records), len(compression))
+        facts += compression.encode() + _SIZE.pack(len(packed))
+        length = _RECORD_HEAD.size + len(facts) + len(packed)
         start, index_offsets, index_records = self._sink.tell(), {}, b""
         for channel, index in indexes.items():
             self._counts[channel] += len(index) // 2
@@ -130,13 +134,13 @@ class McapWriter:
             entries = array("Q", index).tobytes()  # little-endian, as is every machine that Zenoh has wheels for
             rest = _INDEX_HEAD.size - _RECORD_HEAD.size + len(entries)
             index_records += _INDEX_HEAD.pack(Opcode.MESSAGE_INDEX, rest, channel, len(entries)) + entries
-        for part in (_CHUNK_HEAD.pack(Opcode.CHUNK, length - _RECORD_HEAD.size, *facts), packed, index_records):
+        for part in (_RECORD_HEAD.pack(Opcode.CHUNK, length - _RECORD_HEAD.size) + facts, packed, index_records):
             self._sink.write(part)
         self._chunks.append(
             ChunkIndex(
                 chunk_length=length,
                 chunk_start_offset=start,
-                compression="lz4",
+                compression=compression,
                 compressed_size=len(packed),
                 message_end_time=end_ns,
                 message_index_length=len(index_records),
