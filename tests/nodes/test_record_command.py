@@ -16,6 +16,7 @@ from hex_flow_node_data.bus.router_process import RouterProcess
 from hex_flow_node_data.nodes.tty import Presses
 from hex_flow_node_data.recording.discovery import name_keys
 from tests.support import wire
+from tests.support.console import Console
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import ROOT, cli, until
 
@@ -105,6 +106,22 @@ def test_its_router_serves_the_robot_while_it_is_frozen_and_ends_with_it(bare_de
 def test_a_router_that_cannot_start_gets_one_line():
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(DataError, match="the address is in use"):
         RouterProcess([f"tcp/127.0.0.1:{busy.getsockname()[1]}"], None)
+
+
+def test_two_commands_that_start_at_once_share_a_router_and_each_console_steers_its_own(bare_desk, tmp_path):
+    folders = [tmp_path / "one", tmp_path / "two"]
+    topic = ("--topic", "left_arm_state=robot/left_arm_state")
+    commands = [bare_desk.run("hex-flow-data", "record", folder, *topic, **NO_VIEW) for folder in folders]
+    for command in commands:
+        command.expect("ready:", 60)
+    bare_desk.connect()
+    bare_desk.keep_sending("left_arm_state", wire.arm_state, 50)
+    with Console(folders[1], ZENOH_CONNECT=bare_desk.endpoint) as console:
+        until(lambda: console.ask("api/recorder").json["status"])
+        assert console.ask("api/command", {"op": "start"}).status < 300
+        until(lambda: b"lz4" in (folders[1] / "episode_000001.mcap.partial").read_bytes())
+        assert console.ask("api/command", {"op": "stop"}).status < 300
+    assert [len(list(folder.glob("*.mcap*"))) for folder in folders] == [0, 1]
 
 
 def test_named_topics_are_recorded_under_their_names_and_nothing_else_is(desk):

@@ -20,6 +20,7 @@ def console(
 
     from ..console.server import listen, serve
     from ..importing.finding import refuse_bag
+    from ..jobs.tuning import keep_freed_memory
     from ..nodes.runtime import leave
     from ..settings.declare import load
     from ..settings.nodes import NodeSettings
@@ -28,6 +29,7 @@ def console(
     if not folder.is_dir():
         raise DataError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
     refuse_bag(folder)
+    keep_freed_memory()
     # The quick exit below leaves the checker's semaphores to multiprocessing's tracker, which would remark on it.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     serving = serve(folder, listen(host, port), load(NodeSettings), lambda url: print(f"Console: {url}", flush=True))

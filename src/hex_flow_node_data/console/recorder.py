@@ -15,7 +15,7 @@ from ..errors import DataError
 from ..messages.spec import Role
 from ..nodes.status_display import is_silent
 from ..recording import commands
-from ..recording.status import Status
+from ..recording.status import Status, own_command_key
 from ..settings.nodes import NodeSettings
 from .entries import is_inside
 
@@ -84,13 +84,13 @@ class RecorderLink:
         )
 
     async def command(self, request: Mapping[str, Any]) -> None:
-        """Returns once the status shows its effect. The recorder's `cmd` key is the only one that is ever sent to."""
+        """Returns once the status shows its effect. Nothing is ever sent but to this recorder's own key."""
         payload = orjson.dumps(request)
         commands.from_json(payload)  # refused here, a bad request leaves no error on the recorder
-        if self.status is None:
+        if (status := self.status) is None:
             raise DataError(self._absence())
-        sent_s = time.monotonic()
-        answer = await asyncio.to_thread(self._bus.ask, f"{self._key}/cmd", payload, _REPLY_S)
+        sent_s, key = time.monotonic(), own_command_key(self._key, status["folder"])
+        answer = await asyncio.to_thread(self._bus.ask, key, payload, _REPLY_S)
         if answer is None:
             raise DataError("the recorder did not answer")
         reply = orjson.loads(answer)

@@ -31,10 +31,12 @@ def shrunk(frame: Frame, max_side: int) -> Pixels:
 
 @cache
 def _palette() -> Pixels:
+    """Each colour is one number, whose bytes are R, G, B and a filler. Those are copied far quicker than three."""
     stops = np.linspace(1, 255, len(_RAMP))
-    palette = np.stack([np.interp(np.arange(256), stops, channel) for channel in zip(*_RAMP, strict=True)], 1)
-    palette[0] = 0
-    return palette.astype(np.uint8)
+    palette = np.zeros((256, 4), np.uint8)
+    for number, channel in enumerate(zip(*_RAMP, strict=True)):
+        palette[1:, number] = np.interp(np.arange(1, 256), stops, channel)
+    return palette.view(np.uint32).ravel()
 
 
 class Previewer:
@@ -49,14 +51,21 @@ class Previewer:
         if not frame.is_depth and max(frame.width, frame.height) <= self._max_side:
             return as_jpeg(frame, self._quality)
         pixels = shrunk(frame, self._max_side)
-        return as_jpeg(from_pixels(frame.ts_ns, self.paint(pixels) if frame.is_depth else pixels), self._quality)
+        if not frame.is_depth:
+            return as_jpeg(from_pixels(frame.ts_ns, pixels), self._quality)
+        data = simplejpeg.encode_jpeg(self._rgbx(pixels), self._quality, colorspace="rgbx", colorsubsampling="420")
+        return Frame(frame.ts_ns, "jpeg", pixels.shape[1], pixels.shape[0], data)
 
     def paint(self, depth: Pixels) -> Pixels:
+        return self._rgbx(depth)[..., :3]
+
+    def _rgbx(self, depth: Pixels) -> Pixels:
         sample = depth[::4, ::4]
         if (valid := sample[sample > 0]).size:
             seen = np.percentile(valid, _RANGE_PERCENTILES)
             self._range = seen if self._range is None else 0.9 * self._range + 0.1 * seen
         near, far = (0.0, 1.0) if self._range is None else map(float, self._range)
-        level = (depth.astype(np.float32) - near) * (254 / max(far - near, 1.0)) + 1
-        index = np.clip(level, 1, 255).astype(np.uint8) * (depth > 0)  # no reading stays black
-        return np.asarray(_palette().take(index, axis=0))
+        levels = (np.arange(int(depth.max()) + 1, dtype=np.float32) - near) * (254 / max(far - near, 1.0)) + 1
+        colours = _palette().take(np.clip(levels, 1, 255).astype(np.uint8))
+        colours[0] = 0  # no reading stays black
+        return np.asarray(colours.take(depth)[..., None].view(np.uint8))

@@ -143,7 +143,7 @@ class Monitor:
             error=recorder.error and safe_text(recorder.error),
             error_count=recorder.error_count,
             warning=shown.loss_warning if shown else None,
-            folder=safe_text(str(settings.record_path)),
+            folder=recorder.folder_text,
             task=(task := take.task if take else settings.task) and safe_text(task),
             subtask=take.labels.segments.subtask if take else None,
             intervening=take.labels.segments.intervening if take else False,

@@ -8,6 +8,7 @@ from ..episodes.folder import number_of
 from ..errors import DataError
 from .commands import from_json, from_toggle
 from .recorder import Recorder
+from .status import own_command_key
 
 _REPLY_S = 8.0  # Zenoh's queries time out after 10 s unless told otherwise
 
@@ -49,4 +50,5 @@ def subscribe_controls(bus: Bus, recorder: Recorder, key: str) -> None:
 
     bus.subscribe(key, toggle, barrier=True)
     bus.subscribe(f"{key}/cmd", command, barrier=True)
-    bus.answer(f"{key}/cmd", lambda payload: perform(payload, _REPLY_S))
+    for queried in (f"{key}/cmd", own_command_key(key, recorder.folder_text)):
+        bus.answer(queried, lambda payload: perform(payload, _REPLY_S))

@@ -1,5 +1,6 @@
 """A recorder's status, as it is published in JSON on `<record>/status`."""
 
+import hashlib
 from typing import TypedDict
 
 
@@ -45,3 +46,8 @@ class Status(TypedDict):
     last: LastTake | None
     tally: dict[str, int]  # of this recorder's takes: success, failure, unlabelled and discarded
     live_url: str | None
+
+
+def own_command_key(record_key: str, folder: str) -> str:
+    """Several recorders may share `<record>/cmd`. This reaches only the one whose status has that `folder`."""
+    return f"{record_key}/cmd/{hashlib.sha256(folder.encode()).hexdigest()[:16]}"

@@ -96,6 +96,10 @@ def _cameras(
     names = [name for name, kind in kinds.items() if kind == "video"]
     if recipe.cameras is not None and "video" not in recipe.choice.listed:
         known = [name for name, spec in specs.items() if spec.is_image]
+        others = {stem_of(name) for name in specs if name not in known}
+        for key, camera in recipe.cameras.items():
+            if stem_of(camera.topic) in others:
+                raise DataError(f"the recipe's {key} names {camera.topic}, which is no camera; list it under features")
         return {
             k: replace(c, topic=find_topic(f"the recipe's {k}", c.topic, known)) for k, c in recipe.cameras.items()
         }, {}
