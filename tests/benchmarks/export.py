@@ -39,13 +39,15 @@ dataset = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav", delt
 
 
 def record(folder, seconds, *, small=False):
-    """Two cameras, four states at 500 Hz, and commands."""
+    """Two cameras, four states at 500 Hz, and commands. For a `small` set the pictures are of flat blocks."""
     if small:
-        pictures = [scene.frame(0, number)[0][::4, ::4] for number in range(10)]
-        cameras = [
-            stream(name, lambda n, t: wire.image(t, pictures[n % 10]), 30, seconds) for name in ("a_color", "b_color")
-        ]
-        streams = [scene.messages(seconds, 0, 500), *cameras]
+        pictures = [scene.frame(0, number)[0][::16, ::16].repeat(16, 0).repeat(16, 1) for number in range(10)]
+
+        def camera(name):
+            for _, arrival_ns, (number, ts_ns) in stream(name, lambda *place: place, 30, seconds):
+                yield name, arrival_ns, wire.image(ts_ns, pictures[number % 10])
+
+        streams = [scene.messages(seconds, 0, 500), camera("a_color"), camera("b_color")]
     else:
         streams = [(item for item in scene.messages(seconds, 2, 500) if "depth" not in item[0])]
     commands = stream("left_arm_ctrl", moving_command, 100, seconds)

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 
 import fsspec
 import numpy as np
@@ -325,3 +327,24 @@ def test_a_pool_that_cannot_start_gets_one_line(week, dataset, tmp_path, monkeyp
     (tmp_path / "sitecustomize.py").write_text("import os, sys\nif '--process-name' in sys.orig_argv: os._exit(1)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert cli("export", week, dataset, "--format", "act", "--jobs", 2).is_refusal("pool cannot start", "--jobs 1")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_the_new_files_move_in_waits_until_the_set_is_whole(week, dataset, number):
+    export(week / "monday", dataset, "lerobot-v2", jobs=1)
+    program = f"""
+import signal, sys
+from hex_flow_node_data import export
+from hex_flow_node_data.jobs.places import Place
+
+def move_to(self, target, real=Place.move_to):
+    real(self, target)
+    if "/INCOMPLETE/new/data/" in self.url:
+        signal.raise_signal({number:d})
+
+Place.move_to = move_to
+signal.signal({number:d}, signal.default_int_handler if {number:d} == signal.SIGINT else signal.SIG_DFL)
+export(sys.argv[1], sys.argv[2], append=True, jobs=1)
+"""
+    assert subprocess.run([sys.executable, "-c", program, week, dataset], capture_output=True).returncode == -number
+    assert read_json(dataset / "meta/info.json")["total_episodes"] == 4 and not (dataset / "INCOMPLETE").exists()

@@ -51,6 +51,10 @@ def test_a_recipe_chooses_fields_names_joints_and_shapes_cameras(run, tmp_path):
     assert corner[1].shape == (10, 16, 3) and corner[1][:, :6].min() > 200 and corner[1][:, 10:].max() < 60
 
 
+def test_a_state_that_is_named_as_a_camera_is_called_that(run):
+    assert run("cameras: {top: left_arm_state}").is_refusal("left_arm_state, which is no camera")
+
+
 def test_the_stored_recipe_and_the_printed_default_give_the_same_rows_again(run, takes, tmp_path):
     run(RECIPE)
     run((tmp_path / "set/recipe.yml").read_text(), dest="again")

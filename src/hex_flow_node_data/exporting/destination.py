@@ -20,6 +20,7 @@ from ..episodes.finding import EXPORT_WORK as WORK
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import labels_path
 from ..errors import DataError, RetryError
+from ..jobs.interruptions import uninterrupted
 from ..jobs.locking import exclusive
 from ..jobs.places import FileEntry, Place
 from .plan import dump
@@ -171,7 +172,9 @@ class Destination:
     def is_committing(self) -> bool:
         return bool(_load(self.place / _COMMIT))
 
+    @uninterrupted()
     def complete_commit(self) -> None:
+        """A loader cannot read a set that is half old and half new."""
         if not (commit := _load(self.place / _COMMIT)):
             return
         if commit["remove"]:
