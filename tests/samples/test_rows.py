@@ -374,12 +374,13 @@ def logged(folder, values_at):
     [
         lambda q: {"q": q},
         lambda q: {"pose": [1, 2, 3, *q]},
+        lambda q: {"poses": [1, 2, 3, 1, 0, 0, 0.5, 1, 2, 3, *q]},
         lambda q: dict(zip(("qw", "qx", "qy", "qz"), q, strict=True)),
         lambda q: {"tool": dict(zip(("rot_w", "rot_x", "rot_y", "rot_z"), q, strict=True))},
     ],
-    ids=["q", "pose of seven", "single numbers", "nested"],
+    ids=["q", "pose of seven", "a longer array", "single numbers", "nested"],
 )
-def test_a_quaternion_of_any_name_is_known_by_its_length(tmp_path, shaped):
+def test_a_quaternion_of_any_name_is_known_by_its_values(tmp_path, shaped):
     for sign in (1, -1):
 
         def values_at(t, sign=sign):
@@ -390,26 +391,87 @@ def test_a_quaternion_of_any_name_is_known_by_its_length(tmp_path, shaped):
         logged(tmp_path, values_at)
     samples = Samples(tmp_path)
     actions = np.array([item["action"] for item in samples])
-    assert actions[:, -3].min() > 0.98 and (actions[:, :-4] > 0).all()
+    assert actions[:, -3].min() > 0.98 and (actions[:, :-4] >= 0).all()
     assert [samples[row]["observation.state"][0] for row in (0, -1)] == [1, -1]
 
 
-@pytest.mark.parametrize(("rolls_s", "is_lost"), [(0.8, False), (3, True)])
-def test_a_bases_velocity_is_lost_beside_the_arms_commands_unless_it_only_brakes(bag, rolls_s, is_lost):
-    def twist(x):
-        return cases.msg("geometry_msgs/Twist", *(cases.msg("geometry_msgs/Vector3", v, 0.0, 0.0) for v in (x, 0.0)))
+@pytest.mark.parametrize(
+    "action_at",
+    [
+        lambda t: [0.01, 0, 0, 0.02 * np.sin(t), 0.02, -0.01, -1 if t < 1 else 1],
+        lambda t: [0.01, 0, 0, 0, 0, 0, -1 if t < 1 else 1],
+        lambda t: [[1, 0, 0, 0], [-1, 0, 0, 0], [0, -1, 0, 0]][int(t)],
+        lambda t: [[0.6, 0.8, 0, 0], [0, 0, 0, 0], [-0.6, -0.8, 0, 0]][int(t)],
+    ],
+    ids=["small steps and a gripper", "a gripper alone", "a D-pad", "a stick"],
+)
+def test_other_numbers_of_unit_length_keep_their_signs(tmp_path, action_at):
+    logged(tmp_path, lambda t: {"state": {"jnt_pos": [t]}, "action": {"data": action_at(t)}})
+    actions = np.array([item["action"] for item in Samples(tmp_path)])
+    assert actions[[5, 25, 45]] == pytest.approx(np.array([action_at(t) for t in (0.3, 1.3, 2.3)]), abs=1e-6)
 
-    def odometry(t):
-        place = cases.msg("geometry_msgs/Point", 0.5 * min(t, 1 + rolls_s), 0.0, 0.0)
-        pose = cases.msg("geometry_msgs/Pose", place, cases.msg("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0))
-        parts = (("Pose", pose), ("Twist", twist(0.0)))
-        inner = (cases.msg(f"geometry_msgs/{name}WithCovariance", part, np.zeros(36)) for name, part in parts)
-        return cases.msg("nav_msgs/Odometry", cases.header(t), "base", *inner)
 
-    base = [(t, "/cmd_vel", twist(0.5)) for t in cases.ticks(20, 1)]
-    base += [(t, "/odom", odometry(t)) for t in cases.ticks(20, 4)]
+def test_a_recipe_may_keep_a_topics_signs(take):
+    source = take(robot() + camera() + turning(1, "HexPoseState", "tool_pose"))
+    recipe = {
+        "features": {"observation.turn": ["tool_pose.pose_quat"]},
+        "topics": {"tool_pose": {"quaternions": False}},
+    }
+    assert {np.sign(item["observation.turn"][1]) for item in Samples(source, recipe)} == {1, -1}
+
+
+def test_a_commands_sign_does_not_follow_a_state_that_it_does_not_move(tmp_path):
+    for tilt in (0.035, -0.035):
+        state, action = {"pose_pos": [0, 0, 0], "pose_quat": [1, 0, 0, 0]}, {"pose_quat": [tilt, 0.9994, 0, 0]}
+        logged(tmp_path, lambda _, state=state, action=action: {"tool": state, "action": action})
+    assert min(item["action"][1] for item in Samples(tmp_path)) > 0.99
+
+
+def twist(x):
+    return cases.msg("geometry_msgs/Twist", *(cases.msg("geometry_msgs/Vector3", v, 0.0, 0.0) for v in (x, 0.0)))
+
+
+def odometry(t, velocity):
+    place = cases.msg("geometry_msgs/Point", 0.01 * t, 0.0, 0.0)  # it drifts
+    pose = cases.msg("geometry_msgs/Pose", place, cases.msg("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0))
+    parts = (("Pose", pose), ("Twist", twist(velocity)))
+    inner = (cases.msg(f"geometry_msgs/{name}WithCovariance", part, np.zeros(36)) for name, part in parts)
+    return t, "/odom", cases.msg("nav_msgs/Odometry", cases.header(t), "base", *inner)
+
+
+DRIVES = {  # the base's commands as (topic, from, until, velocity), its velocity at a time, and what has been lost
+    "it turns back": ([("/base/command", 0, 1, 0.5)], lambda t: 0.5 if t < 2 else -0.5, "/base/command"),
+    "it times out": ([("/cmd_vel", 0, 1, 0.5)], lambda t: 0.5 * (t < 1.5), "/cmd_vel"),
+    "a hole": ([("/cmd_vel", 0, 1, 0.5), ("/cmd_vel", 2, 4, -0.5)], lambda t: 0.5 if t < 1.1 else -0.5, "/cmd_vel"),
+    "it drives off": (
+        [("/cmd_vel", 0, 1, 0.5), ("/cmd_vel", 1, 1.2, 0.0)],
+        lambda t: 0.5 * (not 1 < t < 3),
+        "/cmd_vel",
+    ),
+    "it brakes": ([("/cmd_vel", 0, 1, 0.5), ("/cmd_vel", 1, 1.1, 0.0)], lambda t: np.clip(1 - t / 2, 0.01, 0.5), None),
+    "it keeps going": ([("/cmd_vel", 0, 1, 0.5)], lambda t: 0.5, None),
+    "a mux": (
+        [("/cmd_vel_nav", 0, 1, 0.5), ("/cmd_vel", 0, 2, 0.5), ("/cmd_vel", 2, 4, -0.5)],
+        lambda t: 0.5 if t < 2 else -0.5,
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("sent", "velocity_at", "lost"), DRIVES.values(), ids=DRIVES)
+def test_a_bases_command_is_lost_if_the_odometry_does_not_keep_to_it(bag, sent, velocity_at, lost):
+    base = [(t, topic, twist(value)) for topic, start, end, value in sent for t in cases.ticks(20, end, start)]
+    base += [odometry(t, float(velocity_at(t))) for t in cases.ticks(20, 4)]
     source = bag(lambda path: cases.write(path, cases.joints(cases.ticks(100, 4)) + cases.commands(4) + base))
-    assert [finding["topic"] for finding in errors(source)] == ["/cmd_vel"] * is_lost
+    assert [finding["topic"] for finding in errors(source)] == [lost] * bool(lost)
+
+
+def test_an_arms_twist_is_lost_by_its_joints_beside_a_parked_base(bag):
+    rows = [(t, "/arm/cmd_vel", twist(0.1)) for t in cases.ticks(20, 1)] + [
+        odometry(t, 0.0) for t in cases.ticks(20, 4)
+    ]
+    source = bag(lambda path: cases.write(path, cases.joints(cases.ticks(100, 4)) + rows))
+    assert [finding["topic"] for finding in errors(source)] == ["/arm/cmd_vel"]
 
 
 def test_a_scripts_command_is_lost_only_if_its_own_arm_moves(tmp_path):

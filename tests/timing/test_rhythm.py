@@ -3,7 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from hex_flow_node_data.timing.rhythm import nominal_rate, period_ns, row_times
+from hex_flow_node_data.timing.period import period_ns
+from hex_flow_node_data.timing.rhythm import nominal_rate, row_times
 
 PERIOD = 1e9 / 30
 
@@ -100,6 +101,30 @@ def test_bunches_of_any_size_and_heavy_loss_keep_the_rate(seed):
     kept = (random.random(120) > 0.3) | (numbers % 119 == 0)
     shown = np.array(rows_of((numbers + random.uniform(-0.08, 0.08, 120))[kept]))
     assert (shown >= 0).tolist() == kept.tolist()
+
+
+@pytest.mark.parametrize(("late", "of"), [(12, 30), (20, 60), (25, 60), (19, 20), (45, 100)])
+def test_spells_of_lateness_add_no_row(late, of):
+    numbers, random = np.arange(300), np.random.default_rng(late)
+    for offset in range(0, of, 7):
+        lateness = 0.8 * ((numbers + offset) % of < late) + random.uniform(0, 0.05, 300)
+        assert rows_of(numbers + lateness) == numbers.tolist(), offset
+
+
+@pytest.mark.parametrize("hz", [33.3, 40, 50, 100])
+def test_frames_that_a_quicker_loop_stamps_keep_their_rate(hz):
+    assert rows_of(np.ceil(np.arange(300) * hz / 30) * 30 / hz) == list(range(300))
+
+
+@pytest.mark.parametrize("every", [3, 4, 6, 10])
+def test_frames_that_are_lost_in_a_pattern_keep_their_rows(every):
+    kept = np.arange(120) % every != 1
+    assert (np.array(rows_of(np.flatnonzero(kept) * 1.0)) >= 0).tolist() == kept.tolist()
+
+
+def test_a_camera_at_24_hz_has_24_fps_whatever_its_jitter():
+    takes = np.arange(200) * 1e9 / 24 + np.random.default_rng(0).normal(0, 2e5, (20, 200))
+    assert {nominal_rate(1e9 / period_ns(times.astype(np.int64))) for times in takes} == {24}
 
 
 def test_a_frame_that_is_sent_twice_is_one_row():

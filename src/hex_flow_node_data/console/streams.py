@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..episodes.loading import LoadedTopic
 from ..samples.on_change import is_on_change
 from ..timing.pairing import pair
-from ..timing.rhythm import period_ns
+from ..timing.period import period_ns
 from ..timing.timeline import Timeline
 from .clock import Clock, Seconds, common_seconds, strictly_rising
 

@@ -12,7 +12,7 @@ from ..messages.spec import Origin, TopicSpec
 from ..samples.vectors import Floats, present_together
 from ..timing.beats import Indexes
 from ..timing.pairing import Times
-from ..timing.rhythm import period_ns
+from ..timing.period import period_ns
 from .findings import some_of
 
 _NEARLY_ALL = 0.9  # a column that is in this share of the messages has a few bad values, and no publisher of its own

@@ -71,22 +71,11 @@ def _commands_no(fields: Fields, field: str, mode: str | None) -> DataError:
     )
 
 
-def is_odometry(state: Fields) -> bool:
-    return {"position", "orientation", "linear", "angular"} <= set(state)
-
-
-def drives_a_base(command: str) -> bool:
-    """By ROS's convention. A twist of another name may move an arm's tool."""
-    return "cmd_vel" in command
-
-
 def answering_states(commands: Mapping[str, Fields], states: Mapping[str, Fields]) -> dict[str, list[Vector]]:
     """For each command, the positions that it moves: those named for it, else those that no other command explains."""
     positions = {name: _positions(fields) for name, fields in states.items()}
     answers = {name: _named_for(command, states, positions) for name, command in commands.items()}
     explained = {vector.topic for vectors in answers.values() for vector in vectors}
-    if any("jnt_pos" in state for state in states.values()):  # an arm's command does not move the base under it
-        explained |= {name for name, state in states.items() if is_odometry(state)}
     for name, command in commands.items():
         if not answers[name]:
             # A robot's only command moves it, even if that comes as single numbers, such as x, y and z.
@@ -114,9 +103,6 @@ def _positions(state: Fields) -> list[Vector]:
 def _named_for(command: Fields, states: Mapping[str, Fields], positions: Mapping[str, list[Vector]]) -> list[Vector]:
     if (twin := state_named_for(command.name)) in states:
         return positions[twin]
-    if drives_a_base(command.name):
-        poses = [s.vector(field) for s in states.values() if is_odometry(s) for field in ("position", "orientation")]
-        return _nearest_in_name(command.name, poses)
     joints = command.topic.spec.joint_names
     return [
         vector

@@ -8,7 +8,7 @@ import numpy as np
 from ..episodes.loading import LoadedTopic
 from ..timing.rhythm import nominal_rate
 from .chosen import Chosen, is_action
-from .commands import drives_a_base
+from .driving import Velocities, follows, is_twist, odometry_topics, unexplained_silences
 from .filling import Series
 from .grid import Grid
 from .motion import moves, wanders
@@ -17,7 +17,6 @@ from .picking import hold_limit_s
 from .vectors import EARLIER, Floats, Vector, present_together
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
-_BRAKING_NS = 1e9  # a base rolls on after its last command, until its controller times out and it has braked
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
 
 
@@ -39,10 +38,12 @@ def find_faults(
     grid: Grid, chosen: Chosen, series: list[Series], rows: slice, span_ns: tuple[int, int]
 ) -> list[RowFault]:
     """`rows` are those that are kept, of the `span_ns` in which the episode could have some."""
-    commands = [v for key, vectors in chosen.features.items() if is_action(key) for v in vectors]
+    driven = _lost_base_commands(grid, chosen, rows)
+    commands = [v for key, part in chosen.features.items() if is_action(key) for v in part if v.topic not in driven]
     found = [
         *(fault for one in series for fault in _long_holds(grid, one, rows)),
         *(fault for vector in commands for fault in _lost_commands(grid, chosen.topics[vector.topic], vector, rows)),
+        *(fault for faults in driven.values() for fault in faults),
         *(_slow_camera(grid) if grid.reference.topic in chosen.camera_topics else ()),
         *_missing_ends(grid, chosen, series, rows, span_ns),
     ]
@@ -82,7 +83,7 @@ def _lost_commands(grid: Grid, topic: LoadedTopic, command: Vector, rows: slice)
     times_ns, on_change = grid.times_ns[command.topic], command.topic in grid.on_change
     if on_change and not _may_be_a_broken_stream(grid, topic, command):
         return
-    is_gripper, is_base = not commands_an_arm(topic), drives_a_base(command.topic)
+    is_gripper = not commands_an_arm(topic)
     first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     for columns, sent in present_together(command.values[:EARLIER]):
         sent = sent[np.argsort(times_ns[sent], kind="stable")]
@@ -91,18 +92,37 @@ def _lost_commands(grid: Grid, topic: LoadedTopic, command: Vector, rows: slice)
         for number in np.flatnonzero(ends_ns - starts_ns > limit_ns).tolist():
             start_ns, end_ns = int(starts_ns[number]), int(ends_ns[number])
             held = command.values[sent[number - 1] if number else EARLIER]
-            overdue_ns = max(start_ns + limit_ns + _BRAKING_NS * is_base, first_ns)
+            overdue_ns = max(start_ns + limit_ns, first_ns)
             for state, targets in _answers(command, columns, grid.answers[command.topic], held):
                 silence = (state, grid.times_ns[state.topic], overdue_ns, end_ns)
-                goal = None if is_base else targets  # a velocity is no place to settle on
-                if wanders(*silence) if on_change else moves(*silence, goal, may_stop_short=is_gripper):
-                    start_s, end_s = _seconds(grid, start_ns), _seconds(grid, end_ns)
-                    detail = (
-                        f"{command.topic} is silent from {start_s:.2f} s to {end_s:.2f} s while {state.topic} moves "
-                        "on, so it has been lost; trim or discard the episode, or allow that long with `max_hold_s`"
-                    )
-                    yield RowFault("lost_command", command.topic, start_s, end_s, detail)
+                if wanders(*silence) if on_change else moves(*silence, targets, may_stop_short=is_gripper):
+                    yield _lost(grid, command.topic, (start_ns, end_ns), f"{state.topic} moves on")
                     break
+
+
+def _lost_base_commands(grid: Grid, chosen: Chosen, rows: slice) -> dict[str, list[RowFault]]:
+    """For each command that an odometry is seen to follow."""
+    commands = [Velocities.of(f, grid.times_ns[name]) for name, f in chosen.commanded.items() if is_twist(f)]
+    first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
+    faults = {}
+    for name in odometry_topics(chosen.fields) if commands else ():
+        odometry = Velocities.of(chosen.fields[name], grid.times_ns[name])
+        driving = [command for command in commands if follows(odometry, command)]
+        for command in (command for command in driving if not grid.recipe.topic(command.topic).on_change):
+            others = [other for other in driving if other is not command]
+            limit_ns = hold_limit_s(command.times_ns, grid.recipe) * 1e9
+            silences = unexplained_silences(command, odometry, others, limit_ns, (first_ns, last_ns))
+            faults[command.topic] = [_lost(grid, command.topic, s, f"{name} does not keep to it") for s in silences]
+    return faults
+
+
+def _lost(grid: Grid, command: str, silence_ns: tuple[int, int], sign: str) -> RowFault:
+    start_s, end_s = (_seconds(grid, time_ns) for time_ns in silence_ns)
+    detail = (
+        f"{command} is silent from {start_s:.2f} s to {end_s:.2f} s while {sign}, so it has been lost; "
+        "trim or discard the episode, or allow that long with `max_hold_s`"
+    )
+    return RowFault("lost_command", command, start_s, end_s, detail)
 
 
 def _answers(
@@ -124,7 +144,7 @@ def _slow_camera(grid: Grid) -> Iterator[RowFault]:
     if 0 < reference.rate_hz < _SLOWEST_CAMERA_HZ and not is_meant:
         detail = (
             f"{reference.topic} gives only {reference.rate_hz:.1f} frames a second; discard the episode, leave the "
-            f"camera out with `video`, or if that is its rate, give `fps='{nominal_rate(reference.rate_hz)}'`"
+            f"camera out with `video`, or if that is its rate, give `fps={nominal_rate(reference.rate_hz)}`"
         )
         yield RowFault("slow_camera", reference.topic, 0.0, _seconds(grid, grid.rows_ns[-1]), detail)
 

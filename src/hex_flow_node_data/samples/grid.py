@@ -11,10 +11,12 @@ from ..messages.spec import Role
 from ..timing.beats import Indexes
 from ..timing.clocks import Events
 from ..timing.pairing import Times
-from ..timing.rhythm import nominal_rate, period_ns, row_times, slowest
+from ..timing.period import period_ns
+from ..timing.rhythm import nominal_rate, row_times, slowest
 from ..timing.timeline import Timeline
 from .chosen import Chosen
-from .commands import answering_states, is_odometry
+from .commands import answering_states
+from .driving import is_twist, odometry_topics
 from .on_change import is_on_change
 from .recipe import Recipe
 from .vectors import EARLIER, Floats, Vector, present_together
@@ -50,11 +52,12 @@ def make_grid(
         name: fields
         for name, fields in chosen.fields.items()
         if len(fields.topic) and not fields.topic.spec.is_command and name not in commanded
-        if name in observed or fields.topic.spec.role is Role.STATE or "jnt_pos" in fields or is_odometry(fields)
+        if name in observed or fields.topic.spec.role is Role.STATE or "jnt_pos" in fields
     }
     answers = answering_states(commanded, states)
     names = [*chosen.camera_topics, *observed, *commanded, *filter(None, [recipe.reference])]
     names += [vector.topic for vectors in answers.values() for vector in vectors]
+    names += odometry_topics(chosen.fields) if any(map(is_twist, commanded.values())) else []
     timeline = timeline or reader.timeline([name for name in dict.fromkeys(names) if name in reader.filled], events)
     times_ns = {name: timeline.times_ns.get(name, np.empty(0, np.int64)) for name in names}
     on_change = {

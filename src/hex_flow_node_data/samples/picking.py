@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..episodes.reader import Reader
 from ..timing.beats import Indexes
 from ..timing.pairing import DEFAULT_TOLERANCE_MS, Times, pair
-from ..timing.rhythm import period_ns
+from ..timing.period import period_ns
 from .on_change import PAUSE_NS
 from .recipe import Recipe
 

@@ -8,6 +8,8 @@ import numpy as np
 from ..timing.pairing import Times, pair
 from .vectors import EARLIER, Column, Fields, Floats, state_named_for, stem_of
 
+_SAME_ROTATION = 0.9  # the mean product of a command and the state that it moves, which then lie within 50°
+
 
 @dataclass(frozen=True, eq=False)
 class Quaternion:
@@ -48,7 +50,7 @@ def make_continuous(fields: Fields, times_ns: Times) -> None:
 def match_commands(
     observed: Mapping[str, Fields], commands: Mapping[str, Fields], times_ns: Mapping[str, Times], rows_ns: Times
 ) -> list[Quaternion]:
-    """Gives each commanded quaternion the sign of the observed one that is closest to it. Returns them all."""
+    """Gives each commanded quaternion the sign of the observed one that it moves, if any. Returns them all."""
 
     def in_rows(fields: Fields, columns: list[Column]) -> Floats:
         values = fields.gather(columns)
@@ -68,6 +70,7 @@ def match_commands(
         for field, columns in fields.quaternions.items():
             values = in_rows(fields, columns)
             agreement = {entry: float((values * other).sum(axis=1).mean()) for entry, other in seen.items()}
+            agreement = {entry: value for entry, value in agreement.items() if abs(value) > _SAME_ROTATION}
             twin = f"{state_named_for(stem_of(fields.name))}.{field}"
             follows = twin if twin in agreement else max(agreement, key=lambda e: abs(agreement[e]), default=None)
             sign = -1 if follows and agreement[follows] < 0 else 1

@@ -29,6 +29,7 @@ class TopicRecipe:
     on_change: bool | None = None
     initial: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → its value before the first message
     near: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → a quaternion whose sign it takes
+    quaternions: bool | None = None  # False: all its signs stay as they came
 
 
 @dataclass(frozen=True)

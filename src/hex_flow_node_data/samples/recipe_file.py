@@ -121,7 +121,7 @@ def _pixels(value: Any, where: str, parts: tuple[str, ...]) -> tuple[int, ...] |
 
 
 def _topic(value: Any, where: str) -> TopicRecipe:
-    entry = _mapping(value, where, ("names", "on_change", "initial", "near"))
+    entry = _mapping(value, where, ("names", "on_change", "initial", "near", "quaternions"))
     names = tuple(_text(name, f"{where}: names") for name in _list(entry.get("names")))
     if len(set(names)) < len(names):
         raise DataError(f"{where}: names has a name twice")
@@ -134,8 +134,10 @@ def _topic(value: Any, where: str) -> TopicRecipe:
     )
     if any(len(quaternion) != 4 for quaternion in near.values()):
         raise DataError(f"{where}: near must give four numbers for each quaternion")
-    on_change = _flag(entry["on_change"], f"{where}: on_change") if "on_change" in entry else None
-    return TopicRecipe(names, on_change, initial, near)
+    on_change, quaternions = (
+        _flag(entry[key], f"{where}: {key}") if key in entry else None for key in ("on_change", "quaternions")
+    )
+    return TopicRecipe(names, on_change, initial, near, quaternions)
 
 
 def _mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:

@@ -13,13 +13,13 @@ from ..episodes.columns import STAMPS, Arrays
 from ..episodes.loading import LoadedTopic
 from ..errors import DataError, suggest
 from .recipe import TopicRecipe
+from .rotations import is_rotation, length_error
 
 Floats = NDArray[np.float64]
 
 EARLIER = -1  # the index of a topic's value before its first message
 _NOT_JOINTS = re.compile(r"pose_|quat|orientation|rotation|translation")
-_POSE_WIDTH = 7  # a position, and then a quaternion
-_UNIT_SLACK = 2e-3  # what is left of a unit length in numbers that are rounded to three places
+_WIDEST_POSES = 32  # two arms' poses, with their joints and grippers; a longer array is a scan or the like
 
 
 class Column(NamedTuple):
@@ -76,7 +76,8 @@ class Fields:
                 raise DataError(
                     f"the initial {field} of {self.name} needs {self.width(field)} values, not {len(values)}"
                 )
-        if len(self.topic) and (unknown := [name for name in self._recipe.near if name not in self.quaternions]):
+        near = self._recipe.near if len(self.topic) and self._recipe.quaternions is not False else {}
+        if unknown := [name for name in near if name not in self.quaternions]:
             hint = suggest(min(unknown), self.quaternions)
             raise DataError(f"the recipe's near names {min(unknown)!r}, which is no quaternion of {self.name}; {hint}")
         if (names := self._recipe.names) and self._shapes and not any(map(self._holds_joints, self)):
@@ -129,31 +130,36 @@ class Fields:
 
     @cached_property
     def quaternions(self) -> dict[str, list[Column]]:
-        """Each quaternion's columns: those that the spec or the recipe names, and any four of unit length."""
-        declared = {*self.topic.spec.quaternions, *self._recipe.near}
-        candidates: dict[str, list[Column]] = {}
+        """Each one's columns: those that the spec or the recipe declares, and those that behave as a quaternion."""
+        if self._recipe.quaternions is False:
+            return {}
+        found: dict[str, list[Column]] = {}
+        inferred = []
+        for name, columns, is_whole in self._runs_of_four():
+            in_spec = is_whole and {name, re.sub(r"\.\d+", "", name)} & set(self.topic.spec.quaternions)
+            if in_spec or name in self._recipe.near:
+                found[name] = columns
+            elif is_rotation(rows := self.gather(columns)[:EARLIER]):
+                inferred.append((length_error(rows), name, columns))
+        for _, name, columns in sorted(inferred):  # of runs that overlap, the one that fits best
+            if all(set(columns).isdisjoint(taken) for taken in found.values()):
+                found[name] = columns
+        return found
+
+    def _runs_of_four(self) -> Iterator[tuple[str, list[Column], bool]]:
+        """With its name, and whether it is all that has that name. `pose.3` is the part of `pose` from column 3."""
+        singles: dict[str, list[Column]] = {}
         for field in self:
-            if (width := self.width(field)) in (4, _POSE_WIDTH) and not field.startswith("jnt_"):
-                candidates[field] = [Column(field, number) for number in range(width - 4, width)]
-            elif width == 1 and field.endswith(("x", "y", "z", "w")):  # as in tip.x, qx and rot_x
-                candidates.setdefault(field[:-1].rstrip("._"), []).append(Column(field, 0))
-        return {
-            name: columns
-            for name, columns in candidates.items()
-            if len(columns) == 4
-            and ({name, re.sub(r"\.\d+", "", name)} & declared or _has_unit_length(self.gather(columns)))
-        }
+            if (width := self.width(field)) == 1 and field.endswith(("x", "y", "z", "w")):  # tip.x, qx or rot_x
+                singles.setdefault(field[:-1].rstrip("._"), []).append(Column(field, 0))
+            for first in range(width - 3) if width <= _WIDEST_POSES and not field.startswith("jnt_") else ():
+                columns = [Column(field, number) for number in range(first, first + 4)]
+                yield field if width == 4 else f"{field}.{first}", columns, width == 4
+        yield from ((name, columns, True) for name, columns in singles.items() if len(columns) == 4)
 
     def gather(self, columns: list[Column]) -> Floats:
         """A copy."""
         return np.stack([self.values(field)[:, number] for field, number in columns], axis=1)
-
-
-def _has_unit_length(rows: Floats) -> bool:
-    """Zeros stand for no reading."""
-    lengths = np.linalg.norm(rows, axis=1)
-    lengths = lengths[lengths > 0]
-    return len(lengths) > 0 and bool((np.abs(lengths - 1) < _UNIT_SLACK).all())
 
 
 def present_together(values: Floats) -> list[tuple[list[int], NDArray[np.intp]]]:

@@ -16,6 +16,7 @@ _LONG = 1.15  # a loss leaves an interval this short if the message before it wa
 _SHORT = 0.25  # a message that is one too many comes this soon after another
 _JITTER = 0.3  # how much earlier than the others a punctual message can be
 _LEAST_JITTER = 0.02  # even that of a stream that has shown none
+_WITHIN_A_PERIOD = 0.93  # with room for the jitter of the one message that may follow a loss
 _HABIT = 0.9  # lateness is a stream's habit if one message in ten has it
 
 
@@ -31,6 +32,11 @@ def lowest_ahead(values: Periods, count: int) -> Periods:
 
 def lowest_behind(values: Periods, count: int) -> Periods:
     return lowest_ahead(values[::-1], count)[::-1]
+
+
+def is_only_late(times: Periods) -> bool:
+    """Whether all lags lie within a period, which one loss or one message too many would spoil."""
+    return bool(np.ptp(times - np.arange(len(times))) < _WITHIN_A_PERIOD)
 
 
 def count_beats(times: Periods, window: int = WINDOW) -> Indexes:
@@ -49,9 +55,9 @@ def count_beats(times: Periods, window: int = WINDOW) -> Indexes:
         after = lags[index : index + window + 2 * round(interval)]
         rise = min(after) - skipped - min(settled[-window:])
         if interval < _SHORT:  # the first messages of a take may be a backlog
-            missed = -int(rise < -2 * _JITTER and (index > WINDOW / 3 or not interval))
+            missed = -int(rise < -2 * _JITTER and (index > WINDOW or not interval))
         elif len(after) < BUNCH:
-            missed = min(_missed_at_the_end(rise, np.array(settled[-2 * WINDOW :]), len(after)), round(interval))
+            missed = min(_missed_at_the_end(rise, np.array(settled[-4 * WINDOW :]), len(after)), round(interval))
         else:
             missed = min(max(int(rise + _JITTER), 0), round(interval))
         steps[index] += missed
@@ -63,6 +69,7 @@ def _missed_at_the_end(rise: float, earlier_lags: Periods, remaining: int) -> in
     """No later message shows whether the last few were only late, so the earlier ones must tell."""
     lateness = earlier_lags - earlier_lags[-WINDOW:].min()
     jitter = min(_LEAST_JITTER + 2 * float(np.quantile(np.abs(lateness), 0.1)), _JITTER)
+    jitter = jitter if len(earlier_lags) >= BUNCH else _JITTER  # too few have shown theirs
     if rise <= np.quantile(lowest_ahead(lateness, remaining), _HABIT, method="higher") + _JITTER:
         return 0
     return int(rise + jitter)
