@@ -192,7 +192,8 @@ def test_parts_that_are_appended_to_alike_share_no_episode(week, tmp_path):
     for path in Dataset(week / "tuesday").paths:
         path.rename(path.with_stem(f"renamed_{path.stem}"))
     assert [export(week, folder, append=True, jobs=1)["added"] for folder in parts.values()] == [0, 0]
-    assert [len(read_json(folder / "export.json")["episodes"]) for folder in parts.values()] == [3, 3]
+    sources = [e["fingerprint"] for folder in parts.values() for e in read_json(folder / "export.json")["episodes"]]
+    assert len(sources) == len(set(sources)) == 6
 
 
 @pytest.mark.parametrize("form", ["lerobot", "zarr", "mcap"])
@@ -348,3 +349,28 @@ export(sys.argv[1], sys.argv[2], append=True, jobs=1)
 """
     assert subprocess.run([sys.executable, "-c", program, week, dataset], capture_output=True).returncode == -number
     assert read_json(dataset / "meta/info.json")["total_episodes"] == 4 and not (dataset / "INCOMPLETE").exists()
+
+
+def test_two_parts_that_are_appended_to_on_different_days_share_no_episode(tmp_path):
+    folder, parts = day(tmp_path / "week/0", 4).parent, {name: tmp_path / name for name in ("train", "val")}
+    for name, part in parts.items():
+        export(folder, part, "mcap", val_fraction=0.4, split=name, jobs=1)
+    for number in range(1, 5):
+        export(day(folder / str(number), 3, first=1 + 3 * number), parts["train"], append=True, jobs=1)
+    export(folder, parts["val"], append=True, jobs=1)
+    train, val = ({e["fingerprint"] for e in read_json(part / "export.json")["episodes"]} for part in parts.values())
+    assert not train & val and len(train | val) == 16 and min(len(train), len(val)) > 2
+
+
+def test_an_append_names_a_new_camera_and_another_robot_but_not_what_the_recipe_left_out(tmp_path, dataset):
+    cameras = robot(0.3) + camera(seconds=0.3) + camera("side_color", seconds=0.3)
+    write_episode(tmp_path / "takes", cameras, task="cups", metadata={"robot_type": "archer"})
+    run(tmp_path / "takes", dataset, "--format", "zarr", "--video", "head_color")
+    write_episode(
+        tmp_path / "takes", cameras + camera("top_color", seconds=0.3), task="cups", metadata={"robot_type": "ur"}
+    )
+    warnings = run(tmp_path / "takes", dataset, "--append").err
+    assert "left out top_color, which no earlier" in warnings and "side_color" not in warnings
+    assert "its robot_type is ur, but the set's is archer" in warnings
+    write_episode(tmp_path / "takes", robot(0.3) + camera(seconds=0.3, size=(48, 48)), task="cups")
+    assert run(tmp_path / "takes", dataset, "--append").is_refusal("48×48", "export the set anew")

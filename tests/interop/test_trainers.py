@@ -11,7 +11,7 @@ from hex_flow_node_data import Samples, export
 from tests.support.datasets import camera, number_in, robot
 from tests.support.episodes import write_episode
 from tests.support.peers import peer, run_python
-from tests.support.processes import Process, cli
+from tests.support.processes import ROOT, Process, cli
 
 CAMERA = "observation.images.head_color"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"}
@@ -62,6 +62,28 @@ print(json.dumps(rows, default=lambda array: array.tolist()))
 @pytest.mark.parametrize("form, loader", [("lerobot", "lerobot"), ("lerobot-v2", "lerobot_v2")])
 def test_each_lerobot_loads_its_appended_set_with_the_right_frame_in_each_row(week, form, loader, codec):
     assert_rows_of_samples(in_peer(loader, LOAD, appended(week, form, video_codec=codec)), week)
+
+
+DATA_LOADER = """
+import json, site, sys
+site.addsitedir(sys.argv[2])  # this package and what it needs, after the peer's own
+import torch
+from hex_flow_node_data import Samples
+samples, rows = Samples(sys.argv[1], action_horizon=5), []
+for start in ("fork", "spawn"):
+    for batch in torch.utils.data.DataLoader(samples, 8, num_workers=2, multiprocessing_context=start):
+        assert batch["action"].shape == (8, 5, 6) and batch["intervention"].dtype == torch.bool
+        rows += [{"top": top} for top in batch["observation.images.head_color"][:, :3].tolist()]
+print(json.dumps(rows))
+"""
+
+
+def test_torchs_data_loader_takes_samples_in_forked_and_spawned_workers(week):
+    ours, python = week.parent / "ours", peer("lerobot_v2") / "bin/python"
+    subprocess.run(["uv", "pip", "install", "--quiet", "--python", python, "--target", ours, ROOT], check=True)
+    rows = in_peer("lerobot_v2", DATA_LOADER, week, ours)
+    assert_rows_of_samples(rows[:120], week)
+    assert rows[120:] == rows[:120]
 
 
 ZARR = """

@@ -51,6 +51,12 @@ def test_a_recipe_chooses_fields_names_joints_and_shapes_cameras(run, tmp_path):
     assert corner[1].shape == (10, 16, 3) and corner[1][:, :6].min() > 200 and corner[1][:, 10:].max() < 60
 
 
+def test_a_state_that_the_action_takes_out_of_the_default_state_is_warned_of(run):
+    action = "features: {action: [left_arm_ctrl.jnt_pos, left_grip_state.jnt_pos]"
+    assert "left out left_grip_state: it is in the action" in run(action + "}").err
+    assert run(action + ", observation.state: [left_arm_state, left_grip_state]}", dest="both").err == ""
+
+
 def test_a_state_that_is_named_as_a_camera_is_called_that(run):
     assert run("cameras: {top: left_arm_state}").is_refusal("left_arm_state, which is no camera")
 

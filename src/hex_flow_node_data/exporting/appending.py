@@ -28,7 +28,8 @@ def pack_plan(plan: Plan) -> str:
 def unpack_plan(summary: Summary, recipe: Recipe) -> Plan:
     """The set that is there, as the start of a plan."""
     kept = json.loads(zlib.decompress(base64.b64decode(summary["for_append"])))
-    layout = kept["layout"] | {"shape": Shape(**kept["layout"]["shape"]), "tasks": tuple(kept["layout"]["tasks"])}
+    lists = {name: tuple(value) for name, value in kept["layout"].items() if isinstance(value, list)}
+    layout = kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
     episodes = [EpisodeRecord.from_json(*pair) for pair in zip(summary["episodes"], kept["private"], strict=True)]
     return Plan(Layout(recipe, **layout), episodes, [Assignment(**entry) for entry in kept["assignments"]])
 

@@ -14,6 +14,7 @@ from ..episodes.selection import NONE_MATCHES, LabelFilter
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
+from ..messages.spec import Role
 from ..quality.checking import check_each
 from ..samples.sets import align_episodes, make_set, warn_once
 from ..samples.table import SampleTable
@@ -83,7 +84,19 @@ def _align(outlines: list[Outline], request: Request, runner: Runner, layout: La
         return layout, []
     whole = make_set(episodes, request.recipe, shape, lenient=only_ok)
     chosen = [_Chosen(e.outline, dict(sorted(e.table.kinds.items())), e.table) for e in whole.episodes]
-    return replace(layout, recipe=whole.recipe, shape=whole.shape), chosen
+    if layout.known_topics:
+        warn_once({episode.outline.name: _new_topics(episode, layout) for episode in chosen})
+    known = {*layout.known_topics, *(name for episode in chosen for name in episode.outline.specs)}
+    return replace(layout, recipe=whole.recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
+
+
+def _new_topics(episode: _Chosen, layout: Layout) -> list[str]:
+    """The set's recipe passes them over, but nobody has decided that."""
+    return [
+        f"left out {name}, which no earlier episode of the set had; export the set anew to take it in"
+        for name, spec in episode.outline.specs.items()
+        if spec.role is not Role.OTHER and name not in (*layout.known_topics, *episode.kinds)
+    ]
 
 
 def _choose_topics(outlines: list[Outline], request: Request, runner: Runner) -> list[_Chosen]:

@@ -32,6 +32,7 @@ class Layout:
     has_interventions: bool = False
     has_subtasks: bool = False
     has_split: bool = False
+    known_topics: tuple[str, ...] = ()  # of its episodes, whether they were exported or not; older sets have none
 
     @property
     def fps(self) -> int:

@@ -50,7 +50,7 @@ class Splitting:
             raise DataError(f"`val_fraction` needs two or more {what}")
         wanted = self.val_fraction * (len(earlier) + len(groups))
         count = [*(episode.split for episode in earlier), *map(splits.get, groups)].count("val")
-        order = sorted(sizes, key=lambda name: hashlib.sha256(name.encode(errors="replace")).digest())
+        order = sorted(sizes, key=_lot)
         held_out: list[str] = []
         for group in order:
             leaves_training = earlier or len(held_out) < len(order) - 1
@@ -59,6 +59,10 @@ class Splitting:
                 count += sizes[group]
         if self.val_fraction and not count and not earlier:
             held_out = [min(order, key=sizes.__getitem__)]
+        if earlier and self.split:
+            # The other part is another set, which may be appended to on other days. So each decides for itself.
+            lots = {g: g if self.val_by else o.fingerprint for o, g in zip(outlines, groups, strict=True)}
+            held_out = [group for group in order if _lot(lots[group]) < self.val_fraction]
         splits |= dict.fromkeys(held_out, "val")
         return [
             Assignment(outline.fingerprint, group, splits.get(group, "train"))
@@ -71,3 +75,8 @@ class Splitting:
         if (value := {**outline.labels, **outline.labels["metadata"]}.get(self.val_by)) is None:
             raise DataError(f"{outline.name} has no {self.val_by!r} to split by; add it with hex-flow-data label")
         return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _lot(name: str) -> float:
+    """From 0 to 1, evenly, and the same on any machine."""
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest(), "big") / 2**256

@@ -20,5 +20,5 @@ def uninterrupted() -> Iterator[None]:
                     handlers.callback(signal.signal, number, earlier)
             yield
     finally:
-        if received:
-            signal.raise_signal(received[0])
+        for held_back in dict.fromkeys(received):
+            signal.raise_signal(held_back)

@@ -99,5 +99,5 @@ class Runner:
         except (OSError, RuntimeError, NotImplementedError, ImportError) as error:
             self._stop_pool(kill=True)
             cause = "its workers exit at once" if isinstance(error, BrokenExecutor) else explain(error)
-            raise RetryError(f"the process pool cannot start ({cause}); `jobs='1'` needs none") from None
+            raise RetryError(f"the process pool cannot start ({cause}); `jobs=1` needs none") from None
         return self._pool

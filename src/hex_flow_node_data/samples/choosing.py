@@ -45,6 +45,8 @@ def choose(
     listed = recipe.choice.listed
     if STATE not in entries:
         sensors = [name for name, kind in kinds.items() if kind == "sensors" and name not in taken]
+        leaders = [name for name in sorted(taken) if specs[name].role is Role.STATE and "sensors" not in listed]
+        chosen.skipped |= dict.fromkeys(leaders, f"it is in the action, so the state lacks it; list {STATE} to choose")
         entries = {
             STATE: [(name, "") for name in (sensors if "sensors" in listed else _states(chosen, sensors))],
             **entries,

@@ -120,7 +120,7 @@ class Samples:
             steps, end = index + np.arange(self._horizon), self.episode_ends[number]
             item[ACTION], item["action_is_pad"] = self._features[ACTION][np.minimum(steps, end - 1)], steps >= end
         if self._interventions is not None:
-            item["intervention"] = self._interventions[index]
+            item["intervention"] = np.array(self._interventions[index])  # torch 2.7 cannot collate the scalar
         if len(self._subtasks) > 1:
             item["subtask"] = self._subtasks[self._subtask_numbers[index]]
         numbers = {"frame_index": row, "episode_index": number, "index": index, "task_index": self._tasks[episode.task]}

@@ -150,6 +150,7 @@ def make_set(
     episodes: Sequence[AlignedEpisode], recipe: Recipe, shape: Shape | None = None, *, lenient: bool = False
 ) -> AlignedSet:
     """All must have `shape`, or else the one that most have. With `lenient`, the others are left out with a warning."""
+    is_appended = shape is not None
     shapes = [Shape.of(episode.table) for episode in episodes]
     modes = shape.modes if shape else {topic: mode for own in reversed(shapes) for topic, mode in own.modes.items()}
     traits = [own.traits(modes) for own in shapes]
@@ -163,14 +164,24 @@ def make_set(
         parts = [f"{verb} {min(odd)}" for verb, odd in (("has", own - usual), ("lacks", usual - own)) if odd]
         difference = f"{episode.outline.name} {' and '.join(parts)}, unlike {model}"
         if not lenient:
-            raise DataError(f"{difference}; discard it, or choose topics with `video`, `sensors` and `actions`")
+            anew = "export the set anew, with a recipe that fits all its episodes"
+            remedy = anew if is_appended else "choose with `video`, `sensors` and `actions`, or in a recipe"
+            raise DataError(f"{difference}; discard it, or {remedy}")
         log.warning("left out %s", difference)
     if not fitting:
         raise DataError("no episode fits the set")
     shape = shape or replace(shapes[traits.index(usual)], modes={**modes, **shapes[traits.index(usual)].modes})
     settled = _settled(recipe, fitting[0])
+    if is_appended or not recipe.robot_type:  # else the user has just said what it is
+        _warn_of_other_robots(fitting, settled.robot_type)
     near = {f"{stem_of(name)}.{field}": q for name, topic in settled.topics.items() for field, q in topic.near.items()}
     return AlignedSet(settled, shape, [replace(e, table=e.table.conformed(shape.dimensions, near)) for e in fitting])
+
+
+def _warn_of_other_robots(episodes: Sequence[AlignedEpisode], robot_type: str | None) -> None:
+    own = {e.outline.name: e.outline.labels["metadata"].get("robot_type") for e in episodes}
+    others = {name: other for name, other in own.items() if other and robot_type and str(other) != robot_type}
+    warn_once({name: [f"its robot_type is {other}, but the set's is {robot_type}"] for name, other in others.items()})
 
 
 def _settled(recipe: Recipe, first: AlignedEpisode) -> Recipe:
