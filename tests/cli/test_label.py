@@ -42,6 +42,14 @@ def test_trim_auto_fits_each_episode(tmp_path):
     assert "trim" not in Episode(still).labels and "no state or command moves" in result.out
 
 
+def test_trim_auto_only_narrows_a_trim(tmp_path):
+    path = write_episode(tmp_path, arm())
+    cli("label", path, "--trim", "3:")
+    cli("label", path, "--trim", "auto")
+    assert Episode(path).labels["trim"] == pytest.approx([3, 5.3], abs=0.05)
+    assert "no still end is left to cut" in cli("label", path, "--trim", "auto").out
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

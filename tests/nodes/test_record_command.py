@@ -108,6 +108,7 @@ def test_a_router_that_cannot_start_gets_one_line():
         RouterProcess([f"tcp/127.0.0.1:{busy.getsockname()[1]}"], None)
 
 
+@pytest.mark.slow
 def test_two_commands_that_start_at_once_share_a_router_and_each_console_steers_its_own(bare_desk, tmp_path):
     folders = [tmp_path / "one", tmp_path / "two"]
     topic = ("--topic", "left_arm_state=robot/left_arm_state")
@@ -122,6 +123,14 @@ def test_two_commands_that_start_at_once_share_a_router_and_each_console_steers_
         until(lambda: b"lz4" in (folders[1] / "episode_000001.mcap.partial").read_bytes())
         assert console.ask("api/command", {"op": "stop"}).status < 300
     assert [len(list(folder.glob("*.mcap*"))) for folder in folders] == [0, 1]
+    with Console(tmp_path, ZENOH_CONNECT=bare_desk.endpoint) as above_both:
+        followed = until(lambda: above_both.ask("api/recorder").json["status"])["folder"]
+        for command in ("start", "mark", "mark"):
+            above_both.ask("api/command", {"op": command})
+            time.sleep(0.3)  # for statuses of both
+            assert above_both.ask("api/recorder").json["status"]["folder"] == followed
+        until(lambda: above_both.ask("api/recorder").json["status"]["marks"] == 2)
+    assert [str(path.parent) for path in tmp_path.glob("*/*.partial")] == [followed]
 
 
 def test_named_topics_are_recorded_under_their_names_and_nothing_else_is(desk):

@@ -5,6 +5,7 @@ import pytest
 
 from hex_flow_node_data import lineage
 from hex_flow_node_data.episodes.manifest import topic_counts
+from hex_flow_node_data.messages.compression import Codecs
 from tests.support import wire
 from tests.support.episodes import (
     START_NS,
@@ -255,3 +256,15 @@ def test_lineage_that_names_no_recorded_observation_is_not_linked(tmp_path):
     verdict = check(tmp_path, frames() + commands)
     assert problems(verdict) == {("unpaired", "warning", "left_arm_ctrl")}
     assert verdict["topics"]["left_arm_ctrl"]["lineage"] == "unknown"
+
+
+@pytest.mark.parametrize("size", [(120, 160), (240, 320)])
+def test_a_frozen_camera_is_found_in_h264_which_goes_on_refining_its_picture(tmp_path, size):
+    random = np.random.default_rng(0)
+    scene = random.integers(30, 220, (size[0] // 10, size[1] // 10, 3)).repeat(10, 0).repeat(10, 1)
+    pictures = [(np.roll(scene, n, 1) + random.normal(0, 3, scene.shape)).astype(np.uint8) for n in range(31)]
+    camera = stream("head_color", lambda n, ts_ns: wire.image(ts_ns, pictures[n % 31 if n > 90 else min(n, 30)]), 30, 4)
+    path = write_episode(tmp_path, states(4) + camera, codecs=Codecs("h264"))
+    (verdict,) = cli("check", path, "--json").json["episodes"]
+    frozen = found(verdict, "frozen")
+    assert verdict["verdict"] != "fit" and frozen["at_s"] == pytest.approx(1, abs=0.15) and "for 2." in frozen["detail"]

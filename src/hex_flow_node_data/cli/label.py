@@ -108,10 +108,13 @@ def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment
             _, end_s = check_span(title, segment["start_s"], segment["end_s"], reader.duration_s)
             fitted.append(segment | {"end_s": end_s})
         if changes.get("trim") == _AUTO:
-            changes["trim"] = auto_trim(reader)
-            if changes["trim"] is None:
+            kept = list(reader.facts.get("trim") or (0.0, reader.duration_s))
+            moving = auto_trim(reader) or (0.0, 0.0)
+            start_s, end_s = changes["trim"] = [max(kept[0], moving[0]), min(kept[1], moving[1])]  # it only narrows
+            if start_s >= end_s or changes["trim"] == kept:
                 del changes["trim"]
-                remark = ": not trimmed, since no state or command moves"
+                why = "no state or command moves" if start_s >= end_s else "no still end is left to cut"
+                remark = f": not trimmed, since {why}"
         if changes.get("trim"):
             start_s, end_s = changes["trim"]
             start_s, end_s = changes["trim"] = check_span(f"{episode}: the trim", start_s, end_s, reader.duration_s)

@@ -89,7 +89,7 @@ class RecorderLink:
         commands.from_json(payload)  # refused here, a bad request leaves no error on the recorder
         if (status := self.status) is None:
             raise DataError(self._absence())
-        sent_s, key = time.monotonic(), own_command_key(self._key, status["folder"])
+        sent_s, key = time.monotonic(), own_command_key(self._key, status["id"])
         answer = await asyncio.to_thread(self._bus.ask, key, payload, _REPLY_S)
         if answer is None:
             raise DataError("the recorder did not answer")
@@ -120,7 +120,7 @@ class RecorderLink:
             return
         with suppress(ValueError, RuntimeError):  # not JSON; or the loop has closed
             status = orjson.loads(sample.payload.to_bytes())
-            if isinstance(status, dict) and status.keys() >= Status.__required_keys__:
+            if isinstance(status, dict) and status.keys() >= Status.__required_keys__ and str(status["id"]).isalnum():
                 self._loop.call_soon_threadsafe(self._take, key.removesuffix(_STATUS), status)
 
     def _take(self, key: str, status: Any) -> None:
@@ -128,7 +128,7 @@ class RecorderLink:
         if not is_inside(Path(status["folder"]), self._folder):
             self._elsewhere = (now_s, status["folder"])
             return
-        if before and key != self._key:
+        if before and status["id"] != before["id"]:
             return  # a second recorder of this folder; the first is followed for as long as it answers
         was, now = (bool(item and item["state"] == "recording") for item in (before, status))
         if now and (not was or (before and before["episode"] != status["episode"])):

@@ -15,6 +15,9 @@ BLACK_LUMA = 16
 _LUMA_FIRST = ("yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p")  # in a plane of 8 bits
 _NAL_START = re.compile(b"\x00\x00\x01(.)", re.DOTALL)
 _NAL_TYPE_MASK = 0x1F
+# The encoder goes on refining a picture that stands still, so its decoded frames differ. This unit, of user data
+# that decoders pass over, says that the camera's did not.
+REPEAT_MARK = b"\x00\x00\x00\x01\x06\x05\x10hex-flow repeats\x80"
 SLICE, IDR_SLICE, SEQUENCE_PARAMETERS = 1, 5, 7  # types of NAL unit; the first two hold a picture
 
 
@@ -37,6 +40,7 @@ class Encoder:
         self._keyframe_ns = 0
         self._previous_ns = 0
         self._count = 0
+        self._previous: Any = None
 
     def encode(self, frame: Frame, arrival_ns: int) -> Frame:
         import av
@@ -53,7 +57,12 @@ class Encoder:
         self._count += 1
         self._previous_ns = arrival_ns
         data = b"".join(bytes(packet) for packet in self._context.encode(picture))
-        return Frame(frame.ts_ns, "h264", frame.width, frame.height, data)
+        # Most frames differ in their first row already.
+        repeats = self._previous is not None and all(
+            np.array_equal(pixels[rows], self._previous[rows]) for rows in (0, slice(None))
+        )
+        self._previous = pixels
+        return Frame(frame.ts_ns, "h264", frame.width, frame.height, REPEAT_MARK * repeats + data)
 
     def _open(self, width: int, height: int) -> None:
         import av

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..errors import MalformedError
 from ..messages.frames import to_pixels
-from ..messages.h264 import BLACK_LUMA
+from ..messages.h264 import BLACK_LUMA, REPEAT_MARK
 from ..messages.stored import COMPRESSED_VIDEO
 from .blackness import is_black
 from .findings import SEVERITIES, Finding, Severity, counted, runs
@@ -43,8 +43,8 @@ def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
         is_video = stored.encoding.schema_name == COMPRESSED_VIDEO
         try:
             frame = reader.frame(stored, luma=True)
-            repeats[index] = (data := bytes(frame.data)) == previous
-            if repeats[index]:
+            repeats[index] = (data := bytes(frame.data)) == previous or (is_video and REPEAT_MARK in stored.data)
+            if repeats[index] and index:
                 black[index] = black[index - 1]
             elif is_video:  # a picture whose luma is bright is not black, so few need their colours
                 black[index] = is_black(frame, level + BLACK_LUMA) and is_black(reader.frame(stored), level)

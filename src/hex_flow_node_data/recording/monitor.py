@@ -132,6 +132,7 @@ class Monitor:
         usable_bytes = max((free or 0) - settings.min_free_mb, 0) * 2**20
         return Status(
             node=self._node,
+            id=recorder.id,
             state="recording" if take else "idle",
             episode=number_of(path.name) if path else None,
             path=safe_text(str(path)) if path else None,
@@ -143,9 +144,10 @@ class Monitor:
             error=recorder.error and safe_text(recorder.error),
             error_count=recorder.error_count,
             warning=shown.loss_warning if shown else None,
-            folder=recorder.folder_text,
+            folder=safe_text(str(settings.record_path)),
             task=(task := take.task if take else settings.task) and safe_text(task),
             subtask=take.labels.segments.subtask if take else None,
+            marks=take.labels.segments.marks if take else 0,
             intervening=take.labels.segments.intervening if take else False,
             last=self._last_take(),
             tally=tally(recorder.history),

@@ -5,6 +5,7 @@ under that lock touches the disk.
 """
 
 import threading
+import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -13,7 +14,6 @@ from typing import Any
 from ..episodes.folder import ensure_writable
 from ..episodes.labels import merge_labels
 from ..episodes.manifest import new_manifest, package_version, topic_counts
-from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain, require
 from ..messages.compression import Codecs
 from ..messages.json_form import check_depth
@@ -41,7 +41,7 @@ class Recorder(Intake):
         package_version()  # read from disk now rather than under the lock
         super().__init__(settings)
         ensure_writable(settings.record_path, "RECORD_PATH")
-        self.folder_text = safe_text(str(settings.record_path))  # as the status gives it
+        self.id = uuid.uuid4().hex
         self.risks: Callable[[], list[str]] = list
         self.source_metadata: SourceMetadata = lambda _: {}
         self.take: Take | None = None

@@ -50,5 +50,5 @@ def subscribe_controls(bus: Bus, recorder: Recorder, key: str) -> None:
 
     bus.subscribe(key, toggle, barrier=True)
     bus.subscribe(f"{key}/cmd", command, barrier=True)
-    for queried in (f"{key}/cmd", own_command_key(key, recorder.folder_text)):
+    for queried in (f"{key}/cmd", own_command_key(key, recorder.id)):
         bus.answer(queried, lambda payload: perform(payload, _REPLY_S))

@@ -30,7 +30,7 @@ class Segments:
     def __init__(self) -> None:
         self._segments: list[_Segment] = []
         self._open: dict[str, _Segment] = {}
-        self._marks = 0
+        self.marks = 0
 
     @property
     def subtask(self) -> str | None:
@@ -41,9 +41,9 @@ class Segments:
         return INTERVENTION in self._open
 
     def mark(self, text: str | None, now_ns: int) -> None:
-        self._marks += 1
+        self.marks += 1
         self._end(SUBTASK, now_ns)
-        self._begin(SUBTASK, text or f"subtask {self._marks}", now_ns)
+        self._begin(SUBTASK, text or f"subtask {self.marks}", now_ns)
 
     def intervene(self, on: bool, now_ns: int) -> bool:
         """Returns whether that is a change, since a pedal's state may be sent again and again."""

@@ -1,6 +1,5 @@
 """A recorder's status, as it is published in JSON on `<record>/status`."""
 
-import hashlib
 from typing import TypedDict
 
 
@@ -28,6 +27,7 @@ class LastTake(TypedDict):
 
 class Status(TypedDict):
     node: str
+    id: str  # new with each start of a recorder
     state: str  # idle or recording
     episode: int | None  # of the running take, else of the last one
     path: str | None
@@ -42,12 +42,13 @@ class Status(TypedDict):
     folder: str
     task: str | None  # of the running take, else the default
     subtask: str | None
+    marks: int  # how many subtasks the running take has begun
     intervening: bool
     last: LastTake | None
     tally: dict[str, int]  # of this recorder's takes: success, failure, unlabelled and discarded
     live_url: str | None
 
 
-def own_command_key(record_key: str, folder: str) -> str:
-    """Several recorders may share `<record>/cmd`. This reaches only the one whose status has that `folder`."""
-    return f"{record_key}/cmd/{hashlib.sha256(folder.encode()).hexdigest()[:16]}"
+def own_command_key(record_key: str, recorder_id: str) -> str:
+    """Several recorders may share `<record>/cmd`. This reaches only the one whose status has that `id`."""
+    return f"{record_key}/cmd/{recorder_id}"

@@ -1,6 +1,8 @@
 // A plot for each state, with the commands that move it dashed in the same colours.
 "use strict";
 
+const PAIRING_S = 0.015; // as in training rows, a sample this near counts even from the edge of a gap
+
 const COLOURS = ["#62a8ff", "#f2b84b", "#43cf8b", "#ff8a8a", "#cf8cff", "#4fd8de", "#f58fd0", "#b9cf5a"];
 const PLOT_PX = 128;
 const AXIS_PX = 56; // --axis in review.css
@@ -97,7 +99,8 @@ class PlotView {
   showValues(time) {
     this.traces.forEach(({ t, columns, gaps, holds }, trace) => {
       const index = holds ? lastAtOrBefore(t, time) : nearestIndex(t, time);
-      const missing = index < 0 || gaps.some(([from, to]) => from < time && time < to);
+      const inGap = gaps.some(([from, to]) => from < time && time < to);
+      const missing = index < 0 || (inGap && Math.abs(t[index] - time) > PAIRING_S);
       columns.forEach(({ values }, number) => {
         this.outputs[trace][number].textContent = shortNumber(missing ? null : values[index]);
       });

@@ -194,7 +194,7 @@ const RecordScreen = {
       .value.split(",")
       .map((text) => text.trim())
       .filter(Boolean);
-    return planned[(planned.indexOf(Recorder.status().subtask) + 1) % planned.length];
+    return planned[Recorder.status().marks % planned.length];
   },
 };
 
