@@ -26,7 +26,7 @@ _NOTABLE_SHARE = 0.005
 _NOTABLE_COUNT = 3
 
 _REMEDIES = {
-    Origin.ZENOH: "unless the publisher skipped them, raise ulimit -l for all nodes, "
+    Origin.ZENOH: "unless a publisher skipped them or the log shows an outage, raise ulimit -l for all nodes, "
     "or use the router of hex-flow-data launch",
     Origin.ROS2: "publish with reliable QoS and a deeper history, and give a camera's node larger buffers, "
     "in Fast DDS with FASTDDS_BUILTIN_TRANSPORTS='DEFAULT?sockets_size=8MB'",
