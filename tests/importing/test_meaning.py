@@ -1,6 +1,7 @@
 """Untidy bags read as ROS means them."""
 
 import io
+import re
 from contextlib import closing
 
 import numpy as np
@@ -9,10 +10,14 @@ from PIL import Image
 from rosbags.rosbag2 import StoragePlugin
 from rosbags.typesys import get_types_from_msg
 
-from hex_flow_node_data import Episode, import_bag
+from hex_flow_node_data import Episode, Samples, import_bag
+from hex_flow_node_data.episodes.joint_order import mismatched_orders
 from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.episodes.trajectories import setpoints
+from hex_flow_node_data.messages import h264
+from hex_flow_node_data.messages.frames import from_pixels
 from hex_flow_node_data.messages.stored import load_frame
+from hex_flow_node_data.ros.roles import classify
 from tests.support import cases
 from tests.support.bags import image
 from tests.support.cases import NAMES, NONE, START_NS, camera, header, joints, msg, point, ticks, write
@@ -24,6 +29,14 @@ for name, definition in {
     "foxglove_msgs/msg/CompressedVideo": (
         "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
     ),
+    "foxglove_msgs/msg/CompressedImage": (
+        "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    ),
+    "foxglove_msgs/msg/RawImage": (
+        "builtin_interfaces/Time timestamp\nstring frame_id\nuint32 width\nuint32 height\nstring encoding\n"
+        "uint32 step\nuint8[] data"
+    ),
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket": "std_msgs/Header header\nstring encoding\nuint8[] data",
     "lab_msgs/msg/Loads": "string[] joint_names\nfloat64[] torque\nfloat64[2] tip\ngeometry_msgs/PointStamped[] marks",
 }.items():
     cases.STORE.register(get_types_from_msg(definition, name))
@@ -120,6 +133,16 @@ def test_unnamed_commands_in_another_order_get_a_warning_with_the_remedy(tmp_pat
     assert "--joints" not in cli("import", tmp_path / "bag", tmp_path / "b", "--joints", "pan,lift,elbow").err
 
 
+def test_for_an_episode_that_was_not_imported_the_remedy_for_another_order_is_a_recipe(imported, tmp_path):
+    reader = Reader(imported(cases.joints_in_another_order).path)
+    reader.manifest["ended"] = "stopped"
+    (mismatch,) = mismatched_orders(reader)
+    (recipe := tmp_path / "r.yml").write_text("features:\n  " + re.search(r"observation.*\]", str(mismatch))[0])
+    row = Samples(reader.path, recipe)[30]
+    assert row["observation.state"] == pytest.approx(row["action"], abs=0.02)
+    assert ["another order" in cli("check", reader.path, *more).out for more in ((), ("--recipe", recipe))] == [1, 0]
+
+
 def test_setpoints_follow_the_path(imported):
     times = np.array([0.05, 0.5, 1.234, 1.9])
     np.testing.assert_allclose(followed(imported(cases.trajectory), *times), cases.pose_at(times).T, atol=1e-3)
@@ -208,6 +231,37 @@ def test_foxgloves_video_is_a_camera_even_if_its_parameter_sets_come_once(import
     episode = imported(rows)
     np.testing.assert_allclose(episode.images("/video")[45][[4, 28], 4], [ORANGE, [95] * 3], atol=8)
     assert episode.arrays("/video")["ts_ns"][30] == START_NS + 10**9
+
+
+def test_other_image_types_are_cameras_and_video_may_begin_between_keyframes(imported, tmp_path):
+    encoder, rows = h264.Encoder(), joints() + cases.commands()
+    for t in ticks(30, 2, -0.2):
+        pixels, stamp = cases.picture(t + 0.2), header(t).stamp
+        packet = np.frombuffer(encoder.encode(from_pixels(0, pixels), round(t * 1e9)).data, np.uint8)
+        jpeg = np.frombuffer(cases.jpeg(pixels), np.uint8)
+        if t > -0.01:
+            rows += [
+                (t, "/jpeg", msg("foxglove_msgs/CompressedImage", stamp, "", jpeg, "jpeg")),
+                (t, "/raw", msg("foxglove_msgs/RawImage", stamp, "", 32, 32, "rgb8", 96, pixels.ravel())),
+                (t, "/video", msg("ffmpeg_image_transport_msgs/FFMPEGPacket", header(t), "libx264", packet)),
+            ]
+    episode = imported(rows)
+    for camera_name in ("/jpeg", "/raw", "/video"):
+        np.testing.assert_allclose(episode.images(camera_name)[45][4, 4], ORANGE, atol=8)
+    findings = cli("check", episode.path, "--json").json["episodes"][0]["findings"]
+    assert "malformed" not in {finding["kind"] for finding in findings}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("/servo/delta_twist_cmds", "actions"),
+        ("/broadcaster/current_ee_velocity", "sensors"),
+        ("/state/cmd", "actions"),
+    ],
+)
+def test_a_twist_that_is_named_as_measured_is_no_command(name, kind):
+    assert classify(name, "geometry_msgs/msg/TwistStamped").kind == kind
 
 
 def test_of_a_cut_compressed_bag_what_is_whole_is_imported(imported):

@@ -449,6 +449,8 @@ DRIVES = {  # the base's commands as (topic, from, until, velocity), its velocit
         "/cmd_vel",
     ),
     "it brakes": ([("/cmd_vel", 0, 1, 0.5), ("/cmd_vel", 1, 1.1, 0.0)], lambda t: np.clip(1 - t / 2, 0.01, 0.5), None),
+    "it brakes slowly": ([("/cmd_vel", 0, 1, 0.9), ("/cmd_vel", 1, 1.1, 0.0)], lambda t: min(0.9, 1.2 - 0.3 * t), None),
+    "it is limited": ([("/cmd_vel", 0, 1, 0.5)], lambda t: 0.3 + 0.06 * np.sin(200 * t), None),
     "it keeps going": ([("/cmd_vel", 0, 1, 0.5)], lambda t: 0.5, None),
     "a mux": (
         [("/cmd_vel_nav", 0, 1, 0.5), ("/cmd_vel", 0, 2, 0.5), ("/cmd_vel", 2, 4, -0.5)],
@@ -464,6 +466,26 @@ def test_a_bases_command_is_lost_if_the_odometry_does_not_keep_to_it(bag, sent, 
     base += [odometry(t, float(velocity_at(t))) for t in cases.ticks(20, 4)]
     source = bag(lambda path: cases.write(path, cases.joints(cases.ticks(100, 4)) + cases.commands(4) + base))
     assert [finding["topic"] for finding in errors(source)] == [lost] * bool(lost)
+
+
+@pytest.mark.parametrize("topic", ["/cmd_vel", "/servo/twist"])
+def test_a_velocity_that_times_out_stops_the_export_until_the_recipe_gives_the_timeout(bag, topic):
+    """One press of a key, and a controller that halts half a second later."""
+    rows = [(t, topic, twist(value)) for t, value in ((0, 0.0), (0.51, 0.5), (3.9, 0.0))]
+    if topic == "/cmd_vel":
+        rows += [odometry(t, 0.5 * (0.6 < t < 1.1)) for t in cases.ticks(20, 4)]
+    else:
+        rows += cases.joints(cases.ticks(100, 4), at=lambda t: [np.clip(t, 0.6, 1.1), 1, 2])
+    source = bag(lambda path: cases.write(path, cases.camera(cases.ticks(30, 4)) + rows))
+    with pytest.raises(DataError, match="that timeout_s in a recipe"):
+        Samples(source)
+    actions = [item["action"][0] for item in Samples(source, {"topics": {topic: {"timeout_s": 0.5}}})]
+    assert actions == [0] * 15 + [0.5] * 15 + [0] * 90
+
+
+def test_a_timeout_never_makes_a_position_zero(take):
+    with pytest.raises(DataError, match="for velocities alone"):
+        Samples(take(robot() + camera()), {"topics": {"left_arm_ctrl": {"timeout_s": 0.5}}})
 
 
 def test_an_arms_twist_is_lost_by_its_joints_beside_a_parked_base(bag):

@@ -19,11 +19,15 @@ class Mismatch(NamedTuple):
     command: str
     state: str
     joints: list[str]  # in the order of the command's columns
+    is_imported: bool
 
     def __str__(self) -> str:
+        entries = ", ".join(f"{self.state}.jnt_pos.{joint}" for joint in self.joints)
+        remedy = f"import with `joints='{','.join(self.joints)}'`"
+        remedy = remedy if self.is_imported else f"give a recipe observation.state: [{entries}]"
         return (
             f"{self.command} names no joints, and its values follow those of {self.state} in another order; "
-            f"import with `joints='{','.join(self.joints)}'` to make their columns agree"
+            f"{remedy} to make their columns agree"
         )
 
 
@@ -37,7 +41,8 @@ def mismatched_orders(reader: Reader) -> Iterator[Mismatch]:
         except ShapeChangedError:
             continue
         if columns != sorted(columns):
-            yield Mismatch(command.name, state.name, [state.joint_names[column] for column in columns])
+            joints = [state.joint_names[column] for column in columns]
+            yield Mismatch(command.name, state.name, joints, reader.manifest.get("ended") == "imported")
 
 
 def _followed_columns(command: Arrays, state: Arrays) -> list[int]:

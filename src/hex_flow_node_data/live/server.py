@@ -166,10 +166,18 @@ class Server:
             viewer.post(protocol.playback_state(self._control(wish), wish.time_ns is not None, request_id), "answer")
 
 
+def is_free(host: str, port: int) -> bool:
+    try:
+        _listen(host, port).close()
+    except DataError:
+        return False
+    return True
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # TypeError: a host name that cannot be encoded
         is_busy = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
-        cause = "the port is in use; choose another" if is_busy else explain(error)
+        cause = "the port is in use; choose another, for a recorder in FOXGLOVE_PORT" if is_busy else explain(error)
         raise DataError(f"cannot serve Foxglove on {host}:{port} ({cause})") from None

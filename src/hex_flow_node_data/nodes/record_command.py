@@ -16,6 +16,7 @@ from ..launch.files import LaunchFile
 from ..launch.launcher import Launcher, print_line
 from ..launch.routing import provide_router
 from ..launch.signals import Stop
+from ..live.server import is_free
 from ..messages.topics import resolve_topics
 from ..recording import commands
 from ..recording.discovery import Discovered, name_keys
@@ -93,6 +94,8 @@ def _settings_for(request: Request) -> RecordSettings:
         task=request.task or reading.settings.task,
         ros2_topics=tuple(request.ros2_topics) or reading.settings.ros2_topics,
     )
+    if "FOXGLOVE_PORT" not in os.environ and not is_free(settings.foxglove_host, settings.foxglove_port):
+        settings = replace(settings, foxglove_port=0)  # the console gets its pictures from the live view
     if "record" in request.remap:
         raise DataError("--topic cannot name a topic record, which is the recorder's toggle; rename it")
     check_remap(request.remap | settings.hex_flow_remap)

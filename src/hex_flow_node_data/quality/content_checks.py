@@ -8,6 +8,7 @@ from ..episodes.joint_order import mismatched_orders
 from ..messages.sides import RAW_SUFFIX
 from ..messages.spec import Origin, Role
 from ..samples.on_change import commands_an_arm
+from ..samples.recipe import STATE
 from ..samples.stillness import Span
 from .findings import SEVERITIES, Finding, Severity, counted, runs
 from .loaded import LoadedEpisode
@@ -72,6 +73,8 @@ def check_shapes(episode: LoadedEpisode) -> Iterator[Finding]:
         if change := whole.topic.shape_change:
             yield Finding("inconsistent", "error", name, change.at_s, change.change)
     for mismatch in mismatched_orders(episode.reader):
+        if any(entry.endswith(f".jnt_pos.{mismatch.joints[0]}") for entry in episode.recipe.features.get(STATE, ())):
+            continue  # the recipe has put the joints in an order
         yield Finding("inconsistent", "warning", mismatch.command, None, str(mismatch), None, (mismatch.state,))
 
 

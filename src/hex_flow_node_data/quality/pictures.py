@@ -57,8 +57,11 @@ def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
 
 
 def check_pictures(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Iterator[Finding]:
+    decodable = episode.reader.decodable(camera.name)
+    first_keyframe = 0 if decodable is None else decodable.argmax()  # a take may begin between two; rows begin there
     for index, why in pictures.undecodable.items():
-        yield Finding.during("malformed", "error", camera.name, episode.span_of(camera, index), why)
+        if index >= first_keyframe:
+            yield Finding.during("malformed", "error", camera.name, episode.span_of(camera, index), why)
     yield from _black(episode, camera, pictures.black)
     yield from _frozen(episode, camera, pictures)
     readable = np.flatnonzero(pictures.sizes[:, 0])

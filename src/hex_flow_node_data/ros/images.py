@@ -45,18 +45,19 @@ class FrameMaker:
 
     def __call__(self, message: Any) -> Frame:
         ts_ns = nanoseconds(message.header.stamp if hasattr(message, "header") else message.timestamp)
-        if not hasattr(message, "format"):
+        if hasattr(message, "step"):
             return _raw(message, ts_ns)
-        label, data = message.format.lower(), message.data.tobytes()
+        named = message.format if hasattr(message, "format") else message.encoding  # as an FFMPEGPacket calls it
+        label, data = named.lower(), message.data.tobytes()
         if frame := compressed_frame(ts_ns, data):
             return _as_labelled(frame, label)
         if _H264.search(label):
             return Frame(ts_ns, "h264", 0, 0, self._standalone_keyframes(data))
         if _OTHER_CODECS.search(label):
-            raise UnusableImageError(f"the image encoding {message.format!r} is not supported")
+            raise UnusableImageError(f"the image encoding {named!r} is not supported")
         if "compresseddepth" in label and (frame := compressed_frame(ts_ns, data[_DEPTH_HEADER.size :])):
             return _from_inverse_depth(frame, data) if label.startswith("32fc1") else frame
-        raise MalformedError(f"the {message.format!r} image is neither JPEG nor PNG")
+        raise MalformedError(f"the {named!r} image is neither JPEG nor PNG")
 
     def _standalone_keyframes(self, data: bytes) -> bytes:
         """Some encoders send their parameter sets only once, and a reader must be able to start at any keyframe."""
@@ -78,14 +79,15 @@ def _raw(message: Any, ts_ns: int) -> Frame:
     if encoding not in _LAYOUTS:
         raise UnusableImageError(f"the image encoding {encoding!r} is not supported")
     code, samples = _LAYOUTS[encoding]
-    dtype = np.dtype((">" if message.is_bigendian else "<") + code)
+    is_bigendian = getattr(message, "is_bigendian", False)  # Foxglove's RawImage never is
+    dtype = np.dtype((">" if is_bigendian else "<") + code)
     row_bytes = width * samples * dtype.itemsize
     step = max(message.step, row_bytes)  # some drivers leave it 0
     if len(message.data) < (needed := step * (height - 1) + row_bytes) or not width * height:
         raise MalformedError(
             f"short buffer: a {width}×{height} {encoding} image needs {needed} bytes, not {len(message.data)}"
         )
-    if encoding in RAW_FORMATS and step == row_bytes and not message.is_bigendian:  # as it is, without a copy
+    if encoding in RAW_FORMATS and step == row_bytes and not is_bigendian:  # as it is, without a copy
         return raw_frame(ts_ns, encoding, width, height, message.data[:needed].data)
     strides = (step, samples * dtype.itemsize, dtype.itemsize)
     pixels: Pixels = np.ndarray((height, width, samples), dtype, message.data, strides=strides)

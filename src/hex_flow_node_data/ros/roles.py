@@ -9,6 +9,7 @@ from .types import IMAGE_TYPES, JOINT_STATE, full_type
 _COMMAND_TYPE = re.compile(
     r"\w+/msg/(Twist(Stamped)?|(MultiDOF)?JointTrajectory(Point)?|JointJog|AckermannDrive(Stamped)?|\w+Command)"
 )
+_MEASURED_WORD = re.compile(r"(?<![a-z])(states?|current|measured|actual|feedback|odom|odometry)(?![a-z])")
 _CONTEXT_TYPES = (
     "sensor_msgs/msg/CameraInfo",
     "rosgraph_msgs/msg/Clock",
@@ -31,7 +32,8 @@ def is_service(name: str, type_name: str) -> bool:
 def classify(name: str, type_name: str) -> Classification:
     if full_type(type_name) in IMAGE_TYPES:
         return Classification("video", "type")
-    if _COMMAND_TYPE.fullmatch(full_type(type_name)):
+    is_measured = _MEASURED_WORD.search(name) and not names_a_command(name)
+    if _COMMAND_TYPE.fullmatch(full_type(type_name)) and not is_measured:
         return Classification("actions", "type")
     # The feedback and status of an action server are under `_action`, and command nothing.
     if names_a_command(name) and "/_action/" not in name and not is_service(name, type_name):

@@ -11,7 +11,11 @@ JOINT_STATE = "sensor_msgs/msg/JointState"
 TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 JOINT_JOG = "control_msgs/msg/JointJog"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", "foxglove_msgs/msg/CompressedVideo")
+IMAGE_TYPES = (
+    *(f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage")),
+    *(f"foxglove_msgs/msg/{name}" for name in ("RawImage", "CompressedImage", "CompressedVideo")),
+    "ffmpeg_image_transport_msgs/msg/FFMPEGPacket",
+)
 
 _IDL_PART = re.compile(r"^={80}\r?\nIDL: .*\n", re.MULTILINE)
 

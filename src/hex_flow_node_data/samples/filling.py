@@ -79,6 +79,11 @@ def fill_command(reader: Reader, grid: Grid, fields: Fields, vector: Vector, pic
     values = targets[pick.index]
     if is_trajectory(spec) and vector.field == "jnt_pos" and len(fields.topic):
         values = setpoints(reader, spec.name, grid.timeline, grid.next_ns)[:, fields.columns_of(vector)]
+    if timeout_s := grid.recipe.topic(vector.topic).timeout_s:
+        if vector.field.startswith(("jnt_pos", "pose_", "position", "orientation")):
+            raise DataError(f"the recipe's timeout_s would make {vector.entry} zero; it is for velocities alone")
+        age_ns = grid.next_ns - grid.rows_ns - pick.residual_ns
+        values[(age_ns > timeout_s * 1e9) | (pick.index < 0)] = 0
     unknown = np.isnan(values).any(axis=1) & ((pick.index < 0) | (spec.origin is Origin.ROS2))
     return Filled(values, [Series(vector.topic, pick, np.asarray(unknown))])
 

@@ -30,6 +30,7 @@ class TopicRecipe:
     initial: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → its value before the first message
     near: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → a quaternion whose sign it takes
     quaternions: bool | None = None  # False: all its signs stay as they came
+    timeout_s: float | None = None  # a velocity command is zero after this long a silence
 
 
 @dataclass(frozen=True)

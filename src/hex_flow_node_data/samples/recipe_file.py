@@ -121,7 +121,7 @@ def _pixels(value: Any, where: str, parts: tuple[str, ...]) -> tuple[int, ...] |
 
 
 def _topic(value: Any, where: str) -> TopicRecipe:
-    entry = _mapping(value, where, ("names", "on_change", "initial", "near", "quaternions"))
+    entry = _mapping(value, where, ("names", "on_change", "initial", "near", "quaternions", "timeout_s"))
     names = tuple(_text(name, f"{where}: names") for name in _list(entry.get("names")))
     if len(set(names)) < len(names):
         raise DataError(f"{where}: names has a name twice")
@@ -137,7 +137,10 @@ def _topic(value: Any, where: str) -> TopicRecipe:
     on_change, quaternions = (
         _flag(entry[key], f"{where}: {key}") if key in entry else None for key in ("on_change", "quaternions")
     )
-    return TopicRecipe(names, on_change, initial, near, quaternions)
+    timeout_s = _number(entry["timeout_s"], f"{where}: timeout_s") if "timeout_s" in entry else None
+    if timeout_s is not None and timeout_s <= 0:
+        raise DataError(f"{where}: timeout_s must be above 0")
+    return TopicRecipe(names, on_change, initial, near, quaternions, timeout_s)
 
 
 def _mapping(value: Any, where: str, keys: Collection[str] | None = None) -> dict[str, Any]:
