@@ -471,7 +471,7 @@ def test_a_bases_command_is_lost_if_the_odometry_does_not_keep_to_it(bag, sent, 
 @pytest.mark.parametrize("topic", ["/cmd_vel", "/servo/twist"])
 def test_a_velocity_that_times_out_stops_the_export_until_the_recipe_gives_the_timeout(bag, topic):
     """One press of a key, and a controller that halts half a second later."""
-    rows = [(t, topic, twist(value)) for t, value in ((0, 0.0), (0.51, 0.5), (3.9, 0.0))]
+    rows = [(t, topic, twist(value)) for t, value in ((0, 0.0), (0.51, 0.5), (3.0, 0.0), (3.5, 0.0), (3.9, 0.0))]
     if topic == "/cmd_vel":
         rows += [odometry(t, 0.5 * (0.6 < t < 1.1)) for t in cases.ticks(20, 4)]
     else:

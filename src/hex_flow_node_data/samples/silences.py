@@ -79,7 +79,7 @@ def _stale_velocities(grid: Grid, command: Vector, rows: slice) -> Iterator[Sile
     order = np.argsort(grid.times_ns[command.topic], kind="stable")
     times_ns, (first_ns, last_ns) = grid.times_ns[command.topic][order], grid.rows_ns[rows][[0, -1]].tolist()
     ends_ns = np.append(times_ns, last_ns)[1:].clip(max=last_ns)
-    due_ns = (times_ns + max(STARTING_NS, _hold(grid, command.topic, times_ns).limit_ns)).clip(min=first_ns)
+    due_ns = (times_ns + max(STARTING_NS, _velocity_hold(grid, command.topic).limit_ns)).clip(min=first_ns)
     travel = np.abs(np.nan_to_num(command.values[order])).max(axis=1) * (ends_ns - due_ns) / 1e9
 
     def anything_moves(start_ns: float, end_ns: float) -> bool:
@@ -100,7 +100,7 @@ def _lost_base_commands(grid: Grid, chosen: Chosen, rows: slice) -> dict[str, li
         driving = [command for command in commands if follows(odometry, command)]
         for command in (command for command in driving if not grid.recipe.topic(command.topic).on_change):
             others = [other for other in driving if other is not command]
-            hold = _hold(grid, command.topic, command.times_ns)
+            hold = _velocity_hold(grid, command.topic)
             silences = unexplained_silences(command, odometry, others, hold, (first_ns, last_ns))
             faults[command.topic] = [_not_kept_to(command.topic, silence, name) for silence in silences]
     return faults
@@ -108,6 +108,11 @@ def _lost_base_commands(grid: Grid, chosen: Chosen, rows: slice) -> dict[str, li
 
 def _hold(grid: Grid, command: str, times_ns: Times) -> Hold:
     return Hold(hold_limit_s(times_ns, grid.recipe) * 1e9, (grid.recipe.topic(command).timeout_s or np.inf) * 1e9)
+
+
+def _velocity_hold(grid: Grid, command: str) -> Hold:
+    """A controller's timeout does not grow with the pauses between an operator's key presses."""
+    return _hold(grid, command, np.empty(0, np.int64))
 
 
 def _not_kept_to(command: str, silence_ns: tuple[int, int], state: str) -> Silence:
