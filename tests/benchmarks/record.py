@@ -1,6 +1,6 @@
 """Loss and cost of recording, beside the published recorder and a receive-only floor: python -m tests.benchmarks.record
 
-Takes about 8 minutes. Needs scikit-image, `.ci/peers incumbent`, and the right to make a network namespace.
+Takes about 9 minutes. Needs scikit-image, `.ci/peers incumbent`, and the right to make a network namespace.
 Unless a row says `privileged`, every process has an ordinary user's limit on locked memory.
 """
 
@@ -30,8 +30,7 @@ PLAN = [
     Run(DESK, router="default", privileged=True),
     Run(DESK, "floor", router="default"),
     Run(DESK, "incumbent", router="default", seconds=8),
-    CAMERA_OURS,
-    CAMERA_INCUMBENT,
+    *[CAMERA_OURS, CAMERA_INCUMBENT] * 3,  # by turns, since the machine's speed wanders; the cheapest of each counts
     replace(CAMERA_OURS, privileged=True),
     replace(CAMERA_INCUMBENT, privileged=True),
     Run(JSON_40K),
@@ -130,8 +129,9 @@ def main():
             results[planned] = gap_ms = command_gap_ms(run)
             print(f"recorder suspended for {SUSPENDED_S} s, {run.router} router: no command for {gap_ms:.0f} ms")
         else:
-            results[planned] = measure(run)
-            rows.append(row_of(run, results[planned]))
+            result = measure(run)
+            results[planned] = min(result, results.get(planned, result), key=lambda each: each.cores)
+            rows.append(row_of(run, result))
             print(*rows[-1].values(), sep=" | ", flush=True)
     if rows:
         print("", *table(list(rows[0]), [list(row.values()) for row in rows]), sep="\n")
