@@ -95,8 +95,8 @@ def test_a_configuration_with_an_id_gets_by_with_one_link(desk, tmp_path):
         bus.subscribe("robot/frame", lambda _: heard.append("frame"), bulk=True)
         bus.subscribe("robot/edge", lambda _: heard.append("edge"), barrier=True)
         bus.start(), bus.wait_for_router(20)
-        desk.put("frame", b""), desk.put("edge", b"")
-        until(lambda: heard == ["frame", "edge"])
+        desk.session.put("robot/frame", b""), desk.session.put("robot/edge", b"")  # a new publisher may not match yet
+        until(lambda: heard == ["frame", "edge"], what=lambda: heard)
 
 
 def test_catching_up_waits_for_a_backlog_of_large_frames(desk):
