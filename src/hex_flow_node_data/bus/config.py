@@ -49,7 +49,7 @@ def configured(entries: tuning.Entries, base: zenoh.Config | None = None) -> zen
     """`entries` on top of a user's configuration, or else of our settings for any session."""
     config = base or zenoh.Config()
     if base is None:
-        entries = tuning.shared_memory() | tuning.SENDING | tuning.receiving() | entries
+        entries = tuning.shared_memory() | tuning.SENDING | tuning.BATCH_POOL | tuning.receiving() | entries
     for key, value in entries.items():
         try:
             config.insert_json5(key, json.dumps(value))

@@ -15,7 +15,6 @@ TUNED_MARK = "hex_flow_data_tuned"  # in a router's metadata, so that nodes can 
 _POOLS_BYTES = 256 * 2**20  # the shared memory of sixteen publishers
 _MLOCK_ONFAULT = 1
 _SOCKET_BYTES = 4 * 2**20  # one frame of three cameras, with depth
-_BATCH_POOL_BYTES = 2**20  # a frame's batches, so that none is allocated and zeroed anew
 _PRIORITIES = (
     "control",
     "real_time",
@@ -33,6 +32,9 @@ SENDING: Entries = {
     "transport/link/tx/queue/size": dict.fromkeys(_PRIORITIES, 16),
     "transport/link/tx/queue/congestion_control/drop/wait_before_drop": 10_000,  # µs
 }
+
+# A frame's batches are kept for reuse, so that none is allocated and zeroed anew.
+BATCH_POOL: Entries = {"transport/link/rx/buffer_size": 2**20}
 
 # A router that waits for one subscriber serves nobody else meanwhile, so it must not wait on behalf of a camera.
 # Small messages keep their BLOCK. So do large ones that are sent as `express`, which is how replay asks for it.
@@ -54,15 +56,14 @@ ROUTING: Entries = {
 
 def receiving() -> Entries:
     """Room for what arrives while this process is busy."""
-    pool = {"transport/link/rx/buffer_size": _BATCH_POOL_BYTES}
     # Asking for a size turns the kernel's own sizing off, so a smaller grant would be worse than not asking.
     with socket.socket() as probe:
         try:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _SOCKET_BYTES)
         except OSError:
-            return pool
+            return {}
         granted = probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= _SOCKET_BYTES
-    return pool | ({"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {})
+    return {"transport/link/tcp/so_rcvbuf": _SOCKET_BYTES} if granted else {}
 
 
 def receive_on_the_polling_threads() -> None:

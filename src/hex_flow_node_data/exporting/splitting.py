@@ -38,12 +38,23 @@ class Splitting:
             raise DataError(f"{'`val_by`' if self.val_by else '`split` val'} needs `val_fraction`")
 
     def assign(self, outlines: Sequence[Outline], earlier: Sequence[Assignment]) -> list[Assignment]:
-        """One for each of these episodes, which join the `earlier` ones.
-
-        Whole groups go to `val`, in an order that depends on their names alone, until it is nearest to the fraction.
-        """
+        """One for each of these episodes, which join the `earlier` ones."""
         groups = [self._group_of(outline) for outline in outlines]
         splits = {episode.group: episode.split for episode in earlier if self.val_by}
+        if earlier and self.split:
+            # The other part is another set, which may be appended to on other days. So each decides for itself.
+            lots = {g: _lot(g if self.val_by else o.fingerprint) for o, g in zip(outlines, groups, strict=True)}
+            held_out = [group for group, lot in lots.items() if lot < self.val_fraction and group not in splits]
+        else:
+            held_out = self._fill_the_fraction(groups, splits, earlier)
+        splits |= dict.fromkeys(held_out, "val")
+        return [
+            Assignment(outline.fingerprint, group, splits.get(group, "train"))
+            for outline, group in zip(outlines, groups, strict=True)
+        ]
+
+    def _fill_the_fraction(self, groups: list[str], splits: dict[str, str], earlier: Sequence[Assignment]) -> list[str]:
+        """New groups go to `val`, in an order that their names alone decide, until it is nearest to the fraction."""
         sizes = Counter(group for group in groups if group not in splits)
         if self.val_fraction and not earlier and len(sizes) < 2:
             what = f"values of {self.val_by}" if self.val_by else "episodes"
@@ -58,16 +69,8 @@ class Splitting:
                 held_out.append(group)
                 count += sizes[group]
         if self.val_fraction and not count and not earlier:
-            held_out = [min(order, key=sizes.__getitem__)]
-        if earlier and self.split:
-            # The other part is another set, which may be appended to on other days. So each decides for itself.
-            lots = {g: g if self.val_by else o.fingerprint for o, g in zip(outlines, groups, strict=True)}
-            held_out = [group for group in order if _lot(lots[group]) < self.val_fraction]
-        splits |= dict.fromkeys(held_out, "val")
-        return [
-            Assignment(outline.fingerprint, group, splits.get(group, "train"))
-            for outline, group in zip(outlines, groups, strict=True)
-        ]
+            return [min(order, key=sizes.__getitem__)]
+        return held_out
 
     def _group_of(self, outline: Outline) -> str:
         if self.val_by is None:

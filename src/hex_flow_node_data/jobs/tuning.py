@@ -16,7 +16,7 @@ def keep_freed_memory() -> None:
 
 
 def tune_for_episodes() -> None:
-    """For a command that reads episodes, before it imports NumPy. Its workers inherit the setting."""
+    """For a command that reads episodes, before it imports NumPy. Its workers inherit the variable."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # they spin for a while on each core, and have no work here
-    gc.set_threshold(200_000)  # imports and parsed messages make many objects and few cycles
+    gc.set_threshold(200_000)  # an episode's messages are many objects, and form no cycles
     keep_freed_memory()

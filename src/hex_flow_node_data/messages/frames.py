@@ -148,14 +148,14 @@ def to_pixels(frame: Frame, order: str = "rgb") -> Pixels:
 def as_jpeg(frame: Frame, quality: int) -> Frame:
     if frame.format == "jpeg":
         return frame
-    direct = frame.format in ("bgr8", "rgb8")
-    data = simplejpeg.encode_jpeg(
-        _view(frame) if direct else to_pixels(frame),
-        quality,
-        colorspace="bgr" if frame.format == "bgr8" else "rgb",
-        colorsubsampling="420",
-    )
-    return Frame(frame.ts_ns, "jpeg", frame.width, frame.height, data)
+    pixels = _view(frame) if frame.format in ("bgr8", "rgb8") else to_pixels(frame)
+    return jpeg_of(frame.ts_ns, pixels, "bgr" if frame.format == "bgr8" else "rgb", quality)
+
+
+def jpeg_of(ts_ns: int, pixels: Pixels, order: str, quality: int) -> Frame:
+    """`order` is rgb, bgr or rgbx."""
+    data = simplejpeg.encode_jpeg(pixels, quality, colorspace=order, colorsubsampling="420")
+    return Frame(ts_ns, "jpeg", pixels.shape[1], pixels.shape[0], data)
 
 
 def as_png(frame: Frame, *, compress: bool = True) -> Frame:

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 import simplejpeg
 
-from .frames import Frame, Pixels, as_jpeg, from_pixels, to_pixels
+from .frames import Frame, Pixels, as_jpeg, from_pixels, jpeg_of, to_pixels
 
 # Near is warm and far is cool.
 _RAMP = ((170, 10, 10), (250, 130, 30), (235, 225, 60), (80, 225, 120), (40, 170, 235), (70, 60, 180))
@@ -53,8 +53,7 @@ class Previewer:
         pixels = shrunk(frame, self._max_side)
         if not frame.is_depth:
             return as_jpeg(from_pixels(frame.ts_ns, pixels), self._quality)
-        data = simplejpeg.encode_jpeg(self._rgbx(pixels), self._quality, colorspace="rgbx", colorsubsampling="420")
-        return Frame(frame.ts_ns, "jpeg", pixels.shape[1], pixels.shape[0], data)
+        return jpeg_of(frame.ts_ns, self._rgbx(pixels), "rgbx", self._quality)
 
     def paint(self, depth: Pixels) -> Pixels:
         return self._rgbx(depth)[..., :3]

@@ -12,6 +12,7 @@ from .pairing import Times
 NOMINAL_RATES = (10, 15, 20, 25, 30, 50, 60, 90, 100, 120)
 SAME_RATE = 0.04  # a `sleep(1/30)` loop runs up to this much slower
 _FILM_RATES = (24, 48)  # on the very edge of 25 and 50, where jitter must not decide
+_FILM_SLACK = 0.002  # takes in 23.976 Hz
 _EXACT_RATE = 0.005  # a camera's own clock, also at 29.97 Hz
 _MOST_BEATS_A_MESSAGE = 1.6  # with more, a quick loop has stamped a slower stream
 _ENOUGH = 2000  # messages give a period to a hundred-thousandth
@@ -26,7 +27,7 @@ _TIDY = 0.1  # intervals that differ by less than this share hide nothing
 
 def usual_rate(rate_hz: float) -> int | None:
     nearest = min(NOMINAL_RATES, key=lambda nominal: abs(rate_hz / nominal - 1))
-    is_own = any(abs(rate_hz / own - 1) < _SAME_GUESS for own in _FILM_RATES)
+    is_own = any(abs(rate_hz / own - 1) < _FILM_SLACK for own in _FILM_RATES)
     return nearest if abs(rate_hz / nearest - 1) <= SAME_RATE and not is_own else None
 
 
