@@ -93,22 +93,24 @@ os.fsync = noted
     desk.toggle(True)
     node.expect("recording")
     sent, stop = desk.keep_sending("left_arm_state", wire.arm_state, 5)
+    frames_sent, stop_frames = desk.keep_sending("head_color", lambda number: wire.image(number, wire.picture(0)), 30)
     until(lambda: len(sent) >= 13)
     killed = time.monotonic()
     node.stop(signal.SIGKILL)
-    stop.set()
+    stop.set(), stop_frames.set()
     partial = desk.folder / "episode_000001.mcap.partial"
     data = partial.read_bytes()
 
     after_power_loss = tmp_path / "cut.mcap"
     synced = int(re.findall(r"synced (\d+)", node.output)[-1])
     after_power_loss.write_bytes(data[:synced].ljust(len(data), b"\0"))
-    assert recover(after_power_loss).messages >= sum(when < killed - 1.5 for when in sent)
+    assert recover(after_power_loss).messages >= sum(when < killed - 1.5 for when in sent + frames_sent)
 
     desk.recorder().expect("recovered")
     file = desk.episode()
     assert file.stamps() == list(range(len(file.stamps())))
     assert len(file.stamps()) >= sum(when < killed - 0.5 for when in sent)
+    assert len(file.messages["head_color"]) >= sum(when < killed - 0.5 for when in frames_sent)
     assert file.manifest["ended"] == "recovered"
     assert (desk.folder / "damaged" / partial.name).read_bytes() == data
 

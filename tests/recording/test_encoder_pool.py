@@ -1,38 +1,37 @@
 import os
 import threading
 import time
-from concurrent.futures import wait
 
 import pytest
 
-from hex_flow_node_data.recording.encoder_pool import EncoderPool
-
-pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
-
-
-def test_a_second_thread_joins_only_once_a_frame_has_waited():
-    with EncoderPool() as pool:
-        release = threading.Event()
-        pool.submit(release.wait, 30)
-        waiting = pool.submit(int)
-        assert not wait([waiting], 0.1).done
-        assert pool.submit(int).result(10) == waiting.result(10) == 0
-        release.set()
+from hex_flow_node_data.recording import encoder_pool
+from tests.support.processes import until
 
 
-def test_cameras_whose_frames_wait_for_each_other_are_encoded_side_by_side_in_a_backlog():
-    encoding, overlaps = set(), []
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
+def test_a_second_thread_joins_only_once_a_frame_has_waited(pool):
+    release, second, third = threading.Event(), threading.Event(), threading.Event()
+    pool.submit(lambda: release.wait(30))
+    pool.submit(second.set)
+    assert not second.wait(0.3)
+    pool.submit(third.set)
+    assert second.wait(10) and third.wait(10)
+    release.set()
 
-    def encode(camera, previous):
-        wait(previous)
-        encoding.add(camera)
-        time.sleep(0.01)
-        overlaps.append(len(encoding))
-        encoding.remove(camera)
 
-    with EncoderPool() as pool:
-        newest = {"left": [], "right": []}
-        for camera in [*newest] * 30:
-            newest[camera] = [pool.submit(encode, camera, newest[camera])]
-        wait([*newest["left"], *newest["right"]])
-    assert len(overlaps) == 60 and overlaps.count(2) > 10
+def test_jobs_gather_until_one_is_urgent(pool, monkeypatch):
+    monkeypatch.setattr(encoder_pool, "_GATHER_S", 60)
+    done = []
+    pool.submit(lambda: done.append("first"))
+    time.sleep(0.03)
+    assert not done
+    pool.submit(lambda: done.append("urgent"), urgent=True)
+    until(lambda: sorted(done) == ["first", "urgent"])
+
+
+def test_threads_finish_what_waits_and_then_end(pool):
+    threads = []
+    for _ in range(5):
+        pool.submit(lambda: threads.append(threading.current_thread()))
+    pool.shut_down()
+    until(lambda: len(threads) == 5 and not any(thread.is_alive() for thread in threads))

@@ -2,7 +2,9 @@
 
 import json
 import math
-from concurrent.futures import ThreadPoolExecutor
+import os
+import time
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,12 +14,13 @@ from hypothesis import strategies as st
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.writer import EpisodeWriter, create
 from hex_flow_node_data.errors import DataError
+from hex_flow_node_data.messages import h264
 from hex_flow_node_data.messages.batches import MIN_MESSAGES, BatchEncoder
 from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.encoding import encode
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_table, resolve_topics
-from hex_flow_node_data.recording import commands
+from hex_flow_node_data.recording import commands, encoder_pool
 from hex_flow_node_data.recording.budget import Budget, PreRoll
 from hex_flow_node_data.recording.pipeline import Pipeline
 from hex_flow_node_data.recording.recorder import Recorder
@@ -26,6 +29,7 @@ from hex_flow_node_data.settings.nodes import RecordSettings
 from hex_flow_node_data.terminal import Throttle
 from tests.support import wire
 from tests.support.desk import File
+from tests.support.processes import until
 
 SECOND = 10**9
 
@@ -70,25 +74,51 @@ def test_the_pre_roll_keeps_its_seconds_within_half_of_the_queue(queue_bytes, ke
 
 
 @pytest.mark.parametrize("abandoned", [False, True])
-def test_each_arrival_is_counted_once_and_its_memory_is_given_back(tmp_path, abandoned):
+def test_each_arrival_is_counted_once_and_its_memory_is_given_back(tmp_path, pool, monkeypatch, abandoned):
+    monkeypatch.setattr(encoder_pool, "_GATHER_S", 600)  # so small a queue must not wait for more frames
     budget, states, camera = Budget(60_000), stream_of("left_arm_state"), stream_of("head_color")
     writer = EpisodeWriter(create(tmp_path / "take.mcap"), {})
-    with ThreadPoolExecutor(1) as pool:
-        pipeline = Pipeline(budget, pool, Codecs(color="raw"), 0, Throttle())
-        pipeline.add_lane(states), pipeline.add_lane(camera)
-        for number in range(20):
-            frame = wire.image(number, wire.picture(number))
-            pipeline.put(Arrival(states, 2 * number, b"junk" if number == 3 else wire.arm_state(number), None, 500))
-            pipeline.put(Arrival(camera, 2 * number + 1, frame, None, len(frame)))
-        while not (abandoned or pipeline.is_drained):
-            pipeline.write_states(writer), pipeline.write_frames(writer)
-        pipeline.abandon()
+    pipeline = Pipeline(budget, pool, Codecs(color="raw"), 0, Throttle())
+    pipeline.add_lane(states), pipeline.add_lane(camera)
+    for number in range(20):
+        frame = wire.image(number, wire.picture(number))
+        pipeline.put(Arrival(states, 2 * number, b"junk" if number == 3 else wire.arm_state(number), None, 500))
+        pipeline.put(Arrival(camera, 2 * number + 1, frame, None, len(frame)))
+    while not (abandoned or pipeline.is_drained):
+        pipeline.write_states(writer), pipeline.write_frames(writer)
+    pipeline.abandon()
     counts = {name: list(lane.counts.values()) for name, lane in pipeline.lanes.items()}
     if abandoned:
         assert counts == {"left_arm_state": [20, 0, 20, 0], "head_color": [20, 0, 20, 0]}
     else:
         assert counts == {"left_arm_state": [20, 19, 0, 1], "head_color": [20, 4, 16, 0]}
-    assert budget.used_bytes == 0
+    until(lambda: budget.used_bytes == 0)
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
+def test_in_a_backlog_cameras_are_encoded_side_by_side_and_each_video_in_order(tmp_path, monkeypatch):
+    encode_frame, at_work, overlaps = h264.Encoder.encode, [], []
+
+    def slowly(encoder, frame, arrival_ns):
+        at_work.append(encoder)
+        time.sleep(0.002 if frame.ts_ns % 2 else 0.02)  # each odd frame could overtake the one before it
+        overlaps.append(list(at_work))
+        at_work.remove(encoder)
+        return encode_frame(encoder, frame, arrival_ns)
+
+    monkeypatch.setattr(h264.Encoder, "encode", slowly)
+    recorder, *cameras = recorder_of(tmp_path, "head_color", "left_color", color_codec="h264")
+    recorder.obey(commands.start())
+    for first in range(0, 24, 2):
+        for camera, number in product(cameras, (first, first + 1)):
+            recorder.put(camera, wire.image(number, wire.picture(number)))
+    episode = Episode(stop(recorder).path)
+    assert all(len(set(encoders)) == len(encoders) for encoders in overlaps)
+    assert any(len(encoders) == 2 for encoders in overlaps)
+    for camera in cameras:
+        shown = episode.images(camera.name)
+        assert len(shown) == 24
+        assert all(wire.close_to(shown[number], wire.picture(number)) for number in range(24))
 
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)

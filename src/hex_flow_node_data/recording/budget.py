@@ -13,6 +13,8 @@ BULK_BYTES = 2**16
 _BULK_SHARE = 0.75
 # The rest is left for the take that follows.
 _PRE_ROLL_SHARE = 0.5
+# Encoding and writing in bursts saves processor time, but must not fill a small queue.
+_BURST_SHARE = 0.125
 
 
 class Budget:
@@ -31,6 +33,11 @@ class Budget:
     @property
     def used_bytes(self) -> int:
         return self._reserved_bytes - self._released_bytes
+
+    @property
+    def bursts(self) -> float:
+        """What waits, as a multiple of the most that may gather for one burst."""
+        return self.used_bytes / (self.limit_bytes * _BURST_SHARE)
 
     def reserve(self, size: int, is_image: bool) -> bool:
         limit = self._bulk_limit_bytes if is_image or size > BULK_BYTES else self.limit_bytes

@@ -7,12 +7,12 @@ import time
 from ..episodes.writer import EpisodeWriter
 from .pipeline import Pipeline
 
-_MAX_POLL_S = 0.1
+# Also the longest pause. With the time that frames gather for the encoders, a kill loses about 0.35 s at most.
+_FLUSH_S = 0.2
 # Intake gets little of the interpreter while states are written, so a fast stream is written in smaller, more
 # frequent batches: what arrives meanwhile has to fit the socket's buffer.
 _MIN_POLL_S = 0.004
 _STATES_A_POLL = 400
-_FLUSH_S = 0.14  # with one poll on top, a kill loses under 250 ms
 _DRAIN_POLL_S = 0.002  # while the last frames are encoded
 _ESTIMATE_S = 1.0  # between two looks at the gaps in the stamps
 # After a signal: when to stop compressing, and when to give up what still waits.
@@ -61,7 +61,9 @@ def drain(pipeline: Pipeline, writer: EpisodeWriter, closed: threading.Event, de
         if is_closed:
             time.sleep(_DRAIN_POLL_S)
         else:
-            closed.wait(poll_s)
-            poll_s = min(max(poll_s * _STATES_A_POLL / (pipeline.waiting_states + 1), _MIN_POLL_S), _MAX_POLL_S)
+            pause_s = min(poll_s, flush_s - time.monotonic())
+            closed.wait(pause_s)
+            bursts = max((pipeline.waiting_states + 1) / _STATES_A_POLL, pipeline.budget.bursts)
+            poll_s = max(pause_s / bursts, _MIN_POLL_S)
     pipeline.write_earlier_messages(writer)
     pipeline.estimate_loss()

@@ -1,29 +1,26 @@
-"""The threads that compress frames."""
+"""The threads that compress frames. They give no futures, whose locks and callbacks would cost time on every frame."""
 
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
-
-T = TypeVar("T")
+from queue import SimpleQueue
+from typing import NamedTuple
 
 _MAX_THREADS = 16  # more than a desk has cameras
-_BEHIND_S = 0.05  # a frame that has waited this long shows that the threads at work do not keep up
+_GATHER_S = 0.1  # several frames in a row find the processor's caches warm
+_BEHIND_S = 0.05  # a frame that is this overdue shows that the threads at work do not keep up
 
 
 class _Job(NamedTuple):
     submitted_s: float
-    work: Callable[[], Any]
-    outcome: Future[Any]
+    work: Callable[[], object]
 
 
-class EncoderPool(Executor):
-    """Starts jobs in order. One thread does them while it keeps up, and others join only while frames pile up.
+class EncoderPool:
+    """Starts jobs in order, in bursts. One thread does them while it keeps up; others join while frames pile up.
 
     Cameras send at the same moments. If each frame took a core at once, the router would wait for one, and it drops
     frames after a millisecond.
@@ -31,35 +28,57 @@ class EncoderPool(Executor):
 
     def __init__(self) -> None:
         self._most = min(os.cpu_count() or 1, _MAX_THREADS)
-        self._threads = ThreadPoolExecutor(self._most, "encode", _never_preempt)
         self._jobs: deque[_Job] = deque()
+        self._calls: SimpleQueue[bool] = SimpleQueue()  # each wakes a thread: to work, or with False to end
+        self._threads = 0
         self._working = 0
+        self._urgent = threading.Event()
         self._lock = threading.Lock()
 
-    def submit(self, work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
-        job = _Job(time.monotonic(), partial(work, *arguments, **keywords), Future())
+    def submit(self, work: Callable[[], object], *, urgent: bool = False) -> None:
+        """`work` must not raise. If it is `urgent`, neither it nor an earlier job waits for more to gather."""
         with self._lock:
-            self._jobs.append(job)
+            if urgent:
+                self._urgent.set()
+            elif self._urgent.is_set():
+                self._urgent.clear()
+            self._jobs.append(_Job(time.monotonic(), work))
             self._call_a_thread_if_needed()
-        return job.outcome
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def shut_down(self) -> None:
+        """Returns at once. The threads end when they have finished what waits."""
         with self._lock:
-            self._most = 0  # the threads at work finish what waits
-        self._threads.shutdown(wait)
+            self._most = 0
+            for _ in range(self._threads):
+                self._calls.put(False)
 
     def _call_a_thread_if_needed(self) -> None:
-        is_behind = bool(self._jobs) and time.monotonic() - self._jobs[0].submitted_s > _BEHIND_S
-        if self._working < self._most and (is_behind or not self._working):
-            self._threads.submit(self._work)
-            self._working += 1
-
-    def _work(self) -> None:
-        while job := self._next_job():
+        is_needed = not self._working or self._overdue_s() > _BEHIND_S
+        if not is_needed or self._working >= self._most:
+            return
+        if self._working == self._threads:
             try:
-                job.outcome.set_result(job.work())
-            except Exception as error:
-                job.outcome.set_exception(error)
+                threading.Thread(target=self._serve, name="encode", daemon=True).start()
+            except RuntimeError:  # no thread can be started once the interpreter exits
+                return
+            self._threads += 1
+        self._working += 1
+        self._calls.put(True)
+
+    def _overdue_s(self) -> float:
+        """How long ago the oldest job should have begun. It is negative while jobs gather."""
+        if not self._jobs:
+            return 0
+        return time.monotonic() - self._jobs[0].submitted_s - (0 if self._urgent.is_set() else _GATHER_S)
+
+    def _serve(self) -> None:
+        _never_preempt()
+        while self._calls.get():
+            with self._lock:
+                gather_s = -self._overdue_s()
+            self._urgent.wait(gather_s)
+            while job := self._next_job():
+                job.work()
 
     def _next_job(self) -> _Job | None:
         with self._lock:
@@ -67,8 +86,7 @@ class EncoderPool(Executor):
                 self._working -= 1
                 return None
             job = self._jobs.popleft()
-            with suppress(RuntimeError):  # no thread can be started once the interpreter exits
-                self._call_a_thread_if_needed()
+            self._call_a_thread_if_needed()
             return job
 
 

@@ -1,7 +1,7 @@
 """One topic in one take: its counts, and its frames on their way through the encoders."""
 
+import threading
 from collections import deque
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,13 +27,14 @@ class EncodedFrame(NamedTuple):
     problem: str = ""
 
 
-class PendingFrame(NamedTuple):
+@dataclass(slots=True)
+class PendingFrame:
     """Without its payload, so that the raw pixels are freed as soon as they are encoded."""
 
     time_ns: int
     sequence: int
     attachment: bytes | None
-    encoded: "Future[EncodedFrame]"
+    encoded: EncodedFrame | None = None
 
 
 @dataclass(eq=False)
@@ -43,8 +44,9 @@ class Lane:
     stream: Stream
     compress: Compressor | None  # for a camera
     before: Arrival | None = None  # its last message before the take, until that is written
-    frames: deque[PendingFrame] = field(default_factory=deque)
-    newest_frame: "Future[EncodedFrame] | None" = None
+    frames: deque[PendingFrame] = field(default_factory=deque)  # all that are not written yet
+    unencoded: deque[tuple[PendingFrame, Arrival]] = field(default_factory=deque)  # those that no thread has begun
+    video_turn: threading.Lock = field(default_factory=threading.Lock)  # video is encoded in order
     size: Size | None = None
     first_ns: int | None = None
     joints_counted_at_bytes: int = 0  # the size of the message in which they were

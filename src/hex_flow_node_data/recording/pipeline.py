@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,12 +14,14 @@ from ..messages.spec import Origin, Role
 from ..messages.stored import Stored
 from ..terminal import Throttle
 from .budget import Budget
+from .encoder_pool import EncoderPool
 from .frame_encoding import FrameEncoder
-from .lane import Lane
+from .lane import EncodedFrame, Lane, PendingFrame
 from .streams import Arrival, Stream, Uncopied, bytes_of
 
 # After this many states, the take's thread looks at its deadlines and at the cameras.
 _STATE_BATCH = 1000
+_FRAME_BATCH = 32  # of each camera: more than arrive between two flushes at 120 Hz
 # A state that goes on across the take's start with no longer pause is flowing: its earlier value adds nothing.
 _FLOWING_NS = 150_000_000
 
@@ -35,12 +36,12 @@ class _EncodedBatch(NamedTuple):
 class Pipeline:
     """`put` is called by intake and never blocks. Everything else runs on the take's thread."""
 
-    def __init__(self, budget: Budget, pool: Executor, codecs: Codecs, offset_ns: int, warnings: Throttle) -> None:
+    def __init__(self, budget: Budget, pool: EncoderPool, codecs: Codecs, offset_ns: int, warnings: Throttle) -> None:
         """`offset_ns` turns the recorder's clock into Unix time."""
         self.lanes: dict[str, Lane] = {}
         self.frames = FrameEncoder(budget, pool, codecs)
         self.latched_count = 0
-        self._budget = budget
+        self.budget = budget
         self._offset_ns = offset_ns
         self._warnings = warnings
         self._states: deque[tuple[Lane, int, Arrival]] = deque()  # the int is its sequence number
@@ -58,7 +59,7 @@ class Pipeline:
         if not lane.received:
             lane.first_ns = time_ns
         lane.received += 1
-        if not self._budget.reserve(size, lane.compress is not None):
+        if not self.budget.reserve(size, lane.compress is not None):
             lane.shed += 1
         elif lane.compress is None or payload is None:
             self._states.append((lane, lane.received, arrival))
@@ -89,7 +90,7 @@ class Pipeline:
         by_lane: defaultdict[Lane, list[Arrival]] = defaultdict(list)
         for lane, _, arrival in batch:
             by_lane[lane].append(arrival)
-        self._budget.release(sum([arrival.charged_bytes for _, _, arrival in batch]))
+        self.budget.release(sum([arrival.charged_bytes for _, _, arrival in batch]))
         encoded = {lane: self._encode_together(writer, lane, arrivals) for lane, arrivals in by_lane.items()}
         for lane, sequence, arrival in batch:
             if together := encoded[lane]:
@@ -132,26 +133,31 @@ class Pipeline:
             lane.gaps.stamps.append(ts_ns)
 
     def write_frames(self, writer: EpisodeWriter) -> bool:
-        """The next frame of each camera, if it is encoded. Returns whether there was any."""
-        ready = [lane for lane in self.lanes.values() if lane.frames and lane.frames[0].encoded.done()]
-        for lane in ready:
-            time_ns, sequence, attachment, encoded = lane.frames.popleft()
-            frame, spec = encoded.result(), lane.stream.spec
-            self._budget.release(frame.charged_bytes)
-            time_ns += self._offset_ns
-            if frame.stored is None:
-                self._reject(writer, lane, time_ns, sequence, frame.rejected, frame.problem)
-                continue
-            encoding, data, facts = frame.stored
-            if lane.size not in (None, (facts.width, facts.height)):
-                change = f"{spec.name}: the resolution changed to {facts.width}×{facts.height}"
-                self._warnings.warn((spec.name, "size"), change)
-            writer.write(spec, Stored(spec.name, encoding, time_ns, sequence, data, None, attachment), facts=facts)
-            lane.size = (facts.width, facts.height)
-            lane.written += 1
-            if lane.estimates_loss:
-                lane.gaps.stamps.append(facts.ts_ns)
-        return bool(ready)
+        """A batch at most of the frames that are encoded. Returns whether that may have left some."""
+        for _ in range(_FRAME_BATCH):
+            ready = [(lane, done) for lane in self.lanes.values() if lane.frames and (done := lane.frames[0].encoded)]
+            if not ready:
+                return False
+            for lane, encoded in ready:
+                self._write_frame(writer, lane, lane.frames.popleft(), encoded)
+        return True
+
+    def _write_frame(self, writer: EpisodeWriter, lane: Lane, frame: PendingFrame, encoded: EncodedFrame) -> None:
+        spec, time_ns = lane.stream.spec, frame.time_ns + self._offset_ns
+        self.budget.release(encoded.charged_bytes)
+        if encoded.stored is None:
+            self._reject(writer, lane, time_ns, frame.sequence, encoded.rejected, encoded.problem)
+            return
+        encoding, data, facts = encoded.stored
+        if lane.size not in (None, (facts.width, facts.height)):
+            change = f"{spec.name}: the resolution changed to {facts.width}×{facts.height}"
+            self._warnings.warn((spec.name, "size"), change)
+        message = Stored(spec.name, encoding, time_ns, frame.sequence, data, None, frame.attachment)
+        writer.write(spec, message, facts=facts)
+        lane.size = (facts.width, facts.height)
+        lane.written += 1
+        if lane.estimates_loss:
+            lane.gaps.stamps.append(facts.ts_ns)
 
     def write_earlier_messages(self, writer: EpisodeWriter) -> None:
         """Each topic's last message from before the take. Call it once flowing states have had time to show."""
@@ -172,10 +178,10 @@ class Pipeline:
 
     def abandon(self) -> None:
         """Counts whatever still waits as dropped. Intake must have stopped."""
-        self._budget.release(sum(arrival.charged_bytes for _, _, arrival in self._states))
+        self.budget.release(sum(arrival.charged_bytes for _, _, arrival in self._states))
         self._states.clear()
+        self.frames.abandon(self.lanes.values())
         for lane in self.lanes.values():
-            self.frames.abandon(lane)
             lane.abandoned = lane.received - lane.shed - lane.written - lane.malformed
 
     def _note_joints(self, lane: Lane, arrival: Arrival) -> None:

@@ -147,6 +147,7 @@ class Recorder(Intake):
                 take.deadline.set()
         futures: list[Future[Any]] = [take.result.done for take in takes]
         wait([*futures, self._amender.submit(lambda: None)], timeout_s)
-        for executor in (self._encoders, self._amender, self._label_saver):
+        self._encoders.shut_down()
+        for executor in (self._amender, self._label_saver):
             executor.shutdown(wait=False)
         return all(take.is_safe for take in takes)

@@ -1,0 +1,10 @@
+import pytest
+
+from hex_flow_node_data.recording.encoder_pool import EncoderPool
+
+
+@pytest.fixture
+def pool():
+    pool = EncoderPool()
+    yield pool
+    pool.shut_down()
