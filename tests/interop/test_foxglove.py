@@ -191,3 +191,12 @@ print(len(data), data["left_arm_state"][0]["ts_ns"])
 """
     assert run_python("incumbent", program, output.path).split() == ["3", "7"]
     assert [m.data for m in File(output.path).messages["left_arm_state/raw"]] == [b"\x00 raw"]
+
+
+def test_record_moves_its_live_view_off_a_busy_port_unless_that_port_was_asked_for(network, tmp_path):
+    def record(name, **settings):
+        return network.run("hex-flow-data", "record", tmp_path / name, "--topic", "arm_state=arm", **settings)
+
+    record("first").expect(r"live view: open ws://\S+:8765 ")
+    assert record("second").expect(r"live view: open ws://\S+:(\d+) ")[1] != "8765"
+    record("third", FOXGLOVE_PORT=8765).expect("recording goes on without the live view")
