@@ -78,6 +78,27 @@ os.cpu_count = lambda: 2
     assert np.array_equal(Episode(file.path).images("head_depth")[-1], flat)
 
 
+def test_a_signal_on_a_slow_disk_keeps_the_states_and_leaves_a_whole_file(desk):
+    slow_disk = """
+import os, time
+write = os.write
+os.write = lambda descriptor, data: (time.sleep(len(data) / 5e6), write(descriptor, data))[1]
+"""
+    node = desk.recorder(patch=slow_disk, DEPTH_CODEC="raw")
+    desk.toggle(True)
+    for _ in range(80):
+        desk.put("head_depth", FRAME)
+    partial = desk.folder / "episode_000001.mcap.partial"
+    until(lambda: partial.exists() and partial.stat().st_size > 4 * len(FRAME))
+    for index in range(50):
+        desk.put("left_arm_state", wire.arm_state(index))
+    desk.ask(op="label", note="all sent")
+    assert node.stop() == 0
+    file = desk.episode()
+    assert (file.stamps(), file.adds_up()) == (list(range(50)), True)
+    assert file.counts["head_depth"]["dropped"] > 0
+
+
 def test_a_kill_or_a_power_loss_costs_only_the_last_moments(desk, tmp_path):
     noting_syncs = """
 import os, stat

@@ -5,6 +5,6 @@ from hex_flow_node_data.recording.encoder_pool import EncoderPool
 
 @pytest.fixture
 def pool():
-    pool = EncoderPool()
+    pool = EncoderPool(gather_s=0.1)
     yield pool
     pool.shut_down()

@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from hex_flow_node_data.recording import encoder_pool
 from tests.support.processes import until
 
 
@@ -19,14 +18,10 @@ def test_a_second_thread_joins_only_once_a_frame_has_waited(pool):
     release.set()
 
 
-def test_jobs_gather_until_one_is_urgent(pool, monkeypatch):
-    monkeypatch.setattr(encoder_pool, "_GATHER_S", 60)
-    done = []
-    pool.submit(lambda: done.append("first"))
-    time.sleep(0.03)
-    assert not done
-    pool.submit(lambda: done.append("urgent"), urgent=True)
-    until(lambda: sorted(done) == ["first", "urgent"])
+def test_a_job_waits_for_more_to_gather(pool):
+    submitted_s, begun_s = time.monotonic(), []
+    pool.submit(lambda: begun_s.append(time.monotonic()))
+    assert until(lambda: begun_s)[0] - submitted_s >= 0.1
 
 
 def test_threads_finish_what_waits_and_then_end(pool):

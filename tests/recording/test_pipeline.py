@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import threading
 import time
 from itertools import product
 
@@ -20,7 +21,7 @@ from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.encoding import encode
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_table, resolve_topics
-from hex_flow_node_data.recording import commands, encoder_pool
+from hex_flow_node_data.recording import commands
 from hex_flow_node_data.recording.budget import Budget, PreRoll
 from hex_flow_node_data.recording.pipeline import Pipeline
 from hex_flow_node_data.recording.recorder import Recorder
@@ -74,8 +75,7 @@ def test_the_pre_roll_keeps_its_seconds_within_half_of_the_queue(queue_bytes, ke
 
 
 @pytest.mark.parametrize("abandoned", [False, True])
-def test_each_arrival_is_counted_once_and_its_memory_is_given_back(tmp_path, pool, monkeypatch, abandoned):
-    monkeypatch.setattr(encoder_pool, "_GATHER_S", 600)  # so small a queue must not wait for more frames
+def test_each_arrival_is_counted_once_and_its_memory_is_given_back(tmp_path, pool, abandoned):
     budget, states, camera = Budget(60_000), stream_of("left_arm_state"), stream_of("head_color")
     writer = EpisodeWriter(create(tmp_path / "take.mcap"), {})
     pipeline = Pipeline(budget, pool, Codecs(color="raw"), 0, Throttle())
@@ -119,6 +119,34 @@ def test_in_a_backlog_cameras_are_encoded_side_by_side_and_each_video_in_order(t
         shown = episode.images(camera.name)
         assert len(shown) == 24
         assert all(wire.close_to(shown[number], wire.picture(number)) for number in range(24))
+
+
+def test_frames_do_not_linger_in_a_small_queue(tmp_path):
+    recorder, camera = recorder_of(tmp_path, "head_color", color_codec="raw", queue_mb=4)
+    recorder.obey(commands.start())
+    waits_s = []
+    for number in range(15):
+        put_s = time.monotonic()
+        recorder.put(camera, wire.image(number, wire.picture(number)))
+        until(lambda: not recorder.budget.used_bytes)
+        waits_s.append(time.monotonic() - put_s)
+    assert np.median(waits_s) < 0.1  # in which a raw camera would fill this queue
+    assert len(stop(recorder).messages["head_color"]) == 15
+
+
+def test_a_take_ends_whole_though_no_further_encoder_thread_can_start(tmp_path, monkeypatch):
+    start = threading.Thread.start
+
+    def start_no_encoder(thread):
+        if thread.name == "encode":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    recorder, camera = recorder_of(tmp_path, "head_color")
+    recorder.obey(commands.start()).result(30)
+    monkeypatch.setattr(threading.Thread, "start", start_no_encoder)
+    recorder.put(camera, wire.image(0, wire.picture(0)))
+    assert len(stop(recorder).messages["head_color"]) == 1
 
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False)

@@ -13,8 +13,9 @@ BULK_BYTES = 2**16
 _BULK_SHARE = 0.75
 # The rest is left for the take that follows.
 _PRE_ROLL_SHARE = 0.5
-# Encoding and writing in bursts saves processor time, but must not fill a small queue.
-_BURST_SHARE = 0.125
+# Encoding and writing in bursts saves processor time. A smaller queue gets shorter bursts, so that they cannot fill it.
+_GATHER_S = 0.1
+_GATHER_BYTES = 512 * 2**20
 
 
 class Budget:
@@ -35,9 +36,9 @@ class Budget:
         return self._reserved_bytes - self._released_bytes
 
     @property
-    def bursts(self) -> float:
-        """What waits, as a multiple of the most that may gather for one burst."""
-        return self.used_bytes / (self.limit_bytes * _BURST_SHARE)
+    def gather_s(self) -> float:
+        """How long frames may gather for the encoders. Messages may gather twice as long for the writer."""
+        return _GATHER_S * min(self.limit_bytes / _GATHER_BYTES, 1)
 
     def reserve(self, size: int, is_image: bool) -> bool:
         limit = self._bulk_limit_bytes if is_image or size > BULK_BYTES else self.limit_bytes

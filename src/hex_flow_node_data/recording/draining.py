@@ -7,8 +7,7 @@ import time
 from ..episodes.writer import EpisodeWriter
 from .pipeline import Pipeline
 
-# Also the longest pause. With the time that frames gather for the encoders, a kill loses about 0.35 s at most.
-_FLUSH_S = 0.2
+_FLUSH_S = 0.2  # with the time that frames gather for the encoders, a kill loses about 0.35 s at most
 # Intake gets little of the interpreter while states are written, so a fast stream is written in smaller, more
 # frequent batches: what arrives meanwhile has to fit the socket's buffer.
 _MIN_POLL_S = 0.004
@@ -63,7 +62,7 @@ def drain(pipeline: Pipeline, writer: EpisodeWriter, closed: threading.Event, de
         else:
             pause_s = min(poll_s, flush_s - time.monotonic())
             closed.wait(pause_s)
-            bursts = max((pipeline.waiting_states + 1) / _STATES_A_POLL, pipeline.budget.bursts)
-            poll_s = max(pause_s / bursts, _MIN_POLL_S)
+            full_batch_s = pause_s * _STATES_A_POLL / (pipeline.waiting_states + 1)
+            poll_s = max(min(full_batch_s, 2 * pipeline.budget.gather_s), _MIN_POLL_S)
     pipeline.write_earlier_messages(writer)
     pipeline.estimate_loss()

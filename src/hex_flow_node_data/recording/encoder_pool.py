@@ -10,12 +10,11 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 _MAX_THREADS = 16  # more than a desk has cameras
-_GATHER_S = 0.1  # several frames in a row find the processor's caches warm
 _BEHIND_S = 0.05  # a frame that is this overdue shows that the threads at work do not keep up
 
 
 class _Job(NamedTuple):
-    submitted_s: float
+    due_s: float
     work: Callable[[], object]
 
 
@@ -26,23 +25,26 @@ class EncoderPool:
     frames after a millisecond.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, gather_s: float) -> None:
+        """A job waits `gather_s` for more to come: several frames in a row find the processor's caches warm."""
+        self._gather_s = gather_s
         self._most = min(os.cpu_count() or 1, _MAX_THREADS)
         self._jobs: deque[_Job] = deque()
         self._calls: SimpleQueue[bool] = SimpleQueue()  # each wakes a thread: to work, or with False to end
         self._threads = 0
         self._working = 0
-        self._urgent = threading.Event()
         self._lock = threading.Lock()
 
-    def submit(self, work: Callable[[], object], *, urgent: bool = False) -> None:
-        """`work` must not raise. If it is `urgent`, neither it nor an earlier job waits for more to gather."""
+    def prepare(self) -> None:
+        """Makes sure of one thread, so that no later job is left without any."""
         with self._lock:
-            if urgent:
-                self._urgent.set()
-            elif self._urgent.is_set():
-                self._urgent.clear()
-            self._jobs.append(_Job(time.monotonic(), work))
+            if not self._threads:
+                self._start_thread()
+
+    def submit(self, work: Callable[[], object]) -> None:
+        """`work` must not raise."""
+        with self._lock:
+            self._jobs.append(_Job(time.monotonic() + self._gather_s, work))
             self._call_a_thread_if_needed()
 
     def shut_down(self) -> None:
@@ -58,25 +60,26 @@ class EncoderPool:
             return
         if self._working == self._threads:
             try:
-                threading.Thread(target=self._serve, name="encode", daemon=True).start()
-            except RuntimeError:  # no thread can be started once the interpreter exits
+                self._start_thread()
+            except RuntimeError:  # at the system's limit, or while the interpreter exits; the other threads go on
                 return
-            self._threads += 1
         self._working += 1
         self._calls.put(True)
 
+    def _start_thread(self) -> None:
+        threading.Thread(target=self._serve, name="encode", daemon=True).start()
+        self._threads += 1
+
     def _overdue_s(self) -> float:
         """How long ago the oldest job should have begun. It is negative while jobs gather."""
-        if not self._jobs:
-            return 0
-        return time.monotonic() - self._jobs[0].submitted_s - (0 if self._urgent.is_set() else _GATHER_S)
+        return time.monotonic() - self._jobs[0].due_s if self._jobs else 0
 
     def _serve(self) -> None:
         _never_preempt()
         while self._calls.get():
             with self._lock:
-                gather_s = -self._overdue_s()
-            self._urgent.wait(gather_s)
+                early_s = max(-self._overdue_s(), 0)
+            time.sleep(early_s)
             while job := self._next_job():
                 job.work()
 

@@ -25,6 +25,7 @@ class FrameEncoder:
         self._encode_next = self._encode_next_in_turn if codecs.color == "h264" else self._encode_next_at_once
         self._is_abandoned = False
         self._abandoning = threading.Lock()
+        pool.prepare()
 
     def new_compressor(self) -> Compressor:
         return Compressor(self._codecs)
@@ -33,7 +34,7 @@ class FrameEncoder:
         frame = PendingFrame(arrival.time_ns, lane.received, arrival.attachment)
         lane.frames.append(frame)
         lane.unencoded.append((frame, arrival))
-        self._pool.submit(partial(self._encode_next, lane), urgent=self._budget.bursts > 1)
+        self._pool.submit(partial(self._encode_next, lane))
 
     def abandon(self, lanes: Iterable[Lane]) -> None:
         """A frame that is not encoded yet is released when the pool comes to it."""

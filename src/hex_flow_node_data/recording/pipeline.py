@@ -1,5 +1,6 @@
 """One take's messages, from the queue through the encoders into its writer."""
 
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +22,8 @@ from .streams import Arrival, Stream, Uncopied, bytes_of
 
 # After this many states, the take's thread looks at its deadlines and at the cameras.
 _STATE_BATCH = 1000
-_FRAME_BATCH = 32  # of each camera: more than arrive between two flushes at 120 Hz
+# After writing frames for this long, it looks at its deadlines and at the states, however slow the disk is.
+_FRAME_BATCH_S = 0.01
 # A state that goes on across the take's start with no longer pause is flowing: its earlier value adds nothing.
 _FLOWING_NS = 150_000_000
 
@@ -134,13 +136,15 @@ class Pipeline:
 
     def write_frames(self, writer: EpisodeWriter) -> bool:
         """A batch at most of the frames that are encoded. Returns whether that may have left some."""
-        for _ in range(_FRAME_BATCH):
+        end_s = time.monotonic() + _FRAME_BATCH_S
+        while True:
             ready = [(lane, done) for lane in self.lanes.values() if lane.frames and (done := lane.frames[0].encoded)]
             if not ready:
                 return False
             for lane, encoded in ready:
                 self._write_frame(writer, lane, lane.frames.popleft(), encoded)
-        return True
+            if time.monotonic() >= end_s:
+                return True
 
     def _write_frame(self, writer: EpisodeWriter, lane: Lane, frame: PendingFrame, encoded: EncodedFrame) -> None:
         spec, time_ns = lane.stream.spec, frame.time_ns + self._offset_ns

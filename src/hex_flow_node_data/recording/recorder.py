@@ -54,7 +54,7 @@ class Recorder(Intake):
         self._state = State.IDLE
         self._unfinished: list[Take] = []
         self._codecs = Codecs(settings.color_codec, settings.depth_codec, settings.jpeg_quality)
-        self._encoders = EncoderPool()
+        self._encoders = EncoderPool(self.budget.gather_s)
         # Two threads, since amending an episode waits for its closing, and the running take's labels must not.
         self._amender = ThreadPoolExecutor(1, "amend")
         self._label_saver = ThreadPoolExecutor(1, "label")
