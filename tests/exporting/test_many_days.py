@@ -19,7 +19,7 @@ from hex_flow_node_data.jobs.places import Place
 from tests.support import wire
 from tests.support.datasets import camera, digests, read_json, robot, rows, shown, write_takes
 from tests.support.episodes import stream, write_episode
-from tests.support.processes import cli
+from tests.support.processes import cli, cli_while_discarding
 
 
 def day(folder, count, first=0, **labels):
@@ -310,17 +310,12 @@ def test_a_url_is_no_pattern(tmp_path):
     assert sorted(Place.of(f"memory:/{tmp_path}/run[1]").sizes()) == ["episode_000001.mcap", "export.json"]
 
 
-def test_a_take_that_is_discarded_meanwhile_is_left_out(week, dataset, monkeypatch):
-    plan = running.make_plan
-
-    def plan_and_discard(*arguments):
-        monkeypatch.setattr(running, "make_plan", plan)
-        planned = plan(*arguments)
-        cli("label", week / "monday/episode_000002.mcap", "--discard")
-        return planned
-
-    monkeypatch.setattr(running, "make_plan", plan_and_discard)
-    assert export(week, dataset, "lerobot", jobs=1)["frames"] == 27
+@pytest.mark.parametrize("opening", [1, 2, 3])
+def test_a_take_that_is_discarded_meanwhile_is_left_out(week, dataset, opening):
+    take = week / "monday/episode_000002.mcap"
+    result = cli_while_discarding(take, opening, "export", week, dataset, "--format", "lerobot", "--jobs", 1)
+    assert result.code == 0 and "episode_000002.mcap is no longer there" in result.err
+    assert read_json(dataset / "meta/info.json")["total_frames"] == 27
     assert [shown(dataset, number=number)[0] for number in range(3)] == [0, 32, 48]
 
 

@@ -7,17 +7,14 @@ import pytest
 from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.episodes.reader import Reader
-from hex_flow_node_data.jobs.places import Place
-from hex_flow_node_data.jobs.runner import Runner
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.quality.check import check_episode
-from hex_flow_node_data.quality.checking import check_each
 from hex_flow_node_data.quality.comparing import check_set, compare
 from hex_flow_node_data.samples.recipe import Recipe, TopicRecipe
 from hex_flow_node_data.settings.thresholds import Thresholds
 from tests.support import cases, wire
 from tests.support.episodes import START_NS, colour, motion, moving_command, moving_state, stream, write_episode
-from tests.support.processes import cli
+from tests.support.processes import cli, cli_while_discarding
 
 S = 10**9
 
@@ -222,10 +219,10 @@ def test_a_camera_that_never_came_is_blamed(tmp_path):
 
 
 def test_a_take_that_is_discarded_meanwhile_is_passed_over(tmp_path):
-    paths = [write_episode(tmp_path, desk(1)) for _ in range(2)]
-    paths[0].unlink()
-    gone, kept = check_each([Place.of(path) for path in paths], Runner(1), Thresholds(), {})
-    assert gone is None and kept["verdict"] == "fit"
+    first, _ = (write_episode(tmp_path, desk(1)) for _ in range(2))
+    result = cli_while_discarding(first, 1, "check", tmp_path, "--jobs", 1)
+    assert (result.code, result.err) == (0, "")
+    assert result.out.startswith("episode_000002.mcap: fit") and "1 of 1 episodes pass" in result.out
 
 
 def test_folders_get_a_line_an_episode_under_distinct_names(tmp_path):

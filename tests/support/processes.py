@@ -135,3 +135,21 @@ def cli(*arguments):
     finally:
         log.handlers = []
     return Result(code, out.getvalue(), err.getvalue())
+
+
+def cli_while_discarding(episode, opening, *arguments):
+    """`hex-flow-data` as a process. Another discards `episode` just before its first, second or later `opening`."""
+    program = f"""
+import subprocess, sys
+from hex_flow_node_data.cli.main import main
+openings = []
+def overtake(event, arguments):
+    if event == "open" and str(arguments[0]) == {str(episode)!r}:
+        openings.append(event)
+        if len(openings) == {opening}:
+            subprocess.run([{str(BIN / "hex-flow-data")!r}, "label", arguments[0], "--discard"], capture_output=True)
+sys.addaudithook(overtake)
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, *map(str, arguments)], capture_output=True, text=True)
+    return Result(done.returncode, done.stdout, done.stderr)
