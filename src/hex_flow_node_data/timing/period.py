@@ -31,14 +31,16 @@ def usual_rate(rate_hz: float) -> int | None:
     return nearest if abs(rate_hz / nearest - 1) <= SAME_RATE and not is_own else None
 
 
-def period_ns(times_ns: Times) -> float:
-    """The interval at which a stream is sent; 0 if it is too short to tell."""
-    times = np.sort(times_ns)
-    times = np.append(times[:1], times[1:][np.diff(times) > 0])
+def period_ns(times_ns: Times, hz: float | None = None) -> float:
+    """The interval at which a stream is sent; 0 if it is too short to tell. `hz` is its rate, if that is declared."""
+    times = np.unique(times_ns)
     if len(times) < 2:
-        return 0.0
+        return 1e9 / hz if hz else 0.0
     first = max(len(times) - _ENOUGH, 0) // 2
     times = (times[first : first + _ENOUGH] - times[first]).astype(float)
+    if hz:  # a camera that is set to 30 Hz may run at 29.97
+        exact = _refined(times, 1e9 / hz, WINDOW)
+        return exact if abs(exact * hz / 1e9 - 1) <= SAME_RATE else 1e9 / hz
     if np.ptp(intervals := np.diff(times)) < _TIDY * intervals.min():
         return float(intervals.mean())
     if not _skips_usual_beats(intervals) and (period := _period_if_only_late(times)):

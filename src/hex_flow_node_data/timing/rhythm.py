@@ -1,11 +1,11 @@
-"""The rate that a steady stream was set to, and the rows that follow it."""
+"""The rate that a steady stream was set to, the messages that it lacks, and the rows that follow it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from .beats import WINDOW, Indexes, count_beats, is_only_late, without_drift
+from .beats import WINDOW, Indexes, Periods, count_beats, is_only_late, without_drift
 from .pairing import Times, pair
 from .period import SAME_RATE, period_ns, usual_rate
 
@@ -21,19 +21,30 @@ def slowest(names: list[str], times_ns: Mapping[str, Times]) -> str:
     return next(name for name in names if periods[name] >= (1 - SAME_RATE) * max(periods.values()))
 
 
+def missing_after(times_ns: Times, period: float) -> Indexes:
+    """How many messages are lost between each of these rising times and the next. All that counts loss asks this."""
+    if len(times_ns) < 3 or not period:
+        return np.zeros(max(len(times_ns) - 1, 0), np.int64)
+    return np.asarray((np.diff(_beats((times_ns - times_ns[0]) / period)) - 1).clip(0))
+
+
+def _beats(periods: Periods) -> Indexes:
+    return np.arange(len(periods)) if is_only_late(periods) else count_beats(periods)
+
+
 @dataclass(frozen=True, eq=False)
 class RowTimes:
     time_ns: Times
     message: Indexes | None  # the reference's own message in each row, or -1; None if rows are not its messages
 
 
-def row_times(times_ns: Times, fps: float) -> RowTimes:
+def row_times(times_ns: Times, fps: float, hz: float | None = None) -> RowTimes:
     """Row k lies within one period of the start plus k periods, at the time of a reference message if it has one.
 
     At about the reference's own rate, each of its messages is one row. At another rate, a grid picks among them.
     """
     order = np.argsort(times_ns, kind="stable")
-    times, own_ns = times_ns[order], period_ns(times_ns)
+    times, own_ns = times_ns[order], period_ns(times_ns, hz)
     if own_ns and abs(1e9 / own_ns / fps - 1) <= max(SAME_RATE, 1 / len(times)):
         return _rows_on_own_beat(times, order, own_ns)
     count = int((times[-1] - times[0]) * fps / 1e9 + 1.25)  # the last message may be a little early
@@ -45,7 +56,7 @@ def row_times(times_ns: Times, fps: float) -> RowTimes:
 
 def _rows_on_own_beat(times: Times, order: Indexes, period: float) -> RowTimes:
     periods = (times - times[0]) / period
-    beats = np.arange(len(times)) if is_only_late(periods) else count_beats(periods)
+    beats = _beats(periods)
     start = float((periods - beats)[:WINDOW].min())  # the first messages may be late
     beats = without_drift(periods - start, beats)
     beats, kept = np.unique(beats, return_index=True)
