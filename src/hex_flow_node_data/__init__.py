@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .importing.convert import import_bag
     from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
     from .messages.encoding import encode
-    from .quality.evaluation import evaluate
+    from .policy.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream
     from .samples.dataset import Samples
@@ -27,7 +27,7 @@ _HOMES = {
     "default_data_record_test_node": "launch.helpers",
     "default_data_replay_node": "launch.helpers",
     "encode": "messages.encoding",
-    "evaluate": "quality.evaluation",
+    "evaluate": "policy.evaluation",
     "export": "exporting.api",
     "import_bag": "importing.convert",
     "lineage": "timing.causality",

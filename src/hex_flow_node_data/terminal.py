@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 log = logging.getLogger("hex_flow_node_data")
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:='([^`]*)'|=(\d+))?`")
+ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:='([^`]*)'|=(\d+))?`")
 _NUMBER = re.compile(r"-|-?[\d,.]+")
 
 
@@ -20,7 +20,7 @@ def printable(value: object) -> str:
 
 def with_flags(text: str) -> str:
     """The library names its arguments as `max_hold_s` or `action='next-state'`; a command line calls them --flags."""
-    return _ARGUMENT.sub(lambda match: _flag(match[1], match[3] or match[2]), text)
+    return ARGUMENT.sub(lambda match: _flag(match[1], match[3] or match[2]), text)
 
 
 def _flag(name: str, value: str | None) -> str:

@@ -13,7 +13,8 @@ from tests.support.processes import cli
 
 
 def playback(folder, messages):
-    return playback_of(Reader(write_episode(folder, messages)), Thresholds(), {})
+    path = write_episode(folder, messages)
+    return playback_of(Reader(path), Thresholds(), {}, datasets.settled(path).recipe.whole_robot)
 
 
 def test_thinning_keeps_a_spike_and_the_ends_of_a_gap(tmp_path):

@@ -1,7 +1,6 @@
 """Untidy bags read as ROS means them."""
 
 import io
-import re
 from contextlib import closing
 
 import numpy as np
@@ -10,17 +9,18 @@ from PIL import Image
 from rosbags.rosbag2 import StoragePlugin
 from rosbags.typesys import get_types_from_msg
 
-from hex_flow_node_data import Episode, Samples, import_bag
-from hex_flow_node_data.episodes.joint_order import mismatched_orders
+from hex_flow_node_data import DataError, Episode, Samples, import_bag
 from hex_flow_node_data.episodes.reader import Reader
-from hex_flow_node_data.episodes.trajectories import setpoints
 from hex_flow_node_data.messages import h264
 from hex_flow_node_data.messages.frames import from_pixels
 from hex_flow_node_data.messages.stored import load_frame
 from hex_flow_node_data.ros.roles import classify
+from hex_flow_node_data.samples.alignment import sample_table
+from hex_flow_node_data.samples.recipe.definition import Recipe
 from tests.support import cases
 from tests.support.bags import image
 from tests.support.cases import NAMES, NONE, START_NS, camera, header, joints, msg, point, ticks, write
+from tests.support.datasets import as_drafted, settled
 from tests.support.processes import DATA, Process, cli, free_port
 
 ORANGE, NAN, NOW = (200, 60, 30), np.nan, -START_NS / 1e9
@@ -52,8 +52,11 @@ def imported(tmp_path):
 
 
 def followed(episode, *seconds):
-    reader = Reader(episode.path)
-    return setpoints(reader, PATHS, reader.timeline(reader.filled), START_NS + (np.array(seconds) * 1e9).astype(int))
+    """The action at these times, of rows that lie a millisecond apart. The paths are taken as they are."""
+    recipe = Recipe(fps=1000, max_hold_s=9, cameras={})
+    table = sample_table(as_drafted(episode.path), {}, settled(episode.path, recipe).recipe)
+    rows = np.searchsorted(table.time_ns, START_NS + np.rint(np.array(seconds) * 1e9).astype(int) - 1_500_000)
+    return table.features["action"].values[rows]
 
 
 def path(t, points, names=NAMES, start=NOW):
@@ -133,14 +136,14 @@ def test_unnamed_commands_in_another_order_get_a_warning_with_the_remedy(tmp_pat
     assert "--joints" not in cli("import", tmp_path / "bag", tmp_path / "b", "--joints", "pan,lift,elbow").err
 
 
-def test_for_an_episode_that_was_not_imported_the_remedy_for_another_order_is_a_recipe(imported, tmp_path):
-    reader = Reader(imported(cases.joints_in_another_order).path)
-    reader.manifest["ended"] = "stopped"
-    (mismatch,) = mismatched_orders(reader)
-    (recipe := tmp_path / "r.yml").write_text("features:\n  " + re.search(r"observation.*\]", str(mismatch))[0])
-    row = Samples(reader.path, recipe)[30]
-    assert row["observation.state"] == pytest.approx(row["action"], abs=0.02)
-    assert ["another order" in cli("check", reader.path, *more).out for more in ((), ("--recipe", recipe))] == [1, 0]
+def test_another_order_is_a_question_that_the_draft_or_a_recipe_answers(imported):
+    path = imported(cases.joints_in_another_order).path
+    assert "another order" in cli("check", path).out
+    recipe = {"features": {"observation.state": [f"joint_states.jnt_pos.{n}" for n in ("pan", "lift", "elbow")]}}
+    by_recipe = Samples(path, recipe)[30]
+    assert cli("robot", path.parent).code == 0 and "another order" not in cli("check", path).out
+    for row in (by_recipe, Samples(path)[30]):
+        assert row["observation.state"] == pytest.approx(row["action"], abs=0.02)
 
 
 def test_setpoints_follow_the_path(imported):
@@ -152,17 +155,31 @@ def test_a_slow_move_starts_from_where_the_last_ended(imported):
     assert followed(imported(cases.slow_moves), 1, 4, 6)[:, 0] == pytest.approx([0.375, 1.5, 0.75], abs=2e-3)
 
 
-def test_a_later_path_replaces_the_earlier_and_joints_that_it_lacks_stay(imported):
+def test_a_later_path_starts_from_the_measured_state_and_an_empty_one_is_rejected(imported):
     first, second = path(0.5, [point([1, 2, 2], 1), point([2, 3, 2], 2)]), path(1, [point([4], 1)], ["j3"])
     episode = imported([*resting(), first, second, path(1.5, [])])
-    expected = [[0, 1, 2], [0.25, 1.25, 2], [0.5, 1.5, 2.5], [0.5, 1.5, 3]]
+    expected = [[0, 1, 2], [0.25, 1.25, 2], [0, 1, 2.5], [0, 1, 4]]
     np.testing.assert_allclose(followed(episode, 0.2, 0.75, 1.25, 3), expected, atol=1e-6)
     np.testing.assert_equal(episode.arrays(PATHS)["jnt_pos"], [[2, 3, 2], [NAN, NAN, 4], [NAN] * 3])
 
 
-def test_a_path_waits_for_its_stamp_and_one_that_is_over_is_ignored(imported):
+def test_a_path_with_a_later_stamp_starts_at_once_and_one_that_is_over_is_ignored(imported):
     episode = imported([*resting(), path(0, [point([1, 1, 2], 1)], start=1), path(3, [point([9, 9, 9], 1)], start=1)])
-    assert followed(episode, 0.9, 1.5, 3.5)[:, 0] == pytest.approx([0, 0.5, 1], abs=1e-6)
+    assert followed(episode, 0.9, 1.5, 3.5)[:, 0] == pytest.approx([0.45, 0.75, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("is_allowed", [False, True])
+def test_a_path_that_ends_in_motion_is_rejected_unless_the_arm_followed_it(imported, is_allowed):
+    points = [point([t, 1, 2], t) for t in (0.1, 1)]
+    for one in points:
+        one.velocities = np.array([1.0, 0, 0])
+    arm = joints(ticks(100, 4), at=lambda t: [is_allowed * np.clip(t - 1, 0, 1), 1, 2])
+    assert Samples(imported([*arm, path(1, points)]).path)[-1]["action"][0] == is_allowed
+
+
+def test_a_path_that_the_arm_did_not_follow_stops_the_export(imported):
+    with pytest.raises(DataError, match=r"does not follow from 1\.\d\d s to 3\.99 s"):
+        Samples(imported([*resting(), path(1, [point([1, 1, 2], 1)])]).path)
 
 
 @pytest.mark.parametrize("accelerations, quarter", [(NONE, 0.15625), (np.zeros(3), 0.103515625)])

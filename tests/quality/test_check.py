@@ -133,8 +133,6 @@ def test_every_defect_of_a_long_episode_is_found(tmp_path):
         (verdict,) = cli("check", path, "--json", *options).json["episodes"]
         camera = verdict["topics"]["head_color"]
         assert problems(verdict) == {
-            ("clock_offset", "warning", "head_color"),
-            ("clock_drift", "warning", "head_color"),
             ("gap", "warning", "left_arm_state"),
             ("unpaired", "warning", "left_arm_state"),
             ("duplicate", "warning", "left_arm_ctrl"),

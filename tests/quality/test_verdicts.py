@@ -1,6 +1,7 @@
 """`check` judges an episode by its training rows."""
 
 from contextlib import closing
+from itertools import count
 
 import pytest
 
@@ -10,9 +11,11 @@ from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.quality.check import check_episode
 from hex_flow_node_data.quality.comparing import check_set, compare
-from hex_flow_node_data.samples.recipe import Recipe, TopicRecipe
+from hex_flow_node_data.robot.description import TopicFacts
+from hex_flow_node_data.samples.recipe.definition import Recipe
 from hex_flow_node_data.settings.thresholds import Thresholds
 from tests.support import cases, wire
+from tests.support.datasets import settled
 from tests.support.episodes import START_NS, colour, motion, moving_command, moving_state, stream, write_episode
 from tests.support.processes import cli, cli_while_discarding
 
@@ -45,7 +48,7 @@ def command(ts_ns, positions=(0.0,) * 6, mode=2, **fields):
 
 def checked(path, recipe=None, **labels):
     with closing(Reader(path, labels=labels)) as reader:
-        return check_episode(reader, str(path), Thresholds(), {}, recipe)
+        return check_episode(reader, str(path), Thresholds(), {}, settled(path, recipe))
 
 
 def problems(verdict):
@@ -54,7 +57,8 @@ def problems(verdict):
 
 @pytest.fixture
 def judged(tmp_path):
-    return lambda messages, recipe=None, **labels: checked(write_episode(tmp_path, messages), recipe, **labels)
+    folders = (tmp_path / str(number) for number in count())  # each is a robot of its own
+    return lambda messages, recipe=None, **labels: checked(write_episode(next(folders), messages), recipe, **labels)
 
 
 def test_a_clean_episode_is_fit(judged):
@@ -68,9 +72,7 @@ def test_commands_that_stop_while_the_arm_moves_on_are_one_error(judged):
     assert "left_arm_state moves on" in verdict["reason"] and "--max-hold-s" in verdict["reason"]
 
 
-@pytest.mark.parametrize(
-    "recipe", [Recipe(max_hold_s=5), Recipe(topics={"left_arm_ctrl": TopicRecipe(on_change=True)})]
-)
+@pytest.mark.parametrize("recipe", [Recipe(max_hold_s=5), Recipe(topics={"left_arm_ctrl": TopicFacts(on_change=True)})])
 def test_a_recipe_can_allow_that_silence(judged, recipe):
     assert judged(states() + frames() + commands(1), recipe)["verdict"] == "fit"
 
@@ -130,12 +132,12 @@ def pose_command(_, ts_ns):
 
 
 def test_an_episode_that_needs_an_option_is_still_judged(judged):
-    for messages, option in (
-        (frames(), "--action next-state"),
-        (frames() + commands(4, pose_command), "--action-field"),
+    for messages, option, word in (
+        (frames(), "--action next-state", "doubtful"),
+        (frames() + commands(4, pose_command), "--action-field", "fit"),
     ):
         verdict = judged(states() + messages)
-        assert (verdict["verdict"], verdict["rows"]["count"]) == ("fit", 120) and option in verdict["reason"]
+        assert (verdict["verdict"], verdict["rows"]["count"]) == (word, 120) and option in verdict["reason"]
     assert judged(states() + frames() + commands(1, pose_command))["verdict"] == "unfit"
 
 
@@ -175,6 +177,7 @@ def test_a_long_idle_start_names_the_cure(judged):
         return motion(max(ts_ns, START_NS + 4 * S))
 
     messages = states(6, lambda _, t: wire.arm_state(t, jnt_pos=position(t))) + frames(6)
+    messages += commands(6, lambda _, t: command(t, position(t)))
     assert judged(messages)["reason"] == "Nothing moves in the first 4.0 s; hex-flow-data label --trim auto cuts that."
     assert judged(messages, trim=[3.5, 6])["verdict"] == "fit"
 

@@ -302,6 +302,7 @@ def test_untidy_input_keeps_the_rules_and_evaluate_sees_exactly_the_exports_rows
 @pytest.mark.parametrize("form", ["lerobot", "act", "hdf5", "npz"])
 def test_an_export_reads_each_chunk_once(take, dataset, monkeypatch, form):
     source = take(robot() + camera() + camera("side_color") + grips((0, 0.5)))
+    cli("robot", source.parent)  # a draft would read the numbers of the first takes once more
     reads, real = Counter(), records.Chunk.records
     monkeypatch.setattr(records.Chunk, "records", lambda chunk: reads.update([chunk.data]) or real(chunk))
     export(source, dataset, form, jobs=1)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.samples.stillness import auto_trim, moving_span
 from tests.support import wire
+from tests.support.datasets import as_drafted
 from tests.support.episodes import START_NS, colour, stream, write_episode
 
 
@@ -39,27 +39,27 @@ DISTURBANCES = {
 
 @pytest.mark.parametrize("name", DISTURBANCES)
 def test_the_trim_keeps_all_of_the_movement_and_little_else(tmp_path, name):
-    start_s, end_s = auto_trim(Reader(write_episode(tmp_path, arm(DISTURBANCES[name]))))
+    start_s, end_s = auto_trim(as_drafted(write_episode(tmp_path, arm(DISTURBANCES[name]))))
     assert 1.5 <= start_s <= 2 and 5 <= end_s <= 5.5
 
 
 @pytest.mark.parametrize("name", DISTURBANCES)
 def test_a_still_arm_has_no_span(tmp_path, name):
     messages = arm(DISTURBANCES[name], lambda _: 0, pose_quat=lambda number: [(-1.0) ** (number // 70), 0, 0, 0])
-    assert moving_span(Reader(write_episode(tmp_path, messages + grip((0.1, 0.04), (6, 0.04))))) is None
+    assert moving_span(as_drafted(write_episode(tmp_path, messages + grip((0.1, 0.04), (6, 0.04))))) is None
 
 
 def test_a_command_that_is_sent_on_change_counts_when_it_is_sent(tmp_path):
-    span = moving_span(Reader(write_episode(tmp_path, arm() + grip((0, 0.04), (1, 0.0), (6.5, 0.04)))))
+    span = moving_span(as_drafted(write_episode(tmp_path, arm() + grip((0, 0.04), (1, 0.0), (6.5, 0.04)))))
     assert span == pytest.approx((1, 6.5), abs=0.01)
-    assert moving_span(Reader(write_episode(tmp_path, arm() + grip((7, 0.0))))).end_s == pytest.approx(7, abs=0.01)
+    assert moving_span(as_drafted(write_episode(tmp_path, arm() + grip((7, 0.0))))).end_s == pytest.approx(7, abs=0.01)
 
 
 @pytest.mark.parametrize("travel", [lambda s: 0.05 * s, lambda s: np.sin(3 * s)], ids=["slow", "swinging"])
 def test_an_arm_that_never_rests_loses_nothing(tmp_path, travel):
-    reader = Reader(write_episode(tmp_path, arm(travel=travel, hz=30)))
-    assert auto_trim(reader) == [0, reader.duration_s]
+    episode = as_drafted(write_episode(tmp_path, arm(travel=travel, hz=30)))
+    assert auto_trim(episode) == [0, episode.reader.duration_s]
 
 
 def test_cameras_alone_tell_nothing(tmp_path):
-    assert moving_span(Reader(write_episode(tmp_path, stream("head_color", colour, 10, 1)))) is None
+    assert moving_span(as_drafted(write_episode(tmp_path, stream("head_color", colour, 10, 1)))) is None

@@ -7,6 +7,13 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 
+from hex_flow_node_data.episodes.finding import find_episodes
+from hex_flow_node_data.episodes.outline import outline_of
+from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.robot.episode import RobotEpisode
+from hex_flow_node_data.samples.recipe.definition import Asked, Recipe
+from hex_flow_node_data.samples.recipe.settling import Settler
+
 from . import wire
 from .episodes import START_NS, stream, write_episode
 
@@ -70,3 +77,11 @@ def read_json(path):
 def digests(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def settled(path, recipe=None):
+    return Settler(Asked(recipe or Recipe()))(outline_of(find_episodes(path)[0]))
+
+
+def as_drafted(path):
+    return RobotEpisode(Reader(path), settled(path).recipe.whole_robot)

@@ -88,7 +88,7 @@ def test_a_simulator_that_pauses_stays_in_step_with_the_recorders_clock():
     stamps, arrival = camera()
     arrival[900:] += 2 * S
     fit = fit_clock(stamps + 999 * S, arrival)
-    assert [(step.index, step.paused) for step in fit.steps] == [(900, True)]
+    assert (fit.steps, fit.speed()) == ((), "ran at 96.8% of real speed on average")
     assert (arrival - fit.convert(stamps + 999 * S, arrival)).max() < 60 * MS
 
 

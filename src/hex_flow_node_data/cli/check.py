@@ -1,23 +1,21 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import DataError
 from ..jobs.tuning import tune_for_episodes
 from ..settings.thresholds import Thresholds
 from ..terminal import table
-from .common import AsJson, Jobs, Locations, Scheduler, find, show, show_json
+from .common import Actions, AsJson, Jobs, Locations, RobotFile, Scheduler, Sensors, Video, find, show, show_json
 from .thresholds import EventsFile, read_events, with_thresholds
 
 if TYPE_CHECKING:
-    from ..episodes.finding import EpisodeFile
     from ..quality.measurements import Spread
     from ..quality.verdicts import Verdict
 
 _INCIDENTS_SHOWN = 6  # of a single episode, so that its measurements fit on the screen too
+_AS_IN_EXPORT = "Judge the rows that export writes with this option."
 _FIT_SHOWN = 10  # more fit episodes than this are only counted
 
 
@@ -29,6 +27,15 @@ def check(
     recipe: Annotated[
         str | None, typer.Option(metavar="FILE", help="Judge the rows of this recipe, as given to export.")
     ] = None,
+    robot: RobotFile = None,
+    video: Video = None,
+    sensors: Sensors = None,
+    actions: Actions = None,
+    fps: Annotated[int | None, typer.Option(help=_AS_IN_EXPORT)] = None,
+    action: Annotated[str | None, typer.Option(help=_AS_IN_EXPORT)] = None,
+    action_field: Annotated[list[str] | None, typer.Option(metavar="[TOPIC=]FIELD", help=_AS_IN_EXPORT)] = None,
+    depth: Annotated[bool, typer.Option("--depth", help=_AS_IN_EXPORT)] = False,
+    max_hold_s: Annotated[float | None, typer.Option(help=_AS_IN_EXPORT)] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     verbose: Annotated[
@@ -39,21 +46,27 @@ def check(
     """Say whether each episode is fit to train on, doubtful or unfit, and why. Only an unfit one exits 1."""
     tune_for_episodes()
     from ..episodes.opening import opened
+    from ..episodes.selection import TopicChoice, words_of
     from ..jobs.places import Place
     from ..jobs.runner import Runner
-    from ..quality.checking import check_each
+    from ..quality.checking import check_each, settle_each
     from ..quality.comparing import check_set
-    from ..samples.recipe_file import load_recipe
-    from ..samples.sets import refuse_misspelt_topics
+    from ..robot.file import load_robot
+    from ..samples.recipe.definition import Asked
+    from ..samples.recipe.file import load_recipe
+    from ..samples.recipe.settling import Settler
 
-    files, rows_recipe = find(paths), load_recipe(recipe)
+    entries = {"fps": fps, "action": action, "depth": depth or None, "max_hold_s": max_hold_s}
+    entries["tolerance_ms"] = limits.tolerance_ms if limits.tolerance_ms != Thresholds.tolerance_ms else None
+    files, rows = find(paths), load_recipe(recipe).with_arguments(**entries)
+    asked = Asked(rows, load_robot(robot), TopicChoice.of(video, sensors, actions), tuple(words_of(action_field or ())))
     if len(paths) == 1 and [file.place for file in files] == [Place.of(paths[0])]:
         with opened(files[0].place, whole=False):
             pass  # a single file that is no episode is bad input, not a finding
-    if rows_recipe.topics:
-        refuse_misspelt_topics(rows_recipe, _topics_of(files))
+    settle = Settler(asked, read_events(events))
+    episodes = list(zip((file.place for file in files), settle_each(files, settle), strict=True))
     with Runner(jobs, scheduler) as runner:
-        results = check_each([file.place for file in files], runner, limits, read_events(events), rows_recipe)
+        results = check_each(episodes, runner, limits, settle.events)
     named = [(file.name, verdict) for file, verdict in zip(files, results, strict=True) if verdict]
     verdicts = [verdict for _, verdict in named]
     of_set = [finding.to_json() for finding in check_set(verdicts)]
@@ -61,19 +74,13 @@ def check(
         show_json({"episodes": verdicts, "findings": of_set})
     else:
         show(_in_full(named, verbose) if verbose or len(named) == 1 else _in_short(named))
-        show([*(f"{finding['severity']}: {finding['detail']}" for finding in of_set), tally(verdicts)])
+        show(
+            [
+                *(f"{'question' if f['kind'] == 'question' else f['severity']}: {f['detail']}" for f in of_set),
+                tally(verdicts),
+            ]
+        )
     return 0 if all(verdict["ok"] for verdict in verdicts) else 1
-
-
-def _topics_of(files: "Sequence[EpisodeFile]") -> list[str]:
-    from ..episodes.outline import outline_of
-
-    known: list[str] = []
-    for file in files:
-        with suppress(DataError):  # an unreadable episode gets a verdict of its own
-            outline = outline_of(file)
-            known += [*outline.specs, *outline.silent]
-    return known
 
 
 def tally(verdicts: "Sequence[Verdict]") -> str:

@@ -31,6 +31,9 @@ Where = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="Only episodes with this quality or metadata; also >=, <=, >, < and !=."),
 ]
+RobotFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Describes the robot; by default the robot.yml beside the episodes.")
+]
 _TOPICS = "Exactly these topics are {}, separated by commas; '' for none."
 Video = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("video"))]
 Sensors = Annotated[list[str] | None, typer.Option(metavar="TOPICS", help=_TOPICS.format("sensors"))]

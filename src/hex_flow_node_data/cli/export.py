@@ -11,6 +11,7 @@ from .common import (
     AsJson,
     Jobs,
     OutcomeFilter,
+    RobotFile,
     Scheduler,
     Sensors,
     TaskFilter,
@@ -34,6 +35,7 @@ def export(
         str | None, typer.Option(metavar="F", help="As rows: lerobot, lerobot-v2, act or zarr. Else hdf5, npz or mcap.")
     ] = None,
     recipe: Annotated[str | None, typer.Option(metavar="FILE", help="What rows hold; see the command recipe.")] = None,
+    robot: RobotFile = None,
     append: Annotated[bool, _flag("--append", "Add the episodes that the set in DEST lacks.")] = False,
     video: Video = None,
     sensors: Sensors = None,
@@ -90,6 +92,7 @@ def export(
         dest,
         format,
         recipe=recipe,
+        robot=robot,
         append=append,
         video=video,
         sensors=sensors,

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from ..errors import DataError
+from ..terminal import log
 from .bags import show_scans
 from .common import Actions, AsJson, Assignments, Sensors, Video, metadata_of, show, show_json, split_pair
 
@@ -29,6 +30,7 @@ def import_(
     from ..episodes.selection import TopicChoice
     from ..importing.convert import import_bag, open_bag
     from ..importing.plan import plan_import
+    from ..samples.recipe.settling import open_questions
 
     names, metadata = dict(split_pair("--rename", text) for text in rename or ()), metadata_of(assignments)
     if dry_run:
@@ -51,6 +53,8 @@ def import_(
     kinds = {"video": video, "sensors": sensors, "actions": actions, "joints": joints}
     path = import_bag(bag, dest, task=task, metadata=metadata, rename=names, color_codec=color_codec, **kinds)
     row = Catalog(path).summary()
+    for question in open_questions(path):
+        log.warning("%s", question)
     if as_json:
         show_json({"episodes": [row]})
     else:

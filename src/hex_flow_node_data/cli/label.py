@@ -10,6 +10,7 @@ from .common import Assignments, metadata_of, number_or_text, show
 if TYPE_CHECKING:
     from ..episodes.labels import Labels, Segment
     from ..jobs.places import Place
+    from ..samples.recipe.settling import Settler
 
 _AUTO = "auto"
 
@@ -32,6 +33,7 @@ def label(
 ) -> int:
     """Label, trim, discard or restore episodes, or undo that. The MCAP files are never changed."""
     from ..episodes import label_places, labels
+    from ..samples.recipe.settling import Settler
 
     given = {"outcome": outcome, "task": task, "quality": quality and number_or_text(quality), "note": note}
     changes = labels.check_labels(given | {"metadata": metadata_of(assignments) or None})
@@ -50,7 +52,8 @@ def label(
         raise DataError("nothing to do: give a label such as --outcome or --trim, or --discard, --restore or --undo")
 
     # One wrong file must stop the command before anything changes.
-    edits = [_edit_for(episode, changes, segments) for episode in _targets(paths, discard, restore)]
+    settle = Settler()
+    edits = [_edit_for(episode, changes, segments, settle) for episode in _targets(paths, discard, restore)]
     change = labels.new_change()
     for edit in edits:
         episode = edit.episode
@@ -95,10 +98,13 @@ def _segment(kind: str, text: str) -> "Segment":
     return check_segment({"start_s": start_s, "end_s": end_s, "kind": kind, "text": words.strip()})
 
 
-def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment]") -> _Edit:
+def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment]", settle: "Settler") -> _Edit:
     """Fits the times to this episode."""
+    from ..episodes.finding import EpisodeFile
     from ..episodes.labels import check_span
     from ..episodes.opening import opened
+    from ..episodes.outline import outline_of
+    from ..robot.episode import RobotEpisode
     from ..samples.stillness import auto_trim
 
     changes, fitted, remark = dict(changes), [], ""
@@ -109,7 +115,8 @@ def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment
             fitted.append(segment | {"end_s": end_s})
         if changes.get("trim") == _AUTO:
             kept = list(reader.facts.get("trim") or (0.0, reader.duration_s))
-            moving = auto_trim(reader) or (0.0, 0.0)
+            robot = settle(outline_of(EpisodeFile(episode, episode.name))).recipe.whole_robot
+            moving = auto_trim(RobotEpisode(reader, robot)) or (0.0, 0.0)
             start_s, end_s = changes["trim"] = [max(kept[0], moving[0]), min(kept[1], moving[1])]  # it only narrows
             if start_s >= end_s or changes["trim"] == kept:
                 del changes["trim"]

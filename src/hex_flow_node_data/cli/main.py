@@ -23,6 +23,7 @@ from .recipe import recipe
 from .record import record
 from .recover import recover
 from .report import report
+from .robot import robot
 from .view import view
 
 app = typer.Typer(
@@ -31,7 +32,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo, record, console, launch, info, recover, view, label, check, report, recipe, export, import_):
+_COLLECTING = (demo, record, console, launch, info, recover, view, label)
+for _command in (*_COLLECTING, robot, check, report, recipe, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
 
 

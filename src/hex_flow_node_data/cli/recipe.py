@@ -1,11 +1,23 @@
-from .common import Locations, OutcomeFilter, TaskFilter, Where, find, show
+from .common import Locations, OutcomeFilter, RobotFile, TaskFilter, Where, find, show
 
 
-def recipe(paths: Locations, task: TaskFilter = None, outcome: OutcomeFilter = None, where: Where = None) -> int:
+def recipe(
+    paths: Locations,
+    task: TaskFilter = None,
+    outcome: OutcomeFilter = None,
+    where: Where = None,
+    robot: RobotFile = None,
+) -> int:
     """Print the default recipe for these episodes, to be saved, edited and given to export --recipe."""
     from ..episodes.outline import choose_episodes
     from ..episodes.selection import LabelFilter
-    from ..samples.drafting import draft_recipe
+    from ..robot.file import load_robot
+    from ..samples.recipe.definition import Asked
+    from ..samples.recipe.remedies import in_words_of
+    from ..samples.recipe.settling import Settler
+    from ..samples.template import recipe_template
 
-    show(draft_recipe(choose_episodes(find(paths), LabelFilter(task, outcome, where))).splitlines())
+    outlines = choose_episodes(find(paths), LabelFilter(task, outcome, where))
+    with in_words_of({}):
+        show(recipe_template(outlines, Settler(Asked(robot=load_robot(robot)))).splitlines())
     return 0

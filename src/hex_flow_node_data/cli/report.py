@@ -5,7 +5,7 @@ import typer
 
 from ..settings.thresholds import Thresholds
 from .check import tally
-from .common import Jobs, find, show
+from .common import Jobs, RobotFile, find, show
 from .thresholds import EventsFile, read_events, with_thresholds
 
 
@@ -16,15 +16,17 @@ def report(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the page goes.")] = Path("report"),
     frames: Annotated[int, typer.Option(min=1, help="Pictures kept of each camera in each episode.")] = 150,
     events: EventsFile = None,
+    robot: RobotFile = None,
     jobs: Jobs = None,
 ) -> int:
     """Write the console's Review screen as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
     from ..episodes.finding import places_of
     from ..jobs.runner import Runner
+    from ..robot.file import load_robot
 
     sources, episodes = places_of(paths), find(paths)
-    options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events))
+    options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events), load_robot(robot))
     with Runner(jobs) as runner:
         verdicts = write_report(sources, episodes, runner, options)
     show([tally(verdicts), f"open {options.out / 'index.html'}"])

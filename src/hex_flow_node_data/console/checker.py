@@ -15,6 +15,7 @@ from ..quality.check import check_episode
 from ..quality.comparing import slimmed
 from ..quality.verdicts import Verdict
 from ..settings.thresholds import Thresholds
+from .robots import Basis, settled_for
 
 _NICENESS = 10  # a tenth of a core that something else wants; with less, a busy machine would never finish a check
 
@@ -25,11 +26,11 @@ class Checker:
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
 
-    def check(self, path: Path, labels: Labels) -> Verdict:
+    def check(self, path: Path, labels: Labels, basis: Basis) -> Verdict:
         context = multiprocessing.get_context("spawn")  # the server has threads, which a fork would break
         self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker)
         try:
-            return self._pool.submit(_check, path, labels).result()
+            return self._pool.submit(_check, path, labels, basis).result()
         except BrokenExecutor:
             self._pool = None
             raise DataError("the process that checked it died, perhaps out of memory") from None
@@ -40,7 +41,8 @@ def _start_worker() -> None:
     follow_parent(os.getppid())
 
 
-def _check(path: Path, labels: Labels) -> Verdict:
+def _check(path: Path, labels: Labels, basis: Basis) -> Verdict:
     with closing(Reader(path, labels=labels, quiet=True)) as reader:
-        verdict: Verdict = safe_value(slimmed(check_episode(reader, str(path), Thresholds(), {})))
+        whole = check_episode(reader, str(path), Thresholds(), {}, settled_for(path, basis))
+    verdict: Verdict = safe_value(slimmed(whole))
     return verdict

@@ -12,6 +12,7 @@ from ..errors import DataError, explain
 from ..quality.verdicts import Verdict
 from .cache import Known
 from .playback import camera_names
+from .robots import Basis
 from .rows import Facts
 
 _CHECKED_LABELS = ("trim", "task")  # a verdict is of the rows that are kept, and compares takes of one task
@@ -42,6 +43,7 @@ class Entry:
     labels_stamp: str | None = None
     labels_error: str | None = None
     compared: Verdict | None = None  # its verdict among the others
+    basis: Basis = field(default_factory=Basis)
 
     @property
     def id(self) -> str:
@@ -60,7 +62,7 @@ class Entry:
     @property
     def checked_labels(self) -> Labels:
         labels = self.facts.labels
-        return {name: labels.get(name) for name in _CHECKED_LABELS}
+        return {name: labels.get(name) for name in _CHECKED_LABELS} | {"robot": self.basis.digest}
 
     @property
     def own_verdict(self) -> Verdict | None:

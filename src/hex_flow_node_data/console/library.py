@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import OrderedDict
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from ..episodes.finding import search
@@ -18,6 +19,7 @@ from .assets import to_json
 from .cache import Cache
 from .checker import Checker
 from .entries import Entry, is_inside, read_summary, stamp_of
+from .robots import basis_of
 from .rows import Listing, are_independent, row_of, set_warnings
 
 _MAX_CHECKERS = 4
@@ -26,8 +28,8 @@ _FIRST_SCREEN = 30  # so many new episodes are opened before a list is given
 
 
 class Library:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+    def __init__(self, folder: Path, robot: Path | None = None) -> None:
+        self.folder, self._robot = folder.resolve(), robot
         self._cache = Cache(self.folder)
         self._lock = threading.Condition()
         self._entries: dict[str, Entry] = {}  # by id, in the order of the list
@@ -97,7 +99,13 @@ class Library:
             self._version, self._must_compare = "", True
         is_first_look = not self._entries
         self._entries, self._outside, self._problem = entries, outside, problem
-        changed = [entry for entry in entries.values() if entry.reload_labels(self.folder)]
+        changed = []
+        for _, group in groupby(entries.values(), lambda entry: entry.path.parent):
+            own = list(group)
+            basis = basis_of([entry.path for entry in own], self._robot)
+            changed += [entry for entry in own if entry.reload_labels(self.folder) or entry.basis != basis]
+            for entry in own:
+                entry.basis = basis
         for entry in changed:
             if not entry.known and (cached := self._cache.load(entry.name)) and cached.stamp == entry.stamp:
                 entry.known = cached
@@ -174,9 +182,10 @@ class Library:
     def _check(self, entry: Entry, checker: Checker) -> None:
         assert entry.known
         with self._lock:
-            labels, checked_with = entry.labels, entry.checked_labels
+            labels, basis, checked_with = entry.labels, entry.basis, entry.checked_labels
         try:
-            entry.known = replace(entry.known, verdict=checker.check(entry.path, labels), checked_with=checked_with)
+            verdict = checker.check(entry.path, labels, basis)
+            entry.known = replace(entry.known, verdict=verdict, checked_with=checked_with)
         except Exception as error:  # as above; and this verdict is not stored, so a restart tries again
             verdict = unreadable(str(entry.path), DataError(safe_text(explain(error))))
             entry.known = replace(entry.known, verdict=verdict, checked_with=checked_with)

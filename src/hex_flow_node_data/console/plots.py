@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 
 from ..episodes.columns import STAMPS, Arrays
 from ..messages.spec import Role, TopicSpec
-from ..samples.commands import answering_states
-from ..samples.recipe import TopicRecipe
-from ..samples.vectors import Fields
+from ..robot.limb import Limb
 from .clock import Seconds
 from .streams import Indexes, Stream, nearest
 
@@ -41,10 +39,10 @@ class Plot:
     traces: list[Trace]  # a topic, then the commands to compare it with
 
 
-def plots_of(streams: list[Stream], frames_s: Seconds) -> list[Plot]:
+def plots_of(streams: list[Stream], limbs: list[Limb], frames_s: Seconds) -> list[Plot]:
     """`frames_s` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
     streams = sorted(streams, key=lambda stream: _ROLE_ORDER.index(stream.topic.spec.role))
-    states = _states_moved(streams)
+    states = {c.topic: s.topic for limb in limbs for s, c in limb.target_of.items()}
     plots: dict[str, Plot] = {}
     for stream in streams:
         if not (columns := _columns(stream.topic.spec, stream.topic.arrays)):
@@ -112,16 +110,6 @@ def _extremes(columns: Floats) -> Indexes:
     stretches = np.pad(columns, ((0, 0), (0, -count % length)), "edge").reshape(len(columns), -1, length)
     starts = np.arange(stretches.shape[1]) * length
     return np.asarray(np.minimum([starts + stretches.argmin(2), starts + stretches.argmax(2)], count - 1).ravel())
-
-
-def _states_moved(streams: list[Stream]) -> dict[str, str]:
-    """Command → state, for each command that moves only one."""
-    commands, states = (
-        {stream.name: Fields(stream.topic, TopicRecipe()) for stream in streams if stream.topic.spec.role is role}
-        for role in (Role.COMMAND, Role.STATE)
-    )
-    moved = {name: {vector.topic for vector in vectors} for name, vectors in answering_states(commands, states).items()}
-    return {name: topics.pop() for name, topics in moved.items() if len(topics) == 1}
 
 
 def _named_as(command: Trace, state: Trace) -> Trace | None:

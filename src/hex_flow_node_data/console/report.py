@@ -21,8 +21,12 @@ from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.preview import Previewer
 from ..quality.check import check_episode, unreadable
+from ..quality.checking import settle_each
 from ..quality.comparing import compare
 from ..quality.verdicts import Verdict
+from ..robot.description import Robot
+from ..samples.recipe.definition import Asked, Settled
+from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
@@ -41,6 +45,7 @@ class ReportOptions:
     frames: int  # pictures to keep of each camera
     limits: Thresholds
     events: Mapping[str, Events]
+    robot: Robot | None = None
 
 
 class _Drawn(NamedTuple):
@@ -54,7 +59,8 @@ def write_report(
     """Writes `index.html` last, so that a report that opens is whole."""
     files = page_files()
     _clear(options.out)
-    drawn = runner.map("drawing", _draw, [(file.place, str(number), options) for number, file in enumerate(episodes)])
+    settled = settle_each(episodes, Settler(Asked(robot=options.robot), options.events))
+    drawn = runner.map("drawing", _draw, [(file.place, str(n), settled[n], options) for n, file in enumerate(episodes)])
     verdicts = [verdict for _, verdict in drawn]
     refuse_unknown_topics("`events`", options.events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, options.limits)
@@ -67,7 +73,9 @@ def write_report(
         episodes=rows,
         sources=safe_value([str(source) for source in sources]),
         sources_are_exact=not any(row.error for row in rows),
-        only_ok_agrees=options.limits == Thresholds() and not options.events and are_independent(verdicts),
+        only_ok_agrees=options.limits == Thresholds()
+        and not (options.events or options.robot)
+        and are_independent(verdicts),
         warnings=set_warnings(verdicts),
         read_only=True,
     )
@@ -90,13 +98,13 @@ def _clear(out: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _draw(episode: Place, id: str, options: ReportOptions) -> _Drawn:
+def _draw(episode: Place, id: str, settled: Settled, options: ReportOptions) -> _Drawn:
     """Checks one episode, and writes its script and its thumbnail."""
     folder = options.out / "episodes"
     try:
         with opened(episode) as reader:
-            verdict = check_episode(reader, str(episode), options.limits, options.events)
-            script = script_setting("document.currentScript.playback", _playback(reader, verdict, options))
+            verdict = check_episode(reader, str(episode), options.limits, options.events, settled)
+            script = script_setting("document.currentScript.playback", _playback(reader, verdict, settled, options))
             (folder / f"{id}.js").write_bytes(script)
             with suppress(MalformedError):
                 if camera_names(reader):
@@ -106,10 +114,16 @@ def _draw(episode: Place, id: str, options: ReportOptions) -> _Drawn:
         return _Drawn(Facts(None, False, {}, explain(error)), unreadable(str(episode), error))
 
 
-def _playback(reader: Reader, verdict: Verdict, options: ReportOptions) -> Playback | dict[str, str]:
+def _playback(reader: Reader, verdict: Verdict, settled: Settled, options: ReportOptions) -> Playback | dict[str, str]:
     moments_s = [finding["at_s"] for finding in verdict["incidents"] if finding["at_s"] is not None]
     try:
-        playback = playback_of(reader, options.limits, options.events, partial(_kept, options.frames, moments_s))
+        playback = playback_of(
+            reader,
+            options.limits,
+            options.events,
+            settled.recipe.whole_robot,
+            partial(_kept, options.frames, moments_s),
+        )
     except MissingExtraError:
         raise
     except DataError as error:

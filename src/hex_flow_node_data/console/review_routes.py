@@ -18,6 +18,7 @@ from .changes import Editor
 from .entries import Entry
 from .library import Library
 from .playback import picture, playback_of, thumbnail
+from .robots import Basis, settled_for
 
 _OPEN_EPISODES = 4  # for a few people, each with one on the screen
 _PICTURE_SIDE = 1280
@@ -47,8 +48,8 @@ def _reader(entry: Entry) -> Reader:
 
 
 @lru_cache(_OPEN_EPISODES)
-def _playback_json(entry: Entry) -> bytes:
-    return to_json(playback_of(_reader(entry), Thresholds(), {}))
+def _playback_json(entry: Entry, basis: Basis) -> bytes:
+    return to_json(playback_of(_reader(entry), Thresholds(), {}, settled_for(entry.path, basis).recipe.whole_robot))
 
 
 def _picture(entry: Entry, camera: str, number: int) -> bytes:
@@ -88,7 +89,7 @@ class ReviewRoutes:
     async def _playback(self, request: web.Request) -> web.Response:
         entry = self._entry(request)
         await asyncio.to_thread(self._library.hurry, entry)
-        return json_response(await asyncio.to_thread(_playback_json, entry))
+        return json_response(await asyncio.to_thread(_playback_json, entry, entry.basis))
 
     async def _findings(self, request: web.Request) -> web.Response:
         verdict = self._entry(request).compared

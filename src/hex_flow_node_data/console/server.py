@@ -64,10 +64,16 @@ def _page_routes() -> list[web.RouteDef]:
     return [web.get("/", send_file), web.get("/{name}", send_file)]
 
 
-async def serve(folder: Path, listener: socket.socket, settings: NodeSettings, announce: Callable[[str], None]) -> None:
+async def serve(
+    folder: Path,
+    listener: socket.socket,
+    settings: NodeSettings,
+    announce: Callable[[str], None],
+    robot: Path | None = None,
+) -> None:
     """`announce` gets the address once the page can be opened."""
     token = None if is_loopback(listener.getsockname()[0]) else new_token()
-    library = Library(folder)
+    library = Library(folder, robot)
     link = RecorderLink(library.folder, settings)
     record = RecordRoutes(link, library, settings)
     app = web.Application(middlewares=[guard(token), _one_line_errors])

@@ -6,15 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..episodes.loading import LoadedTopic
-from ..samples.on_change import is_on_change
+from ..robot.episode import RobotEpisode
 from ..timing.pairing import pair
-from ..timing.period import period_ns
-from ..timing.timeline import Timeline
+from ..timing.rhythm import missing_after
 from .clock import Clock, Seconds, common_seconds, strictly_rising
 
 Indexes = NDArray[np.int64]
 
-_GAP_PERIODS = 2.5  # with two samples missing in a row, a line between the others would be a guess
+_LEAST_MISSING = 2  # with this many samples missing in a row, a line between the others would be a guess
 _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being scheduled late
 
 
@@ -49,12 +48,11 @@ def nearest(samples_s: Seconds, moments_s: Seconds) -> Indexes:
     return pair(moments_ns, samples_ns, np.inf, "nearest").index
 
 
-def stream_of(topic: LoadedTopic, timeline: Timeline, clock: Clock) -> Stream:
-    times_ns = timeline.times_ns[topic.spec.name]
-    order = np.argsort(times_ns, kind="stable")
-    common_s = common_seconds(timeline, times_ns[order])
-    on_change = is_on_change(topic, times_ns, timeline.origin_ns)
-    longest_s = np.inf if on_change else max(_GAP_PERIODS * period_ns(times_ns) / 1e9, _LEAST_GAP_S)
+def stream_of(episode: RobotEpisode, name: str, clock: Clock) -> Stream:
+    order = np.argsort(episode.times_ns(name), kind="stable")
+    times_ns = episode.times_ns(name)[order]
+    common_s, on_change = common_seconds(episode.timeline, times_ns), not episode.is_steady(name)
+    missing = np.zeros(len(order) - 1) if on_change else missing_after(times_ns, episode.period_ns(name))
+    before_gaps = np.flatnonzero((missing >= _LEAST_MISSING) & (np.diff(common_s) > _LEAST_GAP_S))
     # What was acquired just before the take began is shown at its start.
-    seconds = clock.to_recording(common_s).clip(0)
-    return Stream(topic, order, common_s, seconds, np.flatnonzero(np.diff(common_s) > longest_s), on_change)
+    return Stream(episode.loaded[name], order, common_s, clock.to_recording(common_s).clip(0), before_gaps, on_change)

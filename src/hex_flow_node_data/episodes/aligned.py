@@ -83,7 +83,9 @@ class Frames(Sequence[Sample]):
             reader.topic(name)
         if not names:
             raise DataError(f"{reader.path.name} has no topic to align")
-        timeline = reader.timeline(names, events)
+        if empty := [name for name in names if not reader.topic(name).count]:
+            raise DataError(f"{reader.path.name}: {empty[0]} has no message")
+        timeline = reader.timeline(events).of(names)
         self.times_ns = times = timeline.times_ns
         steady = [times[name] for name in names if reader.topics[name].kind != "actions" and len(times[name]) > 2]
         self.time_ns = (

@@ -68,12 +68,14 @@ def from_rows(rows: bytes) -> FrameIndex:
     return frames[np.argsort(frames["arrival_ns"], kind="stable")]
 
 
-def decodable(frames: FrameIndex) -> NDArray[np.bool_]:
+def decodable(frames: FrameIndex, holes: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
     """Which frames have a keyframe before them, and every frame since.
 
     This is for video that may have lost frames after it was encoded, where any hole in the sequence numbers breaks it.
+    `holes` marks further frames before which one is missing.
     """
     numbers = np.arange(len(frames))
     follows_hole = np.diff(frames["sequence"].astype(np.int64), prepend=0) > 1
+    follows_hole |= False if holes is None else holes
     last_keyframe = np.maximum.accumulate(np.where(frames["stands_alone"], numbers, -1))
     return np.asarray(last_keyframe >= np.maximum.accumulate(np.where(follows_hole, numbers, 0)))

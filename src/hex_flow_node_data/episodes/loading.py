@@ -9,7 +9,7 @@ from ..errors import MalformedError
 from ..messages.channel_encoding import ChannelEncoding
 from ..messages.codec import Values
 from ..messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
-from ..messages.spec import Decoding, TopicSpec
+from ..messages.spec import Decoding, Role, TopicSpec
 from ..messages.stored import Stored
 from ..timing.causality import Lineage, parse_lineage
 from ..timing.timeline import Stamps
@@ -42,7 +42,8 @@ class LoadedTopic:
     def stamps(self) -> Stamps:
         spec = self.spec
         publisher = spec.key.rpartition("/")[0] if spec.key else spec.to_metadata().get("origin", "")
-        return Stamps(self.arrays["ts_ns"], self.arrays["arrival_ns"], not spec.stamped, publisher)
+        ts_ns, arrival_ns = self.arrays["ts_ns"], self.arrays["arrival_ns"]
+        return Stamps(ts_ns, arrival_ns, not spec.stamped, publisher, spec.is_image, spec.role is Role.STATE)
 
 
 def load_topics(catalog: Catalog, names: Collection[str], *, fields: bool = True) -> dict[str, LoadedTopic]:

@@ -1,6 +1,7 @@
 """An episode's messages, arrays and frames, for this package's own use. `Episode` is its public face."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import DataError, MalformedError
+from ..errors import MalformedError
 from ..messages.codec import Values
 from ..messages.frames import Frame
 from ..messages.reflection import Table
@@ -18,6 +19,8 @@ from ..messages.stored import COMPRESSED_VIDEO, Stored, load_frame
 from ..terminal import log
 from ..timing.causality import Lineage
 from ..timing.clocks import STEP_MS, Events, RecorderClock
+from ..timing.period import period_ns
+from ..timing.rhythm import missing_after, slower_rate
 from ..timing.timeline import Stamps, Timeline, common_timeline
 from . import frame_index
 from .catalog import Catalog, Side
@@ -148,12 +151,17 @@ class Reader(Catalog):
         return self._lineages[topic]
 
     def timeline(
-        self, topics: Iterable[str], events: Mapping[str, Events] | None = None, step_ms: float = STEP_MS
+        self,
+        events: Mapping[str, Events] | None = None,
+        step_ms: float = STEP_MS,
+        told: Mapping[str, tuple[str | None, float | None]] | None = None,
     ) -> Timeline:
-        self._load_stamps(names := [self.topic(name).name for name in topics])
-        if empty := [name for name in names if not len(self._stamps[name].ts_ns)]:
-            raise DataError(f"{self.path.name}: {empty[0]} has no message")
-        stamps = {name: self._stamps[name] for name in names}
+        """Of all topics, so that it is the same for every reader. `told` has the user's `clock` and `delay_ms`."""
+        self._load_stamps(self.filled)
+        stamps = {name: self._stamps[name] for name in self.filled if len(self._stamps[name].ts_ns)}
+        for name, (clock, delay_ms) in (told or {}).items():
+            if name in stamps:
+                stamps[name] = replace(stamps[name], told=clock, delay_ms=delay_ms)
         return common_timeline(stamps, self.start_ns, RecorderClock.of(self.manifest), events, step_ms)
 
     # Cameras
@@ -162,11 +170,19 @@ class Reader(Catalog):
         self._load_stamps([topic])
         return self._frame_indexes[topic]
 
-    def decodable(self, topic: str) -> NDArray[np.bool_] | None:
-        """For each frame, whether it can be decoded. None if nothing can have broken the camera's video."""
+    def decodable(self, topic: str, hz: float | None = None) -> NDArray[np.bool_] | None:
+        """For each frame, whether it can be decoded. None if nothing can have broken the camera's video.
+
+        What ROS lost before it was numbered shows only in the stamps, by the camera's rate, which `hz` declares.
+        """
         if not self._has_fragile_video(topic):
             return None
-        return frame_index.decodable(self.frame_index(topic))
+        frames, stamps = self.frame_index(topic), self.stamps(topic)
+        if self.spec(topic).origin is not Origin.ROS2:
+            return frame_index.decodable(frames)
+        times_ns = np.maximum.accumulate(stamps.ts_ns if np.ptp(stamps.ts_ns) else stamps.arrival_ns)
+        period = period_ns(times_ns, hz or slower_rate(times_ns))
+        return frame_index.decodable(frames, np.append(False, missing_after(times_ns, period) > 0))
 
     def _has_fragile_video(self, topic: str) -> bool:
         """H.264 that may have lost frames after it was encoded: in a damaged file, or on their way from ROS."""

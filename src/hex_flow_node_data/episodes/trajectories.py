@@ -1,24 +1,34 @@
 """The setpoints that a joint trajectory controller went through, given the paths that it was sent."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ..messages.spec import Role, TopicSpec
+from ..messages.spec import TopicSpec
 from ..ros.mapping import TARGET_DUE_S
+from ..timing.clocks import carried
 from ..timing.pairing import Times
-from ..timing.timeline import Timeline
-from .joint_order import positions_at
-from .reader import Reader
+from .loading import LoadedTopic
 
 Floats = NDArray[np.float64]
 
-_RESTED_S = 0.5  # this long after a path's end, something else may have moved the arm
 _OTHER_CLOCK_S = 60.0  # a start that is further than this from its message's arrival is on another clock
 _DERIVATIVES = ("jnt_pos", "jnt_vel", "jnt_acc")
-_SLOPE_STEP_S = 1e-4  # over which a path's velocity is taken; far below any control period
+_SLOPE_STEP_NS = 20_000_000  # over which the arm's velocity is taken: two readings or more
+
+
+class Arm(NamedTuple):
+    """What was measured of the joints that paths move."""
+
+    positions: Callable[[Times], Floats]  # of each joint of the topic; NaN for one that was not recorded
+    times_ns: Times  # some rising moments, on the timeline's clock…
+    stamps_ns: Times  # …and on that of the arm's stamps, by which paths run: in a simulation it may be slow
+
+    def seconds(self, at_ns: Times) -> Floats:
+        return np.asarray((carried(at_ns, self.times_ns, self.stamps_ns) - self.stamps_ns[0]) / 1e9)
 
 
 class _Path(NamedTuple):
@@ -56,16 +66,14 @@ def is_trajectory(spec: TopicSpec) -> bool:
     return spec.details.get("path") == "true" and bool(spec.joint_names)
 
 
-def setpoints(reader: Reader, topic: str, timeline: Timeline, at_ns: Times) -> Floats:
-    """The setpoint of each of the topic's joints, at times on the timeline's clock.
+def setpoints(topic: LoadedTopic, sent_ns: Times, arm: Arm, at_ns: Times, *, may_end_moving: bool = False) -> Floats:
+    """The setpoint of each of the topic's joints. Until the first path, that is the joints' state.
 
-    A path starts at its stamp, or on arrival if that is 0, and replaces the one before. Joints that it does not name
-    stay where they were. Until the first path, the setpoint is the joints' state, or NaN if none was recorded.
+    A path replaces the one before. It starts at once, from the measured state, and its points are due after its stamp,
+    or after its arrival if that is 0. Joints that it does not name stay where they are. The controller rejects a path
+    that is empty or over, and unless `may_end_moving`, one whose last velocity is not zero.
     """
-    joints, arrays = reader.topic(topic).spec.joint_names, reader.arrays(topic)
-    robot = _Robot(reader, joints, timeline)
-    sent_ns, at_s = timeline.times_ns[topic], robot.seconds(at_ns)
-    result = robot.positions(at_ns)
+    joints, arrays, result = topic.spec.joint_names, topic.arrays, arm.positions(at_ns)
     if "jnt_pos" not in arrays:
         return result
     if (arrays["time_from_start"] <= TARGET_DUE_S).all():  # the same as below, without a step for each message
@@ -75,13 +83,18 @@ def setpoints(reader: Reader, topic: str, timeline: Timeline, at_ns: Times) -> F
             latest = np.searchsorted(sent_ns[order][known], at_ns, "right") - 1
             result[latest >= 0, joint] = targets[known][latest[latest >= 0]]
         return result
-    path = None
-    for sent_s, state, text in zip(robot.seconds(sent_ns), robot.positions(sent_ns), arrays["path"], strict=True):
+    path, at_s, states = None, arm.seconds(at_ns), arm.positions(sent_ns)
+    slopes = np.nan_to_num(states - arm.positions(sent_ns - _SLOPE_STEP_NS)) * 1e9 / _SLOPE_STEP_NS
+    for sent_s, state, slope, text in zip(arm.seconds(sent_ns), states, slopes, arrays["path"], strict=True):
         message = orjson.loads(str(text))
-        start_s = (message["start_ns"] - robot.origin_ns) / 1e9
+        ends_moving = "jnt_vel" in message and np.abs(message["jnt_vel"][-1]).max() > np.finfo(np.float32).eps
+        if "jnt_pos" not in message or not message["joints"] or (ends_moving and not may_end_moving):
+            continue
+        start_s = (message["start_ns"] - arm.stamps_ns[0]) / 1e9
         if not message["start_ns"] or abs(start_s - sent_s) > _OTHER_CLOCK_S:
             start_s = sent_s
-        if following := _take_up(message, joints, max(start_s, sent_s), start_s, path, state):
+        position = np.where(np.isnan(state), path.at(np.array([sent_s]))[0], state) if path else state
+        if following := _take_up(message, joints, sent_s, start_s, np.stack([position, slope, 0 * slope])):
             path = following
             later = at_s >= path.times_s[0]
             moving = later & (at_s < path.times_s[-1])
@@ -91,25 +104,15 @@ def setpoints(reader: Reader, topic: str, timeline: Timeline, at_ns: Times) -> F
 
 
 def _take_up(
-    message: dict[str, Any], joints: tuple[str, ...], now_s: float, start_s: float, old: _Path | None, state: Floats
+    message: dict[str, Any], joints: tuple[str, ...], now_s: float, start_s: float, here: Floats
 ) -> _Path | None:
-    """The path from `now_s` on. None for one that ended in the past, which the controller refuses."""
-    here = np.zeros((len(_DERIVATIVES), len(joints)))
-    position, velocity, _ = here  # views of its rows
-    position[:] = state
-    if old:
-        before, setpoint = old.at(np.array([now_s - _SLOPE_STEP_S, now_s]))
-        rested = now_s > old.times_s[-1] + _RESTED_S
-        position[:] = np.where(np.isnan(setpoint) | (rested & ~np.isnan(state)), state, setpoint)
-        velocity[:] = np.nan_to_num(setpoint - before) / _SLOPE_STEP_S
-    if "jnt_pos" not in message or not message["joints"]:  # an empty path means stop
-        return _Path(np.array([now_s]), here[None, :1])
+    """The path from `now_s` on, when the joints have the derivatives `here`. None for one that ended in the past."""
     given = next((count for count, name in enumerate(_DERIVATIVES) if name not in message), len(_DERIVATIVES))
     named = [joints.index(joint) for joint in message["joints"]]
     points = np.zeros((len(message["after_s"]), given, len(joints)))
     points[:, 0] = here[0]
     points[:, :, named] = np.array([message[name] for name in _DERIVATIVES[:given]], float).swapaxes(0, 1)
-    if max(message["after_s"]) <= TARGET_DUE_S:
+    if max(message["after_s"]) <= TARGET_DUE_S and start_s <= now_s:
         return _Path(np.array([now_s]), points[-1:, :1])
     times_s, unique = np.unique(start_s + np.array(message["after_s"]), return_index=True)
     if not (ahead := times_s > now_s).any():
@@ -118,40 +121,3 @@ def _take_up(
     first = points[0] if not ahead[0] and times_s[0] == now_s else here[:given]  # a point that is due at once
     first = np.where(np.isnan(first), points[0], first)
     return _Path(np.append(now_s, times_s[ahead]), np.concatenate([first[None], points[unique][ahead]]))
-
-
-class _Robot:
-    """The joints' recorded state, and the clock of its stamps, on which paths run: in a simulation it may be slow."""
-
-    def __init__(self, reader: Reader, joints: tuple[str, ...], timeline: Timeline) -> None:
-        specs = [topic.spec for topic in reader.filled.values() if topic.spec.role is Role.STATE]
-        self._joints = joints
-        self._states = []
-        self._clock: tuple[Times, Times] | None = None  # the timeline's times, and the stamps
-        self.origin_ns = timeline.origin_ns
-        for spec in specs:
-            if set(spec.joint_names).isdisjoint(joints) or "jnt_pos" not in (arrays := reader.arrays(spec.name)):
-                continue
-            times_ns = timeline.times_ns.get(spec.name)
-            times_ns = timeline.place(arrays["arrival_ns"]) if times_ns is None else times_ns
-            self._states.append((spec.joint_names, times_ns, arrays["jnt_pos"]))
-            order = np.argsort(times_ns, kind="stable")
-            stamps_ns = arrays["ts_ns"][order]
-            if not self._clock and stamps_ns[-1] > stamps_ns[0] and (np.diff(stamps_ns) >= 0).all():
-                self._clock, self.origin_ns = (times_ns[order], stamps_ns), int(stamps_ns[0])
-
-    def seconds(self, at_ns: Times) -> Floats:
-        """Since `origin_ns` on the robot's clock."""
-        if self._clock is None:
-            return (at_ns - self.origin_ns) / 1e9
-        times_ns, stamps_ns = self._clock
-        since_ns, known_ns = at_ns - times_ns[0], times_ns - times_ns[0]
-        return np.asarray((since_ns + np.interp(since_ns, known_ns, stamps_ns - self.origin_ns - known_ns)) / 1e9)
-
-    def positions(self, at_ns: Times) -> Floats:
-        result = np.full((len(at_ns), len(self._joints)), np.nan)
-        for names, times_ns, positions in reversed(self._states):
-            for name, column in zip(names, positions_at(at_ns, times_ns, positions).T, strict=False):
-                if name in self._joints:
-                    result[:, self._joints.index(name)] = column
-        return result

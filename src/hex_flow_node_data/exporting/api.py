@@ -15,8 +15,9 @@ from ..importing.convert import import_bag
 from ..importing.finding import is_bag, refuse_bag
 from ..jobs.places import Place
 from ..jobs.runner import Runner
-from ..samples.recipe import Recipe
-from ..samples.recipe_file import RecipeSource, load_recipe
+from ..robot.file import RobotSource, load_robot
+from ..samples.recipe.definition import Asked, Recipe
+from ..samples.recipe.file import RecipeSource, load_recipe
 from ..terminal import log
 from ..timing.clocks import Events, checked_events
 from .destination import Destination
@@ -61,6 +62,7 @@ def export(
     split: str | None = None,
     video_codec: str | None = None,
     topic_types: Mapping[str, str] | None = None,
+    robot: RobotSource = None,
 ) -> dict[str, Any]:
     """As `hex-flow-data export`, whose options these are. Returns what export.json holds."""
     if camera is not None and video is not None:
@@ -80,7 +82,6 @@ def export(
     entries: dict[str, Any] = {
         "fps": fps,
         "action": action,
-        "action_field": tuple(words_of(action_field or ())) or None,
         "depth": depth or None,
         "depth_max_m": depth_max_m,
         "tolerance_ms": tolerance_ms,
@@ -89,15 +90,20 @@ def export(
     }
     options = {"color_codec": color_codec, "state_format": state_format, "video_codec": video_codec}
     given = {**entries, **options, "recipe": recipe, "events": events or None, "topic_types": topic_types or None}
+    given["action_field"] = (fields := tuple(words_of(action_field or ()))) or None
     given = {name: value for name, value in given.items() if value not in (None, getattr(Recipe, name, None))}
     choice = TopicChoice.of(video if camera is None else camera, sensors, actions)
     if earlier and not val_fraction:  # so that `val_by` and `split` may be repeated without it
         val_fraction = earlier.get("request", {}).get("splitting", {}).get("val_fraction", 0.0)
+    chosen_format = make_format(format, given)
+    asked = Asked(load_recipe(recipe).with_arguments(**entries), load_robot(robot), choice, fields)
+    if depth_max_m is not None and not (asked.recipe.depth or asked.recipe.cameras or "video" in choice.listed):
+        raise DataError("`depth_max_m` needs `depth`")
     request = Request(
         sources=sources,
         format_name=format,
-        format=make_format(format, given),
-        recipe=replace(load_recipe(recipe), choice=choice).with_arguments(**entries),
+        format=chosen_format,
+        asked=asked,
         episodes=EpisodeChoice(task, outcome, storable_where(where), only_ok),
         splitting=Splitting(val_fraction, val_by, split),
         events=checked_events(events),
@@ -130,7 +136,7 @@ def _find(sources: list[Place], imported: Mapping[Place, Place]) -> list[Episode
 @contextmanager
 def _imported(bags: list[Place], request: Request) -> Iterator[dict[Place, Place]]:
     """Each bag as an episode in a temporary folder."""
-    listed: Any = request.recipe.choice.listed
+    listed: Any = request.asked.choice.listed
     codec = getattr(request.format, "color_codec", None) or request.format.bag_codec
     with tempfile.TemporaryDirectory() as folder:
         yield {

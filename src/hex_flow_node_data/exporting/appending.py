@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from ..errors import DataError
 from ..jobs.places import Place
-from ..samples.recipe import Recipe
+from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from .destination import Summary
 from .plan import EpisodeRecord, Layout, Plan, dump

@@ -16,6 +16,9 @@ from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.spec import Role
 from ..quality.checking import check_each
+from ..robot.description import Robot
+from ..samples.recipe.definition import STATE, Asked, Settled
+from ..samples.recipe.settling import Settler
 from ..samples.sets import align_episodes, make_set, warn_once
 from ..samples.table import SampleTable
 from ..settings.thresholds import Thresholds
@@ -29,13 +32,15 @@ from .splitting import SPLITS
 class _Chosen(NamedTuple):
     outline: Outline
     kinds: dict[str, str]  # the topics to export, with their kinds
+    robot: Robot
     table: SampleTable | None = None  # if the format is aligned
+    skipped: Mapping[str, str] = {}
 
 
 def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, earlier: Plan | None) -> Plan:
     """`earlier` is the set that is appended to."""
     only_ok = request.episodes.only_ok
-    start = earlier or Plan(Layout(request.recipe, has_split=bool(request.splitting.val_fraction)))
+    start = earlier or Plan(Layout(request.asked.recipe, has_split=bool(request.splitting.val_fraction)))
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
     _warn_of_changed_labels(start.episodes, outlines)
     known, wanted = {episode.fingerprint for episode in start.assignments}, request.episodes.filter
@@ -75,19 +80,27 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
 def _align(outlines: list[Outline], request: Request, runner: Runner, layout: Layout) -> tuple[Layout, list[_Chosen]]:
     only_ok = request.episodes.only_ok
     shape = layout.shape if layout.shape.cameras or layout.shape.dimensions else None  # of a set that is appended to
-    episodes = align_episodes(outlines, request.recipe, runner, request.events, lenient=only_ok, is_stored=bool(shape))
+    episodes = align_episodes(
+        outlines, Settler(request.asked, request.events), runner, lenient=only_ok, is_stored=bool(shape)
+    )
     if only_ok:
         used = {episode.outline.name: episode.table.topics for episode in episodes}
-        passing = _passing([episode.outline for episode in episodes], used, request, runner)
+        passing = _passing({episode.outline: episode.settled for episode in episodes}, used, request, runner)
         episodes = [episode for episode in episodes if episode.outline in passing]
     if not episodes:
         return layout, []
-    whole = make_set(episodes, request.recipe, shape, lenient=only_ok)
-    chosen = [_Chosen(e.outline, dict(sorted(e.table.kinds.items())), e.table) for e in whole.episodes]
+    whole = make_set(episodes, shape, lenient=only_ok)
+    chosen = [
+        _Chosen(
+            e.outline, dict(sorted(e.table.kinds.items())), e.settled.recipe.whole_robot, e.table, e.settled.skipped
+        )
+        for e in whole.episodes
+    ]
     if layout.known_topics:
         warn_once({episode.outline.name: _new_topics(episode, layout) for episode in chosen})
     known = {*layout.known_topics, *(name for episode in chosen for name in episode.outline.specs)}
-    return replace(layout, recipe=whole.recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
+    recipe = layout.recipe if shape else whole.recipe
+    return replace(layout, recipe=recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
 
 
 def _new_topics(episode: _Chosen, layout: Layout) -> list[str]:
@@ -96,12 +109,13 @@ def _new_topics(episode: _Chosen, layout: Layout) -> list[str]:
         f"left out {name}, which no earlier episode of the set had; export the set anew to take it in"
         for name, spec in episode.outline.specs.items()
         if spec.role is not Role.OTHER and name not in (*layout.known_topics, *episode.kinds)
+        if STATE in layout.recipe.features  # else the robot's parts have decided it
     ]
 
 
 def _choose_topics(outlines: list[Outline], request: Request, runner: Runner) -> list[_Chosen]:
     """For the formats that keep each topic at its own rate."""
-    choice = request.recipe.choice
+    choice, settle = request.asked.choice, Settler(Asked(robot=request.asked.robot), request.events)
     topics = dict(zip((outline.name for outline in outlines), request.format.topics_of(outlines), strict=True))
     specs = {name: spec for own in topics.values() for name, spec in own.items()}
     refuse_unknown_topics("`events`", request.events, specs)
@@ -109,22 +123,22 @@ def _choose_topics(outlines: list[Outline], request: Request, runner: Runner) ->
         raise DataError("nothing to export: no chosen topic has a message")
     if request.episodes.only_ok:  # a topic that never came counts, unless a list of its kind leaves it out
         missed = {o.name: [name for name, spec in o.silent.items() if spec.kind not in choice.listed] for o in outlines}
-        outlines = _passing(outlines, {name: [*chosen, *silent] for name, silent in missed.items()}, request, runner)
+        exported = {name: [*chosen, *silent] for name, silent in missed.items()}
+        outlines = _passing({outline: settle(outline) for outline in outlines}, exported, request, runner)
     episodes = []
     for outline in outlines:
         if kinds := {name: kind for name, kind in chosen.items() if name in topics[outline.name]}:
-            episodes.append(_Chosen(outline, kinds))
+            episodes.append(_Chosen(outline, kinds, settle.robot_for(outline)))
         else:
             log.warning("left out %s: it has no message on a chosen topic", outline.name)
     return episodes
 
 
 def _passing(
-    outlines: list[Outline], exported: Mapping[str, list[str]], request: Request, runner: Runner
+    outlines: Mapping[Outline, Settled], exported: Mapping[str, list[str]], request: Request, runner: Runner
 ) -> list[Outline]:
     """Those in which `check` finds no error, neither in the whole nor in a topic that is `exported` from it."""
-    recipe = request.recipe if request.is_aligned else None
-    verdicts = check_each([outline.place for outline in outlines], runner, Thresholds(), request.events, recipe)
+    verdicts = check_each([(o.place, settled) for o, settled in outlines.items()], runner, Thresholds(), request.events)
     passing = []
     for outline, verdict in zip(outlines, verdicts, strict=True):
         errors = [
@@ -161,7 +175,7 @@ def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outl
 
 def _job(layout: Layout, before: dict[str, EpisodeRecord], episode: _Chosen, split: str, request: Request) -> Job:
     """`before` are the set's episodes so far, in order and by name."""
-    outline, kinds, table = episode
+    outline, kinds, robot, table, skipped = episode
     last = next(reversed(before.values()), None)
     record = EpisodeRecord(
         source=outline.source,
@@ -172,9 +186,9 @@ def _job(layout: Layout, before: dict[str, EpisodeRecord], episode: _Chosen, spl
         topics=kinds,
         episode_index=last.episode_index + 1 if last else 0,
         first_row=last.first_row + last.frames if last else 0,
-        notes=row_notes(table) if table else {},
+        notes=row_notes(table, skipped) if table else {},
     )
-    job = Job(outline, record, layout, request.events, table)
+    job = Job(outline, record, layout, request.events, request.asked.choice, robot, table)
     record.targets = request.format.targets(job)
     return job
 

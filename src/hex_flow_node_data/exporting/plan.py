@@ -8,7 +8,9 @@ import orjson
 
 from ..episodes.outline import Outline
 from ..episodes.safe_values import safe_value
-from ..samples.recipe import Recipe
+from ..episodes.selection import TopicChoice
+from ..robot.description import Robot
+from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from ..samples.table import SampleTable
 from ..timing.clocks import Events
@@ -82,6 +84,8 @@ class Job:
     record: EpisodeRecord
     layout: Layout
     events: Mapping[str, Events]
+    choice: TopicChoice
+    robot: Robot  # of its episode; for a format that is not aligned, only what the user has said
     aligned: SampleTable | None = None
 
     @property
@@ -116,7 +120,7 @@ class WholeSet:
         return [episode for episode in self.episodes if episode.split == "train"] or self.episodes
 
 
-def row_notes(table: SampleTable) -> dict[str, Any]:
+def row_notes(table: SampleTable, skipped: Mapping[str, str]) -> dict[str, Any]:
     """What export.json says about an episode's rows."""
     tolerances = {name: source.pick.tolerance_ms for name, source in table.observed.items()}
     return {
@@ -125,6 +129,6 @@ def row_notes(table: SampleTable) -> dict[str, Any]:
         "held": table.held,
         "tolerance_ms": {name: tolerance for name, tolerance in tolerances.items() if tolerance is not None},
         "action_rule": table.action_rule,
-        "skipped_topics": table.skipped,
+        "skipped_topics": dict(skipped),
         "notices": table.notices,
     }

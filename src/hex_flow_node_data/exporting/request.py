@@ -8,8 +8,8 @@ from ..episodes.safe_values import safe_text
 from ..episodes.selection import LabelFilter, TopicChoice, Where
 from ..errors import DataError
 from ..jobs.places import Place
-from ..samples.recipe import Recipe
-from ..samples.recipe_file import load_recipe, to_document
+from ..samples.recipe.definition import Asked
+from ..samples.recipe.file import load_recipe, to_document
 from ..timing.clocks import Events
 from .formats import make_format
 from .formats.base import AlignedFormat, Format
@@ -42,7 +42,7 @@ class Request:
     sources: list[Place]
     format_name: str
     format: Format
-    recipe: Recipe
+    asked: Asked
     episodes: EpisodeChoice
     splitting: Splitting
     events: Mapping[str, Events]
@@ -70,10 +70,8 @@ class Request:
 
     def _rows(self) -> dict[str, Any]:
         """Whatever was said about the rows, whether by a recipe or by arguments."""
-        said = to_document(self.recipe) | dict(self.recipe.choice.listed)
-        if self.recipe.action_field:
-            said["action_field"] = list(self.recipe.action_field)
-        return {name: value for name, value in said.items() if (name, value) != ("features", {})}
+        said = to_document(self.asked.recipe) | dict(self.asked.choice.listed)
+        return said | ({"action_field": list(self.asked.action_field)} if self.asked.action_field else {})
 
     def continuing(self, summary: Mapping[str, Any]) -> "Request":
         """For an append. What is not given is as the set has it, and its rows and files cannot be asked to change."""
@@ -88,16 +86,16 @@ class Request:
                     "leave that out, or export into a new folder"
                 )
         if self.is_aligned:
-            recipe = load_recipe(summary["recipe"])
+            rows_asked = Asked(load_recipe(summary["recipe"]), self.asked.robot)
         else:
             rows = dict(asked["rows"])
             choice = TopicChoice({kind: rows.pop(kind) for kind in ("video", "sensors", "actions") if kind in rows})
-            recipe = replace(load_recipe(rows), choice=choice)
+            rows_asked = Asked(load_recipe(rows), self.asked.robot, choice)
         given = {name: value for name, value in asdict(self.episodes).items() if value}
         return replace(
             self,
             format=type(self.format)(**asked["options"]),
-            recipe=recipe,
+            asked=rows_asked,
             episodes=EpisodeChoice(**asked["episodes"] | given),
             splitting=Splitting(**asked["splitting"]),
         )

@@ -10,10 +10,11 @@ from ..episodes.manifest import package_version
 from ..episodes.opening import opened
 from ..errors import DataError
 from ..jobs.runner import Runner
-from ..samples.chosen import OPERATORS_KEYS
-from ..samples.recipe_file import to_document, to_yaml
+from ..samples.recipe.defaults import OPERATORS_KEYS
+from ..samples.recipe.file import to_document
 from ..samples.sets import naming, warn_once
-from ..terminal import log
+from ..settings.entries import to_yaml
+from ..terminal import ARGUMENT, log
 from .appending import pack_plan, refuse_if_not_appendable, refuse_to_replace_foreign_files, unpack_plan
 from .choosing import make_plan
 from .destination import Destination, Receipt, Summary
@@ -32,8 +33,13 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
     if old and request.append:
         refuse_if_not_appendable(target.place, old, request.format_name)
         request = request.continuing(old)
-        earlier = unpack_plan(old, request.recipe)
-        plan = make_plan(files, request, runner, earlier)
+        earlier = unpack_plan(old, request.asked.recipe)
+        try:
+            plan = make_plan(files, request, runner, earlier)
+        except DataError as error:
+            if type(error) is DataError and {match[1] for match in ARGUMENT.finditer(str(error))} - {"events"}:
+                raise DataError(f"{error}. `append` keeps to the set's options, so other ones need a new set") from None
+            raise
         # Episodes that all go to the other part of a split add no job, but the set must remember them.
         if plan.assignments == earlier.assignments:
             return old | {"added": 0}
@@ -82,7 +88,7 @@ def _summary(head: Summary, plan: Plan, request: Request) -> Summary:
         summary |= {
             "fps": layout.fps,
             "frames": sum(episode.frames for episode in episodes),
-            "cameras": [camera.topic for camera in (layout.recipe.cameras or {}).values()],
+            "cameras": [camera.topic for camera in layout.recipe.shown.values()],
             "dimensions": layout.shape.dimensions,
             "recipe": to_document(layout.recipe),
         }
@@ -93,7 +99,8 @@ def _key(job: Job, format: Format) -> str:
     """The same for two jobs only if they give the same files."""
     record = job.record.to_json() | {"source": job.outline.place.name}
     layout = asdict(job.layout)
-    return hashlib.sha256(ascii((package_version(), format, layout, record, job.events)).encode()).hexdigest()[:24]
+    inputs = (package_version(), format, layout, record, job.events, job.choice, job.robot)
+    return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:24]
 
 
 def _run_jobs(
@@ -125,7 +132,7 @@ def _finish(plan: Plan, request: Request, target: Destination) -> Receipt:
     with target.scratch() as folder:
         request.format.finish(WholeSet(plan.layout, plan.records, plan.jobs, target.read), folder)
         if request.is_aligned:
-            (folder / RECIPE_FILE).write_text(to_yaml(plan.layout.recipe), "utf-8")
+            (folder / RECIPE_FILE).write_text(to_yaml(to_document(plan.layout.recipe)), "utf-8")
         return target.deliver("set", folder, {}, {})
 
 

@@ -1,17 +1,15 @@
 """Writes a bag as an episode."""
 
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from ..episodes.folder import claim_next, ensure_writable
-from ..episodes.joint_order import mismatched_orders
 from ..episodes.joints import joint_orders_in
 from ..episodes.labels import check_labels
 from ..episodes.manifest import new_manifest, topic_counts
-from ..episodes.reader import Reader
 from ..episodes.selection import Names, TopicChoice, words_of
 from ..episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
 from ..errors import DataError, MalformedError, suggest
@@ -83,9 +81,6 @@ def import_bag(
                     "metadata": ours | dict(metadata or {}),
                 }
             )
-    with closing(Reader(output.path)) as reader:
-        for mismatch in mismatched_orders(reader):
-            log.warning("%s", mismatch)
     return output.path
 
 

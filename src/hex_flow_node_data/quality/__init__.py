@@ -1,1 +1,1 @@
-"""Checks, the report and policy evaluation."""
+"""Checks, and the verdict that follows from them."""

@@ -5,45 +5,53 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ..episodes.reader import Reader
-from ..errors import DataError, MissingExtraError, explain
-from ..samples.recipe import Recipe
+from ..errors import MissingExtraError, explain
+from ..samples.recipe.definition import Settled
 from ..settings.thresholds import Thresholds
 from ..terminal import with_flags
 from ..timing.clocks import Events
-from . import causality_checks, clock_checks, content_checks, timing_checks, training_checks
+from .checks import clocks, content, lineage, timing, training
+from .checks.pictures import check_pictures, scan_pictures
 from .findings import Finding, the_worst
 from .incidents import incidents_of
 from .loaded import LoadedEpisode
 from .measurements import measure
-from .pictures import check_pictures, scan_pictures
 from .rows import Rows, held_for_loss, make_rows, weigh
 from .verdicts import RowSummary, Verdict, conclude
 
 _EPISODE_CHECKS = (
-    content_checks.check_ending,
-    content_checks.check_counts,
-    content_checks.check_shapes,
-    content_checks.check_following,
+    content.check_ending,
+    content.check_counts,
+    content.check_shapes,
+    content.check_jumps,
+    content.check_frozen_joints,
 )
-_TOPIC_CHECKS = (clock_checks.check_clock, causality_checks.check_lineage)
+_TOPIC_CHECKS = (clocks.check_clock, lineage.check_lineage)
 _PUBLISHER_CHECKS = (
-    timing_checks.check_gaps,
-    timing_checks.check_ends,
-    timing_checks.check_pairing,
-    clock_checks.check_order,
-    content_checks.check_values,
-    content_checks.check_jumps,
+    timing.check_gaps,
+    timing.check_ends,
+    timing.check_pairing,
+    clocks.check_order,
+    content.check_values,
 )
 
 
 def check_episode(
-    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], recipe: Recipe | None = None
+    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], settled: Settled
 ) -> Verdict:
-    """Rows are judged by `recipe`, or else by the default one."""
+    return judge(reader, path, limits, events, settled)[0]
+
+
+def judge(
+    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], settled: Settled
+) -> tuple[Verdict, str | None]:
+    """Also gives what the robot names and this episode lacks, if that leaves it no rows."""
     try:
-        return _judge(LoadedEpisode(reader, limits, events, recipe or Recipe()), path)
-    except DataError as error:
-        return unreadable(path, error)
+        episode = LoadedEpisode(reader, limits, events, settled.recipe)
+        rows = make_rows(episode, settled.needs)
+        return _verdict(episode, rows, path, settled), rows.refusal if rows.is_mismatch else None
+    except Exception as error:  # whatever one episode does, the others must still be checked
+        return unreadable(path, error), None
 
 
 def unreadable(path: str, error: Exception) -> Verdict:
@@ -54,7 +62,7 @@ def unreadable(path: str, error: Exception) -> Verdict:
     return verdict
 
 
-def _judge(episode: LoadedEpisode, path: str) -> Verdict:
+def _verdict(episode: LoadedEpisode, rows: Rows, path: str, settled: Settled) -> Verdict:
     findings = list(dict.fromkeys(_findings(episode)))
     topics = {name: measure(episode, whole) for name, whole in episode.topics.items()}
     cameras = [whole for whole in episode.topics.values() if whole.spec.is_image]
@@ -62,13 +70,13 @@ def _judge(episode: LoadedEpisode, path: str) -> Verdict:
         pictures = scan_pictures(episode, camera)
         findings += check_pictures(episode, camera, pictures)
         topics[camera.name]["resolution"] = pictures.resolution
-    rows = make_rows(episode)
     findings = weigh(episode, rows, findings)
     if rows.table:
-        findings += training_checks.check_motion(episode, rows.table)
+        findings += training.check_motion(episode, rows.table)
     verdict = _listing(path, findings)
     verdict["task"], verdict["rows"] = episode.reader.facts.get("task") or None, _summary(episode, rows)
     verdict["reference"], verdict["topics"] = episode.reference, topics
+    verdict["questions"] = [with_flags(f"{question} {settled.advice}") for question in settled.questions]
     conclude(verdict, episode.limits)
     return verdict
 
@@ -92,6 +100,7 @@ def _listing(path: str, findings: list[Finding]) -> Verdict:
         rows=None,
         incidents=[incident.to_json() for incident in the_worst(incidents_of(findings))],
         findings=[finding.to_json() for finding in the_worst(findings)],
+        questions=[],
         reference=None,
         topics={},
     )
@@ -104,7 +113,7 @@ def _summary(episode: LoadedEpisode, rows: Rows) -> RowSummary | None:
         count=len(table),
         fps=table.fps,
         held=int(np.any([held_for_loss(episode, table, topic) for topic in table.observed], axis=0).sum()),
-        actions=training_checks.action_columns(table),
+        actions=training.action_columns(table),
         refusal=rows.refusal and with_flags(rows.refusal),
         needs=rows.needs and with_flags(rows.needs),
     )

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from statistics import median, median_high
 
 from ..settings.thresholds import Thresholds
-from .content_checks import NOTHING_ARRIVED
+from .checks.content import NOTHING_ARRIVED
+from .checks.training import in_short
 from .findings import Finding, Severity
 from .incidents import incidents_of
-from .training_checks import in_short
 from .verdicts import Verdict, conclude
 
 _FEWEST_FOR_LENGTH = 4  # among fewer takes of a task, none is the odd one
@@ -75,7 +75,8 @@ def _rates(name: str, verdicts: list[Verdict], limits: Thresholds) -> Difference
     for number, hz in rates.items():
         if abs(hz - usual) > limits.rate_share * usual:
             detail = f"the rate is {hz:.1f} Hz; in others it is {usual:.1f} Hz"
-            yield number, Finding("inconsistent", "warning", name, None, detail)
+            # A stream can fall short of its rate but not exceed it, however many takes were slowed.
+            yield number, Finding("inconsistent", "warning" if hz < usual else "note", name, None, detail)
 
 
 def _lengths(verdicts: list[Verdict], limits: Thresholds) -> Differences:
@@ -95,7 +96,13 @@ def _lengths(verdicts: list[Verdict], limits: Thresholds) -> Differences:
 
 
 def check_set(verdicts: Sequence[Verdict]) -> list[Finding]:
-    """What is wrong with no episode, but with all together. Trainers divide each column by its spread."""
+    """What is wrong with no episode, but with all together."""
+    questions = dict.fromkeys(question for verdict in verdicts for question in verdict["questions"])
+    return [*(Finding("question", "warning", None, None, text) for text in questions), *_constant_columns(verdicts)]
+
+
+def _constant_columns(verdicts: Sequence[Verdict]) -> list[Finding]:
+    """Trainers divide each column by its spread."""
     actions = [rows["actions"] for verdict in verdicts if (rows := verdict["rows"]) and rows["actions"]]
     values: dict[str, set[float | None]] = {}
     for columns in actions:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..samples.on_change import PAUSE_NS
+from ..robot.limb import PAUSE_NS
 from .findings import Finding, Severity, covering, length_s, overlap_s
 
 _SAME_TIME_S = PAUSE_NS / 1e9  # topics of different rates show one stall as silences that differ by up to this

@@ -5,13 +5,15 @@ from typing import TypedDict
 
 import numpy as np
 
+from ..robot.limb import Limb
 from ..timing.causality import step_responses_ns, tracking_lag_ns
-from .causality_checks import lags_ns
-from .clock_checks import breach_s, delay_ms
+from ..timing.period import period_ns
+from .checks.clocks import breach_s, delay_ms
+from .checks.lineage import lags_ns
+from .checks.timing import pairing_of
 from .findings import spread_ms
 from .loaded import LoadedEpisode
 from .series import Series
-from .timing_checks import pairing_of
 
 Spread = dict[str, float] | None  # min, median, p95 and max
 
@@ -51,10 +53,13 @@ def measure(episode: LoadedEpisode, whole: Series) -> Measurements:
     """The rhythm of a shared topic is that of its busiest publisher."""
     fit, pairing = episode.timeline.fits[whole.name], pairing_of(episode, whole)
     busiest = max(episode.publishers[whole.name], key=len)
+    period = busiest.period_ns
+    if not fit.pace and any(other.pace for other in episode.timeline.fits.values()):  # it keeps real time
+        period = period_ns(busiest.topic.arrays["arrival_ns"], busiest.hz)
     result = Measurements(
         type=episode.reader.topic(whole.name).type,
         count=len(whole),
-        hz=round(1e9 / busiest.period_ns, 3) if busiest.period_ns else None,
+        hz=round(1e9 / period, 3) if period else None,
         event_like=busiest.on_change,
         jitter_ms=None if busiest.on_change else round(busiest.jitter_ns / 1e6, 3),
         delay_ms=delay_ms(episode, whole),
@@ -67,29 +72,30 @@ def measure(episode: LoadedEpisode, whole: Series) -> Measurements:
         unmatched=int((~pairing.matched).sum()) if pairing else None,
         residual_ms=spread_ms(np.abs(pairing.residual_ns[pairing.matched])) if pairing else None,
     )
-    if (lags := lags_ns(episode, whole)) or whole.spec.is_command:
+    if (lags := lags_ns(episode, whole)) or whole.is_command:
         links = episode.reader.lineages(whole.name)
         result["lineage"] = "unknown" if not lags else "linked" if len(lags) == len(whole) else "partial"
         result["linked"] = len(lags)
         result["sources"] = dict(Counter(link.source for link in links if link and link.source))
         result["lag_ms"] = spread_ms(list(lags.values()))
-        state = episode.responses.get(whole.name)
-        method, responses_ns = _responses_ns(whole, state) if state else (None, [])
-        result["response_in"] = state.name if state else None
+        limbs = (limb for limb in episode.limbs if limb.part.kind == "position")
+        limb = next((one for one in limbs if any(c.topic == whole.name for c in one.target_of.values())), None)
+        method, responses_ns = _responses_ns(limb) if limb else (None, [])
+        result["response_in"] = next(iter(limb.target_of)).topic if limb else None
         result["response_ms"] = spread_ms(responses_ns)
         result["response_method"] = method if responses_ns else None
-    if whole.joints is not None:
-        result["joints"] = whole.joints.shape[1]
+    if (fields := episode.fields.get(whole.name)) and "jnt_pos" in fields:
+        result["joints"] = fields.width("jnt_pos")
     return result
 
 
-def _responses_ns(command: Series, state: Series) -> tuple[str, list[int]]:
+def _responses_ns(limb: Limb) -> tuple[str, list[int]]:
     """The method, and how soon the joints answer: after each step, or, if the target flows, on the whole."""
-    sent, measured = np.argsort(command.times_ns, kind="stable"), np.argsort(state.times_ns, kind="stable")
-    targets = command.topic.arrays["jnt_pos"][sent].astype(float)
-    streams = (command.times_ns[sent], targets, state.times_ns[measured], state.topic.arrays["jnt_pos"][measured])
+    sent, measured = ([limb.tracks[column] for column in side] for side in (limb.target_of.values(), limb.target_of))
+    targets, positions = (np.stack([track.at(side[0].times_ns) for track in side], 1) for side in (sent, measured))
+    streams = (sent[0].times_ns, targets, measured[0].times_ns, positions)
     onsets_ns = step_responses_ns(*streams)
-    flows = (np.diff(targets, axis=0) != 0).any(axis=1).sum() > max(len(sent) / 5, 20)
-    if (flows or not onsets_ns) and (lag_ns := tracking_lag_ns(*streams)) is not None:
+    flows = (np.diff(targets, axis=0) != 0).any(axis=1).sum() > max(len(targets) / 5, 20)
+    if (flows or not onsets_ns) and len(positions) and (lag_ns := tracking_lag_ns(*streams)) is not None:
         return "tracking", [lag_ns]
     return "onset", onsets_ns

@@ -1,30 +1,33 @@
 """Makes an episode's training rows, and weighs each finding by what it does to them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..episodes.selection import TopicChoice
 from ..errors import DataError
-from ..messages.spec import Role
-from ..samples import commands
-from ..samples.aligning import sample_table
-from ..samples.choosing import in_force_within
+from ..robot.episode import MismatchError
+from ..robot.limb import PAUSE_NS
+from ..samples.alignment import sample_table
 from ..samples.faults import RowFault
-from ..samples.on_change import PAUSE_NS
 from ..samples.picking import Flags
-from ..samples.recipe import STATE, Recipe
+from ..samples.recipe.definition import STATE
 from ..samples.stillness import Span
 from ..samples.table import SampleTable
-from ..samples.vectors import Fields
 from ..timing.rhythm import nominal_rate
-from .findings import Finding, counted, length_s, overlap_s
+from .findings import Finding, Severity, counted, length_s, overlap_s
 from .loaded import LoadedEpisode
 
 SILENCES = ("gap", "short_stream", "unpaired")
 _ROUNDING_S = 1e-3  # times in findings are rounded
+_FINDING_OF_FAULT: dict[str, tuple[str, Severity]] = {
+    "long_hold": ("gap", "warning"),
+    "lost_command": ("gap", "error"),
+    "slow_camera": ("gap", "error"),
+    "missing_end": ("short_stream", "error"),
+    "stray_value": ("jump", "error"),
+    "unsure_clock": ("clock_offset", "warning"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,53 +35,15 @@ class Rows:
     table: SampleTable | None
     refusal: str | None = None  # why an export would stop at this episode
     needs: str | None = None  # why an export needs an option, which the table was made with
+    is_mismatch: bool = False  # the refusal is that the robot names what the episode lacks
 
 
-def make_rows(episode: LoadedEpisode) -> Rows:
-    def rows(recipe: Recipe, needs: str | None = None) -> Rows:
-        table = sample_table(episode.reader, episode.reader.facts, recipe, None, episode.loaded, episode.timeline)
-        return Rows(table, next((fault.detail for fault in table.faults if fault.stops_export), None), needs)
-
+def make_rows(episode: LoadedEpisode, needs: str | None) -> Rows:
     try:
-        return rows(episode.recipe)
+        table = sample_table(episode, episode.reader.facts, episode.recipe)
     except DataError as error:
-        first_refusal = str(error)
-    try:
-        fallback = _fallback(episode)
-        return Rows(None, first_refusal) if fallback == episode.recipe else rows(fallback, first_refusal)
-    except DataError as error:
-        return Rows(None, str(error))
-
-
-def _fallback(episode: LoadedEpisode) -> Recipe:
-    """The recipe with the options that a healthy episode may need: it has no commands, no camera, or no joints."""
-    recipe, specs = episode.recipe, episode.reader.specs
-    numeric = {name: f for name, topic in episode.loaded.items() if any(f := Fields(topic, recipe.topic(name)))}
-    listed: dict[str, list[str]] = {}
-    if not any(specs[name].is_command for name in numeric):
-        listed["actions"] = []
-    if not any(spec.role is Role.COLOR for spec in specs.values()):
-        listed["video"] = [name for name, spec in specs.items() if spec.is_image]
-        sensors = [whole.name for whole in episode.observed if whole.name in numeric]
-        if not listed["video"] and not any("jnt_pos" in numeric[name] for name in sensors):
-            listed["sensors"] = sensors
-    driven = [
-        f"{name}={field}" for name, f in numeric.items() if specs[name].is_command for field in _driven(episode, f)
-    ]
-    choice = TopicChoice({**listed, **recipe.choice.listed})
-    return replace(recipe, choice=choice, action_field=recipe.action_field or tuple(driven))
-
-
-def _driven(episode: LoadedEpisode, command: Fields) -> list[str]:
-    """The fields that a command drives by, if they are not those that the default takes."""
-    reader = episode.reader
-    start_s, end_s = reader.facts.get("trim") or (-np.inf, np.inf)
-    used = in_force_within(command.topic, (reader.time_ns(start_s), reader.time_ns(end_s)))
-    mode = commands.control_mode(command, used, reader.start_ns)
-    with suppress(DataError):
-        commands.refuse_if_ignored(command, commands.action_vectors(command, mode, []), mode)
-        return []
-    return list(commands.FIELDS_OF_MODE.get(mode or "", [name for name in command if name != "ctrl_mode"]))
+        return Rows(None, needs or str(error), is_mismatch=isinstance(error, MismatchError))
+    return Rows(table, table.refusal, needs or table.needs)
 
 
 def held_for_loss(episode: LoadedEpisode, table: SampleTable, topic: str) -> Flags:
@@ -112,6 +77,9 @@ def _outside_trim(episode: LoadedEpisode, finding: Finding) -> Finding | None:
 
 def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding) -> Finding:
     name, span = finding.topic, finding.span
+    if table and finding.kind == "gap" and not span and name in table.observed:  # many of its frames are missing
+        is_harmless = held_for_loss(episode, table, name).mean() <= episode.limits.held_share
+        return _as_note(finding, f"rows at {table.fps:g} fps do not need them") if is_harmless else finding
     if not (table and name and span and finding.kind in SILENCES and finding.severity == "warning"):
         return finding
     if name in table.commands:
@@ -132,15 +100,14 @@ def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding
 def _with_fault(findings: list[Finding], fault: RowFault) -> Iterator[Finding]:
     """The fault takes the place of the silence that causes it, or else is a finding of its own."""
     span = Span(round(fault.start_s, 4), round(fault.end_s, 4))
-    kind = "short_stream" if fault.kind == "missing_end" else "gap"
-    own = Finding.during(kind, "warning" if fault.kind == "long_hold" else "error", fault.topic, span, fault.detail)
+    own = Finding.during(*_FINDING_OF_FAULT[fault.kind], fault.topic, span, fault.detail)
     overlaps = {
         finding: overlap_s(finding.span, span)
         for finding in findings
         if finding.topic == fault.topic and finding.kind in ("gap", "short_stream") and finding.span
     }
     cause = max(overlaps, key=overlaps.__getitem__, default=None)
-    if cause is None or overlaps[cause] <= 0 or fault.kind == "slow_camera":
+    if cause is None or overlaps[cause] <= 0 or fault.kind in ("slow_camera", "stray_value", "unsure_clock"):
         yield from (*findings, own)
         return
     # A dead sensor is an error for its own reason, which no option settles.

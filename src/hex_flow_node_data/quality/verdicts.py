@@ -30,6 +30,7 @@ class Verdict(TypedDict):
     rows: RowSummary | None  # None if it gives none
     incidents: list[FindingJson]  # the findings, with those of one cause joined
     findings: list[FindingJson]
+    questions: list[str]  # that its folder leaves open; it is judged by their best answers
     reference: str | None
     topics: dict[str, Measurements]
 
@@ -45,6 +46,7 @@ def conclude(verdict: Verdict, limits: Thresholds) -> None:
         verdict["verdict"], reason = "doubtful", doubt
     else:
         verdict["verdict"], reason = "fit", _praise(verdict["rows"])
+        reason += ", once the folder's open questions are answered" if verdict["questions"] else ""
     verdict["reason"] = reason.rstrip(".") + "."
 
 
@@ -58,7 +60,11 @@ def _doubt(verdict: Verdict, limits: Thresholds) -> str | None:
         if incident["kind"] not in _LOSSES or is_about_lineage:
             return _plainly(incident)
     if rows and rows["held"] > max(1, limits.held_share * rows["count"]):
-        return f"In {rows['held']:,} of {counted(rows['count'], 'row')} an earlier message stands in for a missing one"
+        hint = next((f": {_plainly(i)}" for i in warnings if i["kind"] == "gap" and i["end_s"] is None), "")
+        share = f"{rows['held']:,} of {counted(rows['count'], 'row')}"
+        return f"In {share} an earlier message stands in for a missing one{hint}"
+    if rows and rows["needs"] and not rows["actions"]:
+        return f"An export would stop: {rows['needs']}"
     return None
 
 

@@ -19,11 +19,14 @@ from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
+from ..robot.file import RobotSource, load_robot
 from ..timing.beats import Indexes
 from ..timing.clocks import Events, checked_events
 from .pictures import shaped
-from .recipe import ACTION, CameraRecipe
-from .recipe_file import RecipeSource, load_recipe, to_document
+from .recipe.definition import ACTION, Asked, CameraRecipe
+from .recipe.file import RecipeSource, load_recipe, to_document
+from .recipe.remedies import in_words_of
+from .recipe.settling import Settler
 from .sets import AlignedEpisode, align_episodes, make_set, warn_once
 from .statistics import SAMPLED_FRAMES, Stats, count_pixels, picture_stats, row_stats, sampled_rows
 
@@ -58,20 +61,20 @@ class Samples:
         action_horizon: int | None = None,
         events: Mapping[str, Events] | None = None,
         jobs: int | None = None,
+        robot: RobotSource = None,
     ) -> None:
         """Reads every episode's numbers once, on up to `jobs` processes. Pictures are read when they are asked for."""
         if action_horizon is not None and not (isinstance(action_horizon, int | np.integer) and action_horizon >= 1):
             raise DataError(f"`action_horizon` must be a whole number, 1 or more, not {action_horizon!r}")
-        asked, wanted = load_recipe(recipe), LabelFilter(task, outcome, where)
+        asked, wanted = Asked(load_recipe(recipe), load_robot(robot)), LabelFilter(task, outcome, where)
         outlines = without_copies(choose_episodes(find_episodes(paths_of(path)), wanted))
         if not outlines:
             raise DataError(NONE_MATCHES)
-        with Runner(1 if jobs is None and len(outlines) < 2 * _EPISODES_A_WORKER else jobs) as runner:
-            whole = make_set(
-                align_episodes(outlines, asked, runner, checked_events(events), with_addresses=True), asked
-            )
+        with Runner(1 if jobs is None and len(outlines) < 2 * _EPISODES_A_WORKER else jobs) as runner, in_words_of({}):
+            settle = Settler(asked, checked_events(events))
+            whole = make_set(align_episodes(outlines, settle, runner, with_addresses=True))
+            warn_once({e.outline.name: [*e.outline.warnings(), *e.table.notices] for e in whole.episodes})
         tables = [episode.table for episode in whole.episodes]
-        warn_once({e.outline.name: [*e.outline.warnings(), *e.table.notices] for e in whole.episodes})
         if action_horizon and ACTION not in whole.shape.dimensions:
             raise DataError("`action_horizon` needs an action, and these rows have none")
 

@@ -1,25 +1,30 @@
 """What can make an episode's rows wrong, or cost it rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from ..messages.spec import Role
+from ..robot.episode import RobotEpisode
+from ..robot.limb import Limb
 from ..timing.rhythm import nominal_rate
-from .chosen import Chosen
-from .filling import Series
+from ..timing.timeline import lag_question
+from .columns import Choice
+from .filling import Filled, Series
+from .following import lapses
 from .grid import Grid
-from .motion import moves
 from .picking import hold_limit_s
-from .silences import Silence, faulty_silences
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
+_STRAY_WINDOW = 7  # readings, of which up to three in a row may be another publisher's
 
 
 @dataclass(frozen=True)
 class RowFault:
-    kind: str  # long_hold, lost_command, slow_camera or missing_end
+    kind: str  # long_hold, lost_command, stray_value, unsure_clock, slow_camera or missing_end
     topic: str
     start_s: float  # on the common clock, from the episode's start
     end_s: float
@@ -31,74 +36,113 @@ class RowFault:
         return self.kind != "missing_end"
 
 
-def find_faults(
-    grid: Grid, chosen: Chosen, series: list[Series], rows: slice, span_ns: tuple[int, int]
-) -> list[RowFault]:
-    """`rows` are those that are kept, of the `span_ns` in which the episode could have some."""
-    found = [
-        *(fault for one in series for fault in _long_holds(grid, one, rows)),
-        *(_lost_command(grid, silence) for silence in faulty_silences(grid, chosen, rows)),
-        *(_slow_camera(grid) if grid.reference.topic in chosen.camera_topics else ()),
-        *_missing_ends(grid, chosen, series, rows, span_ns),
-    ]
-    return list(dict.fromkeys(found))
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    episode: RobotEpisode
+    grid: Grid
+    choice: Choice
+    series: list[Series]
+    rows: slice  # those that are kept
 
+    def faults(self, limbs: list[Limb], observed: Filled, actions: Filled, trim_ns: tuple[int, int]) -> list[RowFault]:
+        found = [
+            *self._unsure_clocks(),
+            *self._long_holds(),
+            *self._lost_commands(limbs, actions),
+            *self._stray_values(observed),
+            *self._stray_values({c: v for c, v in actions.items() if c.fields.spec.role is Role.STATE}),
+            *self._slow_camera(),
+            *self._missing_ends(trim_ns),
+        ]
+        return list(dict.fromkeys(found))
 
-def _seconds(grid: Grid, time_ns: int) -> float:
-    return max(grid.timeline.seconds(time_ns), 0.0)
+    def _seconds(self, time_ns: int) -> float:
+        return max(self.episode.timeline.seconds(time_ns), 0.0)
 
+    def _unsure_clocks(self) -> Iterator[RowFault]:
+        topics = [*self.choice.topics(commanded=False), *self.choice.topics(commanded=True)]
+        for topic, lag_ns in self.episode.timeline.in_doubt(topics, 1e9 / self.grid.fps).items():
+            yield RowFault(
+                "unsure_clock", topic, 0.0, self._seconds(self.grid.rows_ns[-1]), lag_question(topic, lag_ns)
+            )
 
-def _long_holds(grid: Grid, series: Series, rows: slice) -> Iterator[RowFault]:
-    pick = series.pick[rows]
-    age_s = np.where(pick.held, np.abs(pick.residual_ns), 0) / 1e9
-    if (longest_s := float(age_s.max())) > pick.hold_limit_s:
-        end_s = _seconds(grid, grid.rows_ns[rows][age_s.argmax()])
-        detail = (
-            f"{series.topic} would be held for {longest_s:.2f} s, until {end_s:.2f} s, and the limit is "
-            f"{pick.hold_limit_s:g} s; raise `max_hold_s`, or trim or discard the episode"
-        )
-        yield RowFault("long_hold", series.topic, max(end_s - longest_s, 0), end_s, detail)
+    def _long_holds(self) -> Iterator[RowFault]:
+        for series in self.series:
+            pick = series.pick[self.rows]
+            age_s = np.where(pick.held, np.abs(pick.residual_ns), 0) / 1e9
+            if (longest_s := float(age_s.max())) > pick.hold_limit_s:
+                end_s = self._seconds(self.grid.rows_ns[self.rows][age_s.argmax()])
+                detail = (
+                    f"{series.topic} would be held for {longest_s:.2f} s, until {end_s:.2f} s, and the limit is "
+                    f"{pick.hold_limit_s:g} s; raise `max_hold_s`, or trim or discard the episode"
+                )
+                yield RowFault("long_hold", series.topic, max(end_s - longest_s, 0), end_s, detail)
 
+    def _lost_commands(self, limbs: list[Limb], actions: Filled) -> Iterator[RowFault]:
+        for lapse in (lapse for limb in limbs for lapse in lapses(self.episode, self.grid, limb, actions, self.rows)):
+            start_s, end_s = self._seconds(lapse.start_ns), self._seconds(lapse.end_ns)
+            detail = lapse.detail.replace("{}", f"{start_s:.2f} s", 1).replace("{}", f"{end_s:.2f} s", 1)
+            yield RowFault("lost_command", lapse.command, start_s, end_s, f"{lapse.command} {detail}")
 
-def _lost_command(grid: Grid, silence: Silence) -> RowFault:
-    start_s, end_s = _seconds(grid, silence.start_ns), _seconds(grid, silence.end_ns)
-    detail = f"{silence.command} is silent from {start_s:.2f} s to {end_s:.2f} s while {silence.meanwhile}"
-    return RowFault("lost_command", silence.command, start_s, end_s, detail)
+    def _stray_values(self, filled: Filled) -> Iterator[RowFault]:
+        """Measured positions that leap away and come straight back were never the robot's."""
+        for limb in self.episode.limbs:
+            for column, (times_ns, path) in limb.tracks.items():
+                if column not in filled or not column.joint_like or len(path) < _STRAY_WINDOW:
+                    continue
+                least = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns)))
+                if np.abs(np.diff(path)).max() <= least:
+                    continue
+                usual = np.median(sliding_window_view(np.pad(path, _STRAY_WINDOW // 2, "edge"), _STRAY_WINDOW), axis=1)
+                strays, rows_ns = np.abs(path - usual) > least, self.grid.rows_ns[self.rows]
+                is_off = np.abs(filled[column][self.rows] - np.interp(rows_ns, times_ns, usual)) > least
+                if len(at_ns := rows_ns[is_off & np.isin(filled[column][self.rows], path[strays])]):
+                    start_s, end_s = self._seconds(at_ns[0]), self._seconds(at_ns[-1])
+                    detail = (
+                        f"{column.topic} leaps away and back, which would put false values of {limb.name} into "
+                        f"{len(at_ns)} rows from {start_s:.2f} s on; does a second node publish it? Trim or discard "
+                        "the episode"
+                    )
+                    yield RowFault("stray_value", column.topic, start_s, end_s, detail)
+                    break
 
+    def _slow_camera(self) -> Iterator[RowFault]:
+        grid, recipe = self.grid, self.grid.recipe
+        is_meant = recipe.fps and (recipe.fps <= _SLOWEST_CAMERA_HZ or recipe.max_hold_s is not None)
+        is_camera = any(camera.topic == grid.reference for camera in self.choice.cameras.values())
+        if is_camera and 0 < grid.rate_hz < _SLOWEST_CAMERA_HZ and not is_meant:
+            detail = (
+                f"{grid.reference} gives only {grid.rate_hz:.1f} frames a second; discard the episode, leave the "
+                f"camera out with `video`, or if that is its rate, give `fps={nominal_rate(grid.rate_hz)}`"
+            )
+            yield RowFault("slow_camera", grid.reference, 0.0, self._seconds(grid.rows_ns[-1]), detail)
 
-def _slow_camera(grid: Grid) -> Iterator[RowFault]:
-    recipe, reference = grid.recipe, grid.reference
-    is_meant = recipe.fps and (recipe.fps <= _SLOWEST_CAMERA_HZ or recipe.max_hold_s is not None)
-    if 0 < reference.rate_hz < _SLOWEST_CAMERA_HZ and not is_meant:
-        detail = (
-            f"{reference.topic} gives only {reference.rate_hz:.1f} frames a second; discard the episode, leave the "
-            f"camera out with `video`, or if that is its rate, give `fps={nominal_rate(reference.rate_hz)}`"
-        )
-        yield RowFault("slow_camera", reference.topic, 0.0, _seconds(grid, grid.rows_ns[-1]), detail)
+    def _missing_ends(self, trim_ns: tuple[int, int]) -> Iterator[RowFault]:
+        episode, rows_ns, rows = self.episode, self.grid.rows_ns, self.rows
+        first_ns, last_ns = self._span_ns(trim_ns)
+        ends = {"start": (first_ns, int(rows_ns[rows.start])), "end": (int(rows_ns[rows.stop - 1]), last_ns)}
+        lost = {
+            end: span_ns
+            for end, span_ns in ends.items()
+            if span_ns[1] - span_ns[0] > hold_limit_s(rows_ns, None) * 1e9  # topics never end together
+            if any(limb.moves(*span_ns) or limb.moves(*span_ns, commands=True) for limb in episode.limbs)
+        }
+        lost_s = sum(end_ns - start_ns for start_ns, end_ns in lost.values()) / 1e9
+        if lost_s <= min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (last_ns - first_ns) / 1e9):
+            return
+        for end, (start_ns, end_ns) in lost.items():
+            row = rows.start - 1 if end == "start" else rows.stop
+            missing = next((one for one in self.series if 0 <= row < len(rows_ns) and one.missing[row]), None)
+            topic = missing.topic if missing else self.grid.reference
+            is_unknown = missing and missing.pick.tolerance_ms is None
+            cause = "not known yet; give its initial value in a recipe" if is_unknown else "missing there"
+            detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
+            yield RowFault("missing_end", topic, self._seconds(start_ns), self._seconds(end_ns), detail)
 
-
-def _missing_ends(
-    grid: Grid, chosen: Chosen, series: list[Series], rows: slice, span_ns: tuple[int, int]
-) -> Iterator[RowFault]:
-    vectors = [*chosen.vectors, *(vector for vectors in grid.answers.values() for vector in vectors)]
-    usual_ns = hold_limit_s(grid.rows_ns, replace(grid.recipe, max_hold_s=None)) * 1e9  # topics never end together
-    first_ns, last_ns = span_ns
-    ends = {"start": (first_ns, int(grid.rows_ns[rows.start])), "end": (int(grid.rows_ns[rows.stop - 1]), last_ns)}
-    lost = {
-        end: (start_ns, end_ns)
-        for end, (start_ns, end_ns) in ends.items()
-        if end_ns - start_ns > usual_ns and any(moves(v, grid.times_ns[v.topic], start_ns, end_ns) for v in vectors)
-    }
-    lost_s = sum(end_ns - start_ns for start_ns, end_ns in lost.values()) / 1e9
-    if lost_s <= min(_NOTABLE_END_S, _NOTABLE_END_SHARE * (last_ns - first_ns) / 1e9):
-        return
-    for end, (start_ns, end_ns) in lost.items():
-        row = rows.start - 1 if end == "start" else rows.stop
-        missing = next((one for one in series if 0 <= row < len(grid.rows_ns) and one.missing[row]), None)
-        topic = missing.topic if missing else grid.reference.topic
-        # A shared topic may have spoken already, though not yet for the gripper's joint.
-        lacks_a_joint = missing and topic in chosen.commanded and missing.pick.index[row] >= 0
-        is_unknown = topic in grid.on_change or lacks_a_joint
-        cause = "not known yet; give its initial value in a recipe" if is_unknown else "missing there"
-        detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
-        yield RowFault("missing_end", topic, _seconds(grid, start_ns), _seconds(grid, end_ns), detail)
+    def _span_ns(self, trim_ns: tuple[int, int]) -> tuple[int, int]:
+        """Where the episode could have rows: from the first message that they use to the last, within the trim."""
+        topics = {one.topic for one in self.series} | {c.topic for limb in self.episode.limbs for c in limb.tracks}
+        times_ns = np.concatenate([self.episode.times_ns(topic) for topic in topics])
+        start_ns, end_ns = self.episode.timeline.place(np.array(trim_ns)).clip(times_ns.min(), times_ns.max()).tolist()
+        first_ns, last_ns = self.grid.rows_ns[self.grid.within[[0, -1]]].tolist()
+        return min(start_ns, first_ns), max(end_ns, last_ns)

@@ -1,19 +1,24 @@
 """The values of an observation or a command in every row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..episodes.reader import Reader
-from ..episodes.trajectories import is_trajectory, setpoints
+from ..episodes.trajectories import Arm, is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
+from ..robot.episode import RobotEpisode
+from ..robot.fields import EARLIER, Column, Fields, Floats, sent_together
+from ..robot.limb import Limb
 from ..timing.beats import Indexes
+from ..timing.pairing import Times
 from . import picking
-from .grid import Grid, usable_frames
-from .motion import moves
+from .grid import Grid
 from .picking import Flags, Pick
-from .vectors import EARLIER, Fields, Floats, Vector, present_together
+from .recipe.definition import ACTION
+
+Filled = dict[Column, Floats]  # one value a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,83 +30,129 @@ class Series:
     missing: Flags  # such a row is dropped if it lies at an end
 
 
-@dataclass(frozen=True, eq=False)
-class Filled:
-    values: Floats  # (rows, columns)
-    series: list[Series]
-
-
-def joined(parts: list[Filled]) -> Filled:
-    return Filled(np.hstack([part.values for part in parts]), [series for part in parts for series in part.series])
-
-
-def _steady_series(grid: Grid, topic: str, usable: Indexes, *, is_camera: bool = False) -> Series:
-    is_reference = topic == grid.reference.topic and np.array_equal(usable, grid.reference.usable)
+def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes) -> Series:
+    stretch = usable[(usable >= grid.usable[0]) & (usable <= grid.usable[-1])]
+    is_reference = topic == grid.reference and np.array_equal(stretch, grid.usable)
+    usable = grid.usable if is_reference else usable
     pick = picking.pick_steady(
         grid.rows_ns,
-        grid.times_ns[topic][usable],
+        episode.times_ns(topic)[usable],
         grid.fps,
         grid.recipe,
-        is_reference=is_reference and is_camera,
-        own=grid.reference.own if is_reference else None,
+        episode.robot.topic(topic).hz,
+        is_reference=is_reference and episode.loaded[topic].spec.is_image,
+        own=grid.own if is_reference else None,
     )
     return Series(topic, picking.among(pick, usable), pick.held)
 
 
-def camera_series(reader: Reader, grid: Grid, topic: str) -> Series:
-    return _steady_series(grid, topic, usable_frames(reader, topic), is_camera=True)
-
-
-def fill_observation(grid: Grid, vector: Vector) -> Filled:
+def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) -> tuple[Filled, list[Series]]:
     """A value that is not finite counts as a missing message, for its own columns only."""
-    topic, filled = vector.topic, Filled(np.empty((len(grid.rows_ns), len(vector.names))), [])
-    for columns, usable in present_together(vector.values[:EARLIER]):
-        known_earlier = np.isfinite(vector.values[EARLIER, columns]).all()
-        if topic in grid.on_change and (len(usable) or known_earlier):
-            pick = picking.among(picking.pick_in_force(grid.rows_ns, grid.times_ns[topic][usable]), usable)
-            series = Series(topic, pick, (pick.index < 0) & ~known_earlier)
-        elif len(usable):
-            series = _steady_series(grid, topic, usable)
-        else:
-            raise DataError(f"{vector.names[columns[0]]} is never a number; leave it out with `sensors` or a recipe")
-        filled.values[:, columns] = vector.values[series.pick.index][:, columns]
-        filled.series.append(series)
-    return filled
+    filled, found = Filled(), []
+    on_change = {column for column in columns if episode.is_on_change(column.topic, column)}
+    for group, usable in sent_together(column for column in columns if column not in on_change):
+        if not len(usable):
+            raise DataError(f"{group[0].entry} is never a number; leave it out with `sensors` or a recipe")
+        found.append(series := steady_series(episode, grid, group[0].topic, usable))
+        filled |= {column: column.values[series.pick.index] for column in group}
+    for group, usable in sent_together(column for column in columns if column in on_change):
+        pick = picking.among(picking.pick_in_force(grid.rows_ns, group[0].fields.times_ns[usable]), usable)
+        filled |= {c: np.where(pick.index < 0, _state_before(episode, c), c.values[pick.index]) for c in group}
+        found.append(Series(group[0].topic, pick, np.any([np.isnan(filled[column]) for column in group], axis=0)))
+    return filled, found
 
 
-def fill_command(reader: Reader, grid: Grid, fields: Fields, vector: Vector, pick: Pick) -> Filled:
-    spec, targets = fields.topic.spec, vector.values.copy()
-    if not (vector.topic in grid.on_change or _is_held_from_before(grid, vector)):
-        targets[EARLIER] = np.nan
-    if spec.origin is Origin.ROS2:  # a joint that a message leaves out keeps its target
-        sent = np.where(np.isnan(targets[:EARLIER]), EARLIER, np.arange(len(targets) - 1)[:, None])
-        targets[:EARLIER] = np.take_along_axis(targets, np.maximum.accumulate(sent), axis=0)
-    values = targets[pick.index]
-    if is_trajectory(spec) and vector.field == "jnt_pos" and len(fields.topic):
-        values = setpoints(reader, spec.name, grid.timeline, grid.next_ns)[:, fields.columns_of(vector)]
-    if timeout_s := grid.recipe.topic(vector.topic).timeout_s:
-        if vector.field.startswith(("jnt_pos", "pose_", "position", "orientation")):
-            raise DataError(f"the recipe's timeout_s would make {vector.entry} zero; it is for velocities alone")
-        age_ns = grid.next_ns - grid.rows_ns - pick.residual_ns
-        values[(age_ns > timeout_s * 1e9) | (pick.index < 0)] = 0
-    unknown = np.isnan(values).any(axis=1) & ((pick.index < 0) | (spec.origin is Origin.ROS2))
-    return Filled(values, [Series(vector.topic, pick, np.asarray(unknown))])
+def _state_before(episode: RobotEpisode, column: Column) -> float:
+    """A part that reports only while it moves has stood where its first message finds it."""
+    known = [column.values[EARLIER]]
+    for limb in (limb for limb in episode.limbs if column in limb.state.values()):
+        known += [] if limb.command else limb.part.initial[list(limb.state.values()).index(column) :][:1]
+        known += list(limb.tracks[column].values[:1]) if limb.part.on_change else []
+    return next((value for value in known if np.isfinite(value)), np.nan)
 
 
-def _is_held_from_before(grid: Grid, command: Vector) -> bool:
-    """Whether a steady command's earlier value stands until its first message: if the arm was seen to hold it."""
-    times_ns, states = grid.times_ns[command.topic], grid.answers[command.topic]
-    if command.field in grid.recipe.topic(command.topic).initial or not len(times_ns):
-        return True
-    start_ns, first_ns = grid.rows_ns[0], times_ns.min()
-    is_late = first_ns - start_ns > picking.hold_limit_s(times_ns, grid.recipe) * 1e9
-    return bool(is_late and states) and not any(moves(s, grid.times_ns[s.topic], start_ns, first_ns) for s in states)
+def fill_commands(
+    episode: RobotEpisode, grid: Grid, limbs: list[Limb], picks: Mapping[str, Pick]
+) -> tuple[Filled, dict[Column, Flags]]:
+    """Also gives the rows in which each column is not known yet."""
+    owners = {column: limb for limb in limbs for column in limb.command.values()}
+    filled = {column: _in_force(column, picks[column.topic]) for column in owners}
+    for fields in {
+        column.fields for column in owners if is_trajectory(column.fields.spec) and column.field == "jnt_pos"
+    }:
+        if len(fields.topic):
+            filled |= zip(fields.columns("jnt_pos"), _along_paths(episode, grid, fields).T, strict=True)
+    unknown = {c: _complete(episode, grid, limb, c, picks[c.topic], filled[c]) for c, limb in owners.items()}
+    return filled, unknown
 
 
-def fill_velocity(grid: Grid, fields: Fields, position: Vector) -> Floats:
-    """The recorded velocity of these columns, or NaN."""
-    if position.field == "jnt_pos" and "jnt_vel" in fields and fields.width("jnt_vel") == fields.width("jnt_pos"):
-        velocity = replace(position, values=fields.values("jnt_vel")[:, fields.columns_of(position)])
-        if np.isfinite(velocity.values[:EARLIER]).any(axis=0).all():
-            return fill_observation(grid, velocity).values
-    return np.full((len(grid.rows_ns), len(position.names)), np.nan)
+def _in_force(column: Column, pick: Pick) -> Floats:
+    targets = np.append(column.values[:EARLIER], np.nan)
+    if column.fields.spec.origin is Origin.ROS2:  # a joint that a message leaves out keeps its target
+        sent = np.where(np.isnan(targets[:EARLIER]), EARLIER, np.arange(len(targets) - 1))
+        targets[:EARLIER] = targets[np.maximum.accumulate(sent)]
+    return targets[pick.index]
+
+
+def _complete(episode: RobotEpisode, grid: Grid, limb: Limb, column: Column, pick: Pick, values: Floats) -> Flags:
+    """Sets the `values` before the first message and after a timeout. Gives the rows that stay unknown."""
+    if (unsent := np.isnan(values) & ((pick.index < 0) | (column.fields.spec.origin is Origin.ROS2))).any():
+        values[:] = np.where(unsent, _command_before(episode, grid, limb, column), values)
+    if limb.timeout_s:
+        if column.field.startswith(("jnt_pos", "pose_", "position", "orientation")):
+            raise DataError(f"timeout_s would make {column.entry} zero; it is for velocities alone")
+        values[(grid.next_ns - grid.rows_ns - pick.residual_ns > limb.timeout_s * 1e9) | (pick.index < 0)] = 0
+    return np.asarray(unsent & np.isnan(values))
+
+
+def _command_before(episode: RobotEpisode, grid: Grid, limb: Limb, column: Column) -> float | Floats:
+    """What stands for a command until its first message; NaN if nothing can be known."""
+    sent_ns, known = limb.tracks[column].times_ns, column.values[EARLIER]
+    if np.isnan(known) and limb.part.initial:
+        known = limb.part.initial[list(limb.command.values()).index(column)]
+    is_given = limb.part.initial or column.field in column.fields.facts.initial
+    if np.isfinite(known) and (is_given or not len(sent_ns) or episode.is_on_change(column.topic, column)):
+        return float(known)
+    start_ns, first_ns = grid.rows_ns[grid.within[0]], sent_ns[0] if len(sent_ns) else grid.next_ns[-1]
+    is_late = first_ns - start_ns > picking.hold_limit_s(sent_ns, grid.recipe.max_hold_s) * 1e9
+    if not is_late or limb.moves(start_ns, first_ns):  # a stream was under way, of which the take missed the last
+        return np.nan
+    if np.isfinite(known) and limb.state and not limb.is_velocity and not limb.moves(grid.rows_ns[0], first_ns):
+        return float(known)
+    if ACTION in grid.recipe.features and not any(other.moves(start_ns, first_ns) for other in episode.limbs):
+        return np.nan  # a listed action begins with its commands, unless that would cost some motion
+    if limb.is_velocity:
+        return 0.0
+    states = [state for state, command in limb.target_of.items() if command == column and limb.is_one_quantity]
+    return limb.tracks[states[0]].at(grid.rows_ns) if states else np.nan
+
+
+def _along_paths(episode: RobotEpisode, grid: Grid, paths: Fields) -> Floats:
+    """The controller's setpoints, by whichever of its settings the arm kept closer to."""
+    states = {c.number: s for limb in episode.limbs for s, c in limb.target_of.items() if c.fields is paths}
+    tracks = {number: state.track for number, state in states.items()}
+
+    def positions(at_ns: Times) -> Floats:
+        unknown = np.full(len(at_ns), np.nan)
+        return np.stack([tracks[n].at(at_ns) if n in tracks else unknown for n in range(len(paths.joint_names))], 1)
+
+    arm = Arm(positions, grid.rows_ns, grid.rows_ns)
+    for state in [state.fields for state in states.values() if len(state.fields.topic)][:1]:
+        if (np.diff(stamps_ns := episode.timeline.stamps[state.name].ts_ns[state.order]) >= 0).all() and np.ptp(
+            stamps_ns
+        ):
+            arm = Arm(positions, state.times_ns[state.order], stamps_ns)
+    both = (setpoints(paths.topic, paths.times_ns, arm, grid.next_ns, may_end_moving=may) for may in (False, True))
+    return min(both, key=lambda values: np.nansum(np.abs(values - positions(grid.next_ns))))
+
+
+def fill_velocities(episode: RobotEpisode, grid: Grid, positions: list[Column]) -> Floats:
+    """The recorded velocity of each of these columns, or NaN."""
+    recorded = {
+        position: velocity
+        for position in positions
+        if position.field == "jnt_pos" and position.fields.shapes.get("jnt_vel") == position.fields.shapes["jnt_pos"]
+        if len((velocity := position._replace(field="jnt_vel")).track.values)
+    }
+    filled, unknown = fill_observations(episode, grid, list(recorded.values()))[0], np.full(len(grid.rows_ns), np.nan)
+    return np.stack([filled[recorded[p]] if p in recorded else unknown for p in positions], axis=1)

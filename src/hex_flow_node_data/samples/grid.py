@@ -1,114 +1,105 @@
-"""When an episode's rows are: its topics on one clock, the topic that the rows follow, and each row's time."""
+"""When an episode's rows are: the topic that they follow, and each row's time."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..episodes.reader import Reader
 from ..errors import DataError
-from ..messages.spec import Role
+from ..robot.episode import RobotEpisode
+from ..robot.fields import Floats, sent_together
 from ..timing.beats import Indexes
-from ..timing.clocks import Events
 from ..timing.pairing import Times
-from ..timing.period import period_ns
 from ..timing.rhythm import nominal_rate, row_times, slowest
-from ..timing.timeline import Timeline
-from .chosen import Chosen
-from .commands import answering_states
-from .driving import is_twist, odometry_topics
-from .on_change import is_on_change
-from .recipe import Recipe
-from .vectors import EARLIER, Floats, Vector, present_together
+from .columns import Choice
+from .picking import Flags
+from .recipe.definition import STATE, Recipe
 
-
-@dataclass(frozen=True, eq=False)
-class Reference:
-    topic: str
-    usable: Indexes  # its messages that count
-    rate_hz: float  # 0: not known
-    own: Indexes | None  # for each row, which of the usable ones it was made for, or -1; None if it is resampled
+# Rows are not made across a silence of this long and this many intervals, so their number follows the messages.
+_BREAK_NS, _BREAK_INTERVALS = 60e9, 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     recipe: Recipe
-    timeline: Timeline
-    times_ns: dict[str, Times]  # of each topic's messages; empty for one that spoke only before the take
-    on_change: set[str]
-    answers: dict[str, list[Vector]]  # for each command, the positions that it moves
-    reference: Reference
+    reference: str
+    usable: Indexes  # the reference's messages that count
+    rate_hz: float  # the reference's; 0: not known
+    own: Indexes | None  # for each row, which of the usable ones it was made for, or -1; None if it is resampled
     fps: float
     rows_ns: Times
     next_ns: Times  # of the row after each
     recording_s: Floats  # of each row by arrival, as in labels
+    within: Indexes  # the rows within the trim
 
 
-def make_grid(
-    reader: Reader, recipe: Recipe, chosen: Chosen, events: Mapping[str, Events] | None, timeline: Timeline | None
-) -> Grid:
-    observed, commanded = chosen.observed, chosen.commanded
-    states = {
-        name: fields
-        for name, fields in chosen.fields.items()
-        if len(fields.topic) and not fields.topic.spec.is_command and name not in commanded
-        if name in observed or fields.topic.spec.role is Role.STATE or "jnt_pos" in fields
-    }
-    answers = answering_states(commanded, states)
-    names = [*chosen.camera_topics, *observed, *commanded, *filter(None, [recipe.reference])]
-    names += [vector.topic for vectors in answers.values() for vector in vectors]
-    names += odometry_topics(chosen.fields) if any(map(is_twist, commanded.values())) else []
-    timeline = timeline or reader.timeline([name for name in dict.fromkeys(names) if name in reader.filled], events)
-    times_ns = {name: timeline.times_ns.get(name, np.empty(0, np.int64)) for name in names}
-    on_change = {
-        name
-        for name in (*observed, *commanded)
-        if (told := recipe.topic(name).on_change)
-        or (told is None and is_on_change(chosen.topics[name], times_ns[name], timeline.origin_ns))
-    }
-
-    topic = recipe.reference or _slowest_observation(chosen, times_ns, on_change)
-    usable = usable_frames(reader, topic) if topic in chosen.camera_topics else _fullest_series(chosen, topic, times_ns)
-    reference_ns = times_ns[topic][usable]
-    rate_hz = 1e9 / period if (period := period_ns(reference_ns)) else 0.0
+def make_grid(episode: RobotEpisode, recipe: Recipe, choice: Choice, trim_s: tuple[float, float]) -> Grid:
+    topic, reader = recipe.reference or _slowest_observation(episode, choice), episode.reader
+    arrival_s = (episode.loaded[topic].arrays["arrival_ns"] - reader.start_ns) / 1e9
+    usable = usable_frames(episode, topic) if reader.spec(topic).is_image else _fullest_series(episode, choice, topic)
+    usable = _unbroken(episode, topic, usable, inside(arrival_s, *trim_s, reader.duration_s))
+    reference_ns = episode.times_ns(topic)[usable]
+    rate_hz = 1e9 / period if (period := episode.period_ns(topic, reference_ns)) else 0.0
     if not (recipe.fps or rate_hz):
         raise DataError("the frame rate cannot be known from so few frames; give `fps`")
-    fps = recipe.fps or nominal_rate(rate_hz)
-    rows = row_times(reference_ns, fps)
-    arrival_s = (reader.stamps(topic).arrival_ns[usable] - reader.start_ns) / 1e9
-    return Grid(
-        recipe=recipe,
-        timeline=timeline,
-        times_ns=times_ns,
-        on_change=on_change,
-        answers=answers,
-        reference=Reference(topic, usable, rate_hz, rows.message),
-        fps=fps,
-        rows_ns=rows.time_ns,
-        next_ns=np.append(rows.time_ns[1:], rows.time_ns[-1] + int(1e9 / fps)),
-        recording_s=_when_arrived(rows.time_ns, rows.message, reference_ns, arrival_s),
-    )
+    by_commands = not choice.cameras and STATE not in recipe.features and command_rate(episode, choice)
+    fps = recipe.fps or min(nominal_rate(rate_hz), by_commands or np.inf)
+    rows = row_times(reference_ns, fps, episode.robot.topic(topic).hz)
+    recording_s = _when_arrived(rows.time_ns, rows.message, reference_ns, arrival_s[usable])
+    if not len(within := np.flatnonzero(inside(recording_s, *trim_s, reader.duration_s))):
+        raise DataError(f"its trim, {trim_s[0]:g} s to {trim_s[1]:g} s, holds no row")
+    next_ns = np.append(rows.time_ns[1:], rows.time_ns[-1] + int(1e9 / fps))
+    return Grid(recipe, topic, usable, rate_hz, rows.message, fps, rows.time_ns, next_ns, recording_s, within)
 
 
-def usable_frames(reader: Reader, camera: str) -> Indexes:
-    decodable = reader.decodable(camera)
+def command_rate(episode: RobotEpisode, choice: Choice) -> int | None:
+    """That of the quickest steady command. With no camera, more rows than that would only repeat their actions."""
+    steady = {c.topic for c in choice.columns(commanded=True) if not episode.is_on_change(c.topic, c)}
+    return max((nominal_rate(1e9 / period) for name in steady if (period := episode.period_ns(name))), default=None)
+
+
+def inside(recording_s: Floats, start_s: float, end_s: float, duration_s: float) -> Flags:
+    """A span leaves its end out, unless that is the episode's end, at which the last frame may arrive."""
+    return (recording_s >= start_s) & (recording_s < (end_s if end_s < duration_s else np.inf))
+
+
+def usable_frames(episode: RobotEpisode, camera: str) -> Indexes:
+    decodable = episode.reader.decodable(camera, episode.robot.topic(camera).hz)
     if decodable is not None and not decodable.any():
         raise DataError(f"{camera} has no keyframe, so none of its frames can be decoded")
-    return np.arange(reader.topic(camera).count) if decodable is None else np.flatnonzero(decodable)
+    return np.arange(len(episode.loaded[camera])) if decodable is None else np.flatnonzero(decodable)
 
 
-def _slowest_observation(chosen: Chosen, times_ns: Mapping[str, Times], on_change: set[str]) -> str:
-    sending = [name for name in chosen.observed if len(times_ns[name])]
-    if not (candidates := chosen.camera_topics or [name for name in sending if name not in on_change] or sending):
+def _slowest_observation(episode: RobotEpisode, choice: Choice) -> str:
+    sending = [column for column in choice.columns(commanded=False) if len(episode.times_ns(column.topic))]
+    steady = [column for column in sending if not episode.is_on_change(column.topic, column)]
+    topics = [camera.topic for camera in choice.cameras.values()] or [column.topic for column in steady or sending]
+    if not topics:
         raise DataError("none of its observations has a message")
-    return slowest(candidates, times_ns)
+    return slowest({topic: episode.period_ns(topic) for topic in dict.fromkeys(topics)})
 
 
-def _fullest_series(chosen: Chosen, topic: str, times_ns: Mapping[str, Times]) -> Indexes:
+def _fullest_series(episode: RobotEpisode, choice: Choice, topic: str) -> Indexes:
     """If several publishers share the topic, the messages of the one that sends most."""
-    vectors = [vector for vector in chosen.vectors if vector.topic == topic]
-    series = [sent for vector in vectors[:1] for _, sent in present_together(vector.values[:EARLIER]) if len(sent)]
-    return max(series, key=len, default=np.arange(len(times_ns[topic])))
+    columns = [c for columns in choice.features.values() for c in columns.values() if c.topic == topic]
+    series = [sent for _, sent in sent_together(columns) if len(sent)]
+    return max(series, key=len, default=np.arange(len(episode.times_ns(topic))))
+
+
+def _unbroken(episode: RobotEpisode, topic: str, usable: Indexes, is_kept: Flags) -> Indexes:
+    """The stretch that the trim keeps, if a leap in time breaks the episode."""
+    usable_in_order = usable[np.argsort(episode.times_ns(topic)[usable], kind="stable")]
+    intervals_ns = np.diff(times_ns := episode.times_ns(topic)[usable_in_order])
+    if not len(intervals_ns):
+        return usable
+    breaks = np.flatnonzero(intervals_ns > max(_BREAK_NS, _BREAK_INTERVALS * np.quantile(intervals_ns, 0.25)))
+    stretches = np.split(usable_in_order, breaks + 1)
+    if len(kept := [number for number, stretch in enumerate(stretches) if is_kept[stretch].any()]) > 1:
+        start_s, end_s = (episode.timeline.seconds(times_ns[breaks[kept[0]] + step]) for step in (0, 1))
+        raise DataError(
+            f"{topic} leaps from {start_s:.2f} s to {end_s:.2f} s, as when a computer's clock is set; "
+            "trim the episode to either side"
+        )
+    return np.sort(stretches[kept[0] if kept else 0])
 
 
 def _when_arrived(rows_ns: Times, own: Indexes | None, reference_ns: Times, arrival_s: Floats) -> Floats:

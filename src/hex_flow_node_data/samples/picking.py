@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.reader import Reader
+from ..robot.episode import RobotEpisode
+from ..robot.limb import PAUSE_NS
 from ..timing.beats import Indexes
 from ..timing.pairing import DEFAULT_TOLERANCE_MS, Times, pair
-from ..timing.period import period_ns
-from .on_change import PAUSE_NS
-from .recipe import Recipe
+from ..timing.period import FEWEST_FOR_PERIOD, period_ns
+from .recipe.definition import Recipe
 
 Flags = NDArray[np.bool_]
 
@@ -36,10 +36,10 @@ class Pick:
         return replace(self, **parts)
 
 
-def hold_limit_s(times_ns: Times, recipe: Recipe) -> float:
-    if recipe.max_hold_s is not None:
-        return recipe.max_hold_s
-    own_s = round(_HOLD_PERIODS * period_ns(times_ns) / 1e9, 2) if len(times_ns) >= 5 else 0  # fewer show no period
+def hold_limit_s(times_ns: Times, max_hold_s: float | None, hz: float | None = None) -> float:
+    if max_hold_s is not None:
+        return max_hold_s
+    own_s = round(_HOLD_PERIODS * period_ns(times_ns, hz) / 1e9, 2) if hz or len(times_ns) >= FEWEST_FOR_PERIOD else 0
     return max(PAUSE_NS / 1e9, own_s)
 
 
@@ -58,6 +58,7 @@ def pick_steady(
     times_ns: Times,
     fps: float,
     recipe: Recipe,
+    hz: float | None,
     *,
     is_reference: bool = False,
     own: Indexes | None = None,
@@ -65,15 +66,15 @@ def pick_steady(
     """By the recipe's rule, or, for the reference, by the message that each row was made for (`own`)."""
     tolerance_ms = recipe.tolerance_ms
     if tolerance_ms is None:  # a free-running 30 Hz stream can be 16.7 ms off for ever, through no fault
-        reach_ms = 0 if is_reference else _REACH[recipe.rule] * min(period_ns(times_ns), 1e9 / fps) / 1e6
+        reach_ms = 0 if is_reference else _REACH[recipe.rule] * min(period_ns(times_ns, hz), 1e9 / fps) / 1e6
         tolerance_ms = max(DEFAULT_TOLERANCE_MS, round(reach_ms, 1))
     if own is None:
         matched = pair(rows_ns, times_ns, tolerance_ms * 1e6, recipe.rule).index
         index = np.where(matched >= 0, matched, pick_in_force(rows_ns, times_ns).index)
     else:
         matched, index = own, own[np.maximum.accumulate(np.where(own >= 0, np.arange(len(own)), 0))]
-    pick = _pick(index, rows_ns, times_ns)
-    return replace(pick, held=matched < 0, tolerance_ms=tolerance_ms, hold_limit_s=hold_limit_s(times_ns, recipe))
+    limit_s = hold_limit_s(times_ns, recipe.max_hold_s, hz)
+    return replace(_pick(index, rows_ns, times_ns), held=matched < 0, tolerance_ms=tolerance_ms, hold_limit_s=limit_s)
 
 
 def among(pick: Pick, usable: NDArray[np.intp]) -> Pick:
@@ -91,21 +92,43 @@ def worst_of(picks: list[Pick]) -> Pick:
     return replace(slowest, index=index[worst], residual_ns=residual_ns[worst], held=np.asarray(held.any(axis=0)))
 
 
-def pick_command(
-    reader: Reader, topic: str, times_ns: Times, rows_ns: Times, next_ns: Times, shown: Mapping[str, Pick]
-) -> Pick:
-    """The command that names one of the row's observations, which are in `shown`.
+def pick_command(episode: RobotEpisode, topic: str, rows_ns: Times, next_ns: Times, shown: Mapping[str, Pick]) -> Pick:
+    """The one command that answers the row's observation, if it says so; `shown` are the rows' observations.
 
-    A row that no command names gets the one in force at the next row's time, and not the one whose effect it shows.
+    Any other row gets the command in force at the next row's time, and not the one whose effect it shows.
     """
-    index, linked = pick_in_force(rows_ns, times_ns, next_ns).index, np.zeros(len(rows_ns), bool)
-    named: dict[str, dict[int | None, int]] = {}
-    for number, link in enumerate(reader.lineages(topic)):
-        if link and (source := reader.topic_named(link.source)):
-            named.setdefault(source, {}).setdefault(link.source_ts_ns, number)
-    for source in sorted(named.keys() & shown.keys()):
-        stamps = reader.stamps(source).ts_ns[shown[source].index].tolist()
-        found = np.array([named[source].get(stamp, -1) for stamp in stamps], np.int64)
-        fresh = (found >= 0) & (shown[source].index >= 0) & (~linked | (found < index))
-        index[fresh], linked[fresh] = found[fresh], True
-    return replace(_pick(index, rows_ns, times_ns), linked=linked)
+    times_ns, answers = episode.times_ns(topic), dict[tuple[str, int | None], list[int]]()
+    for number, link in enumerate(episode.loaded[topic].lineages):
+        if link and (source := episode.reader.topic_named(link.source)):
+            answers.setdefault((source, link.source_ts_ns), []).append(number)
+    if not answers:
+        return pick_in_force(rows_ns, times_ns, next_ns)
+    index = pick_in_force(rows_ns, times_ns, next_ns - 1).index  # one with the next frame's stamp belongs to that
+    single = {named: numbers[0] for named, numbers in answers.items() if len(numbers) == 1}
+    answer = _answers_by_row(episode, single, rows_ns, next_ns, shown)
+    # Commands that name one frame are a chunk. A row in which the robot went on with such keeps what it did.
+    others_ns = np.sort(np.delete(times_ns, list(single.values())))
+    linked = (answer >= 0) & (np.searchsorted(others_ns, times_ns[answer]) <= np.searchsorted(others_ns, next_ns))
+    latest = np.maximum.accumulate(np.where(linked, answer, -1))  # a late answer must not be followed by an older one
+    return replace(_pick(np.where(linked, answer, np.maximum(index, latest)), rows_ns, times_ns), linked=linked)
+
+
+def _answers_by_row(
+    episode: RobotEpisode,
+    answers: Mapping[tuple[str, int | None], int],
+    rows_ns: Times,
+    next_ns: Times,
+    shown: Mapping[str, Pick],
+) -> Indexes:
+    """The first command that names what a row shows; else the one that names the nearest within half a row; or -1."""
+    exact, near = np.full(len(rows_ns), -1), np.full(len(rows_ns), -1)
+    for source in sorted({source for source, _ in answers}):
+        stamps = episode.loaded[source].arrays["ts_ns"].tolist()
+        of_message = np.array([*(answers.get((source, stamp), -1) for stamp in stamps), -1])
+        if source in shown:
+            found = of_message[shown[source].index]
+            exact = np.where((found >= 0) & ((exact < 0) | (found < exact)), found, exact)
+        named = np.flatnonzero(of_message >= 0)
+        nearest = pair(rows_ns, episode.times_ns(source)[named], float(np.median(next_ns - rows_ns)) / 2).index
+        near = np.maximum(near, np.append(of_message[named], -1)[nearest])
+    return np.where(exact >= 0, exact, np.where(np.isin(near, exact), -1, near))

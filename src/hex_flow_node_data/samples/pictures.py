@@ -7,7 +7,7 @@ import numpy as np
 from ..episodes.images import Images
 from ..errors import DataError
 from ..messages.frames import Frame, Pixels
-from .recipe import CameraRecipe
+from .recipe.definition import CameraRecipe
 
 
 class ResolutionChangedError(DataError):

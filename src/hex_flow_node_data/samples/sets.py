@@ -1,22 +1,25 @@
 """The sample tables of many episodes, made to fit each other: one rate, one order of columns, one sign."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import median_low
 
 from ..episodes.images import FrameAddresses
 from ..episodes.opening import GoneError, opened
 from ..episodes.outline import Outline, refuse_unknown_topics
-from ..errors import DataError, MalformedError, MissingExtraError
+from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.runner import Runner
+from ..robot.description import TopicFacts
+from ..robot.episode import RobotEpisode
+from ..robot.fields import stem_of
 from ..terminal import log
 from ..timing.clocks import Events
-from .aligning import sample_table
-from .recipe import ACTION, STATE, Recipe, TopicRecipe
+from .alignment import sample_table
+from .recipe.definition import Recipe, Settled
+from .recipe.settling import Settler
 from .table import SampleTable
-from .vectors import stem_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Shape:
     cameras: dict[str, list[int]]  # key → height, width, channels
     dimensions: dict[str, list[str]]  # key → the names of its columns
     modes: dict[str, str]  # of the commands
+    sides: dict[str, list[float]] = field(default_factory=dict)  # of the quaternions, by their keys
 
     @classmethod
     def of(cls, table: SampleTable) -> "Shape":
@@ -33,6 +37,7 @@ class Shape:
             {key: [*camera.size[::-1], 1 if camera.is_depth else 3] for key, camera in table.cameras.items()},
             {key: feature.names for key, feature in table.features.items()},
             table.modes,
+            {q.key: list(q.near or q.first.round(3).tolist()) for q in table.quaternions},
         )
 
     def traits(self, modes: Mapping[str, str]) -> frozenset[str]:
@@ -47,6 +52,7 @@ class Shape:
 @dataclass(frozen=True, eq=False)
 class AlignedEpisode:
     outline: Outline
+    settled: Settled
     table: SampleTable
     addresses: dict[str, FrameAddresses]  # of each camera's frames, if they were asked for
 
@@ -70,26 +76,29 @@ def naming(outline: Outline) -> Iterator[None]:
 
 
 def _align(
-    outline: Outline, recipe: Recipe, events: Mapping[str, Events], with_addresses: bool, lenient: bool
+    outline: Outline, settled: Settled, events: Mapping[str, Events], with_addresses: bool, lenient: bool
 ) -> AlignedEpisode | str:
     """With `lenient`, an episode that gives no right rows is answered by the reason."""
     try:
         with opened(outline.place, whole=False) as reader, naming(outline):
-            table = sample_table(reader, outline.labels, recipe, events)
+            if settled.obstacle:
+                raise DataError(settled.obstacle)
+            table = sample_table(
+                RobotEpisode(reader, settled.recipe.whole_robot, events), outline.labels, settled.recipe
+            )
             table.refuse_if_wrong()
-            cameras = [camera.topic for camera in table.cameras.values() if with_addresses]
-            return AlignedEpisode(outline, table, {topic: reader.images(topic).addresses for topic in cameras})
-    except DataError as error:
+            addresses = {c.topic: reader.images(c.topic).addresses for c in table.cameras.values() if with_addresses}
+            return AlignedEpisode(outline, settled, table, addresses)
+    except Exception as error:  # whatever one episode does, a lenient export goes on with the others
         if not lenient or isinstance(error, MissingExtraError | GoneError):
             raise
-        return str(error)
+        return str(error) if isinstance(error, DataError) else f"{outline.name}: {explain(error)}"
 
 
 def align_episodes(
     outlines: Sequence[Outline],
-    recipe: Recipe,
+    settle: Settler,
     runner: Runner,
-    events: Mapping[str, Events] | None = None,
     *,
     with_addresses: bool = False,
     lenient: bool = False,
@@ -99,16 +108,14 @@ def align_episodes(
 
     A recipe that `is_stored` with a set may describe topics that only its earlier episodes had.
     """
-    known = [name for outline in outlines for name in (*outline.specs, *outline.silent)]
-    refuse_unknown_topics("`events`", events or {}, known)
+    refuse_unknown_topics("`events`", settle.events, (name for o in outlines for name in (*o.specs, *o.silent)))
     if not is_stored:
-        refuse_misspelt_topics(recipe, known)
-    refuse_unknown_topics(
-        "`action_field`", [text.rpartition("=")[0].strip() for text in recipe.action_field if "=" in text], known
-    )
+        settle.asked.refuse_misspelt_topics(outlines)
 
-    def align(some: Sequence[Outline], used: Recipe) -> list[AlignedEpisode]:
-        results = runner.map("aligning", _align, [(o, used, events or {}, with_addresses, lenient) for o in some])
+    def align(some: Sequence[Outline], fps: float | None = None) -> list[AlignedEpisode]:
+        settled = [replace(s, recipe=replace(s.recipe, fps=fps or s.recipe.fps)) for s in map(settle, some)]
+        jobs = [(*pair, settle.events, with_addresses, lenient) for pair in zip(some, settled, strict=True)]
+        results = runner.map("aligning", _align, jobs)
         reasons = [result for result in results if isinstance(result, str)]
         if reasons and len(reasons) == len(outlines) and not is_stored:
             raise DataError(reasons[0])  # more likely the fault of the recipe than of every episode
@@ -117,7 +124,7 @@ def align_episodes(
         return [result for result in results if not isinstance(result, str)]
 
     # Each is first aligned at its own rate, so that only one with an unusual rate has to be read again.
-    episodes = align(outlines, recipe)
+    episodes = align(outlines)
     fps = usual_fps(episodes)
     unusual = [episode.outline for episode in episodes if episode.table.fps != fps]
     if unusual:
@@ -125,7 +132,7 @@ def align_episodes(
         resampled = _first_and_more([outline.name for outline in unusual])
         log.warning("the episodes have %s fps; resampled %s to %g, which `fps` changes", rates, resampled, fps)
     by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
-    by_name |= {episode.outline.name: episode for episode in align(unusual, replace(recipe, fps=fps))}
+    by_name |= {episode.outline.name: episode for episode in align(unusual, fps)}
     return [by_name[outline.name] for outline in outlines if outline.name in by_name]
 
 
@@ -134,21 +141,7 @@ def usual_fps(episodes: Sequence[AlignedEpisode]) -> float:
     return median_low([episode.table.fps for episode in episodes] or [0])
 
 
-def refuse_misspelt_topics(recipe: Recipe, known: Iterable[str]) -> None:
-    """`known` are the topics of all episodes."""
-    refuse_unknown_topics("the recipe's topics", [n for n in recipe.topics if not _stands_in(recipe, n)], known)
-
-
-def _stands_in(recipe: Recipe, topic: str) -> bool:
-    """Whether a feature takes the topic's initial value, so that no episode need have it."""
-    entries = (entry.removeprefix("/") for entries in recipe.features.values() for entry in entries)
-    is_used = any(f"{entry}.".startswith(f"{topic.removeprefix('/')}.") for entry in entries)
-    return is_used and bool(recipe.topics[topic].initial)
-
-
-def make_set(
-    episodes: Sequence[AlignedEpisode], recipe: Recipe, shape: Shape | None = None, *, lenient: bool = False
-) -> AlignedSet:
+def make_set(episodes: Sequence[AlignedEpisode], shape: Shape | None = None, *, lenient: bool = False) -> AlignedSet:
     """All must have `shape`, or else the one that most have. With `lenient`, the others are left out with a warning."""
     is_appended = shape is not None
     shapes = [Shape.of(episode.table) for episode in episodes]
@@ -171,11 +164,12 @@ def make_set(
     if not fitting:
         raise DataError("no episode fits the set")
     shape = shape or replace(shapes[traits.index(usual)], modes={**modes, **shapes[traits.index(usual)].modes})
-    settled = _settled(recipe, fitting[0])
-    if is_appended or not recipe.robot_type:  # else the user has just said what it is
-        _warn_of_other_robots(fitting, settled.robot_type)
-    near = {f"{stem_of(name)}.{field}": q for name, topic in settled.topics.items() for field, q in topic.near.items()}
-    return AlignedSet(settled, shape, [replace(e, table=e.table.conformed(shape.dimensions, near)) for e in fitting])
+    recipe = _stored_recipe(fitting[0])
+    if is_appended or not fitting[0].settled.recipe.robot_type:  # else the user has just said what it is
+        _warn_of_other_robots(fitting, recipe.robot_type)
+    return AlignedSet(
+        recipe, shape, [replace(e, table=e.table.conformed(shape.dimensions, shape.sides)) for e in fitting]
+    )
 
 
 def _warn_of_other_robots(episodes: Sequence[AlignedEpisode], robot_type: str | None) -> None:
@@ -184,27 +178,20 @@ def _warn_of_other_robots(episodes: Sequence[AlignedEpisode], robot_type: str | 
     warn_once({name: [f"its robot_type is {other}, but the set's is {robot_type}"] for name, other in others.items()})
 
 
-def _settled(recipe: Recipe, first: AlignedEpisode) -> Recipe:
-    table, topics = first.table, dict(recipe.topics)
+def _stored_recipe(first: AlignedEpisode) -> Recipe:
+    table, recipe, topics = first.table, first.settled.recipe, dict(first.settled.recipe.topics)
     for quaternion in table.quaternions:
         name = quaternion.topic if quaternion.topic in topics else stem_of(quaternion.topic)
-        topic = topics.get(name, TopicRecipe())
-        topics[name] = replace(topic, near={quaternion.field: tuple(quaternion.first.round(3).tolist()), **topic.near})
-    features = {key: feature.entries for key, feature in table.features.items()}
-    features |= {key: () for key in (STATE, ACTION) if key not in features}
-    if recipe.action == "next-state":
-        del features[ACTION]
+        near = {quaternion.field: quaternion.near or tuple(quaternion.first.round(3).tolist())}
+        topics[name] = topics.get(name, TopicFacts()).overruled_by(TopicFacts(near=near))
     robot_type = recipe.robot_type or first.outline.labels["metadata"].get("robot_type")
     return replace(
         recipe,
         fps=int(table.fps) if table.fps == int(table.fps) else table.fps,
         robot_type=robot_type and str(robot_type),
-        cameras={key: camera.recipe for key, camera in table.cameras.items()},
-        features=features,
+        features=table.entries,
         topics=topics,
         depth=False,
-        choice=Recipe().choice,
-        action_field=(),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..messages.frames import Pixels
-from .vectors import Floats
+from ..robot.fields import Floats
 
 Stats = dict[str, NDArray[Any]]  # min, max, mean, std, count, and where they are known the quantiles
 Histograms = NDArray[np.int64]  # a row a channel

@@ -3,21 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..errors import DataError
+from ..robot.fields import Floats
 from ..timing.pairing import Times
-from .chosen import key_of
 from .faults import RowFault
 from .picking import Flags, Pick
-from .quaternions import Quaternion, to_negate
-from .recipe import STATE, CameraRecipe
-from .vectors import Floats
+from .quaternions import Quaternion
+from .recipe.definition import STATE, CameraRecipe
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    entries: tuple[str, ...]  # as a recipe would list them
     names: list[str]  # of its columns
     values: Floats  # (rows, names)
+    origins: list[tuple[str, str, int]]  # of each column: its topic, its field and its number there
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,10 @@ class SampleTable:
     recording_s: Floats  # by arrival, as in labels
     cameras: dict[str, Camera]  # by feature key
     features: dict[str, Feature]
+    entries: dict[str, tuple[str, ...]]  # of the features that the recipe lists, each with its field
     observed: dict[str, Source]  # by topic
     commands: dict[str, Source]
+    stems: dict[str, tuple[str, bool]]  # of the columns `source.*`: each one's topic, and whether that is a command
     action_rule: str | None  # linked, in_force, mixed or next_state
     modes: dict[str, str]  # of the commands
     quaternions: list[Quaternion]
@@ -67,7 +70,7 @@ class SampleTable:
     subtask: list[str]  # "" outside any
     intervention: Flags
     left_out: tuple[int, int]  # rows before the first and after the last: by the trim, or for a missing topic
-    skipped: dict[str, str]  # topic → why a default leaves it out
+    needs: str | None  # why an export needs an option, which the table was made with
     notices: list[str]
     faults: list[RowFault]
 
@@ -83,9 +86,13 @@ class SampleTable:
         kinds = dict.fromkeys(self.observed, "sensors") | dict.fromkeys(self.commands, "actions")
         return kinds | {camera.topic: "video" for camera in self.cameras.values()}
 
+    @property
+    def refusal(self) -> str | None:
+        return next((fault.detail for fault in self.faults if fault.stops_export), None)
+
     def refuse_if_wrong(self) -> None:
-        if stopping := [fault for fault in self.faults if fault.stops_export]:
-            raise DataError(stopping[0].detail)
+        if reason := self.needs or self.refusal:
+            raise DataError(reason)
 
     @property
     def held(self) -> dict[str, int]:
@@ -93,28 +100,27 @@ class SampleTable:
 
     def evidence(self) -> dict[str, Times | Flags]:
         """The columns that say which message each row took."""
-        parts = {key_of(name): (source, "held") for name, source in self.observed.items()}
-        parts |= {
-            key_of(name) + ".action" * (name in self.observed): (s, "linked") for name, s in self.commands.items()
-        }
         columns: dict[str, Times | Flags] = {}
-        topics = {stem: source.topic for stem, (source, _) in parts.items()}
-        for stem in sorted(parts, key=topics.__getitem__):
-            source, flag = parts[stem]
+        for stem, (topic, is_command) in self.stems.items():
+            source, flag = (self.commands[topic], "linked") if is_command else (self.observed[topic], "held")
             columns[f"source.{stem}.ts_ns"] = source.ts_ns
             columns[f"source.{stem}.residual_ns"] = source.pick.residual_ns
             columns[f"source.{stem}.{flag}"] = getattr(source.pick, flag)
         return columns
 
-    def conformed(self, names: Mapping[str, list[str]], near: Mapping[str, tuple[float, ...]]) -> "SampleTable":
+    def conformed(self, names: Mapping[str, list[str]], sides: Mapping[str, list[float]]) -> "SampleTable":
         """With the order of columns, and the signs of quaternions, that the other episodes of a set have."""
-        negated = to_negate(self.quaternions, near)
+        negated = set()
+        for quaternion in self.quaternions:
+            leader = quaternion.follows or quaternion
+            if np.dot(leader.first, sides.get(leader.key) or leader.near or leader.first) < 0:
+                negated.update(quaternion.places)
         features, velocity = {}, self.velocity
         for key, wanted in names.items():
             feature = self.features[key]
             order = [feature.names.index(name) for name in wanted]
-            signs = [-1.0 if name in negated else 1.0 for name in wanted]
-            features[key] = Feature(feature.entries, wanted, feature.values[:, order] * signs)
+            signs = [-1.0 if (key, name) in negated else 1.0 for name in wanted]
+            features[key] = Feature(wanted, feature.values[:, order] * signs, [feature.origins[n] for n in order])
             if key == STATE and velocity is not None:
                 velocity = velocity[:, order]
         return replace(self, features=features, velocity=velocity)

@@ -87,9 +87,7 @@ for _kind in ("str", "bool", "int", "float", "timestamp", "value"):
 _Loader.add_constructor("tag:yaml.org,2002:null", _Loader.construct_null)
 
 
-def _read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
+def _text_of(data: bytes, path: str) -> str:
     if len(data) > MAX_BYTES:
         raise DataError(f"{path} has more than 1 MB, which is the limit for a YAML file")
     try:
@@ -107,8 +105,13 @@ def _with_plain_blanks(text: str) -> str:
 
 
 def read_document(path: Path) -> Any:
+    with path.open("rb") as file:
+        return parse_document(file.read(MAX_BYTES + 1), str(path))
+
+
+def parse_document(data: bytes, path: str) -> Any:
     """Dicts, lists, `Scalar` and None. Raises DataError, with the line, for a mistake or a file past the limits."""
-    text = _with_plain_blanks(_read_text(path))
+    text = _with_plain_blanks(_text_of(data, path))
     try:
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:

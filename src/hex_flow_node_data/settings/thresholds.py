@@ -19,7 +19,7 @@ def option_of(name: str) -> str:
 class Thresholds:
     tolerance_ms: float = _threshold(15, "Samples further apart are not paired.", "Just under half a frame at 30 Hz.")
     gap_periods: float = _threshold(
-        1.5, "A longer interval is a gap.", "Half way to one missing sample. Jitter raises it, to 1.75 at most."
+        1.5, "A longer interval is a gap.", "Half way to one missing sample. One that is only late is none."
     )
     short_s: float = _threshold(
         0.5, "A stream that misses more at either end is short.", "Above any camera's latency. At least 3 periods."

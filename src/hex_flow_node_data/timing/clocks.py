@@ -18,7 +18,10 @@ _OWN_DELAY_NS = (-1e6, 1e9)
 # Such stamps are taken off the recorder's clock only by a drift this large, seen for this long.
 _OWN_DRIFT_NS, _OWN_DRIFT_SPAN_NS = 2e6, 10e9
 _CRYSTAL_SKEW = 1e-4  # a small drift that is faster than this is latency that creeps
-_PAUSE_NS = 250e6  # a shorter stall is the scheduler's
+_PACED_SKEW = 1e-3  # no crystal is this far off, so a clock that is follows something else, such as a simulation
+_BACKLOG_NS = 250e6  # a camera's frames may queue up for this long on a busy computer
+_BELIEVABLE_NS = 60e9  # stamps that are further from their arrivals are on another clock, whatever the user says
+UNITS = {10**3: "microseconds", 10**6: "milliseconds", 10**9: "seconds"}  # by the nanoseconds in each
 _WILD_NS = 1e9  # no transport delays one message by a second more than its neighbours
 _FARTHEST_EVENT_NS = 30 * 86_400e9  # an event may be from an earlier calibration, but not from another era
 
@@ -61,16 +64,17 @@ class Line:
 class Step:
     index: int  # the first sample after it
     jump_ns: int  # negative: the clock was set back
-    paused: bool = False  # it stood still for that long instead
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClockFit:
     clock: str  # recorder, other or none
     method: str  # identity, events, envelope or arrival
     lines: tuple[Line, ...] = ()
     steps: tuple[Step, ...] = ()
     offset_ns: int = 0  # what to add to the first stamp to get the recorder's own reading
+    pace: float | None = None  # its seconds in one of the recorder's, if it does not keep real time
+    course: tuple[Times, Times] | None = None  # if no line fits: its stamps without their steps, and their times
 
     @property
     def skew(self) -> float:
@@ -83,19 +87,28 @@ class ClockFit:
             return "on the recorder's clock, with its steps undone" if self.steps else "none: on the recorder's clock"
         quickest = "the quickest arrivals, so it includes the least transport delay"
         pieces = f", in {len(self.lines)} pieces" if self.steps else ""
-        return (
-            f"offset {self.offset_ns / 1e6:+.3f} ms and drift {self.skew * 6e4:+.3f} ms/min{pieces}, "
-            f"from {'shared events' if self.method == 'events' else quickest}"
-        )
+        how = self.speed() or f"offset {self.offset_ns / 1e6:+.3f} ms and drift {self.skew * 6e4:+.3f} ms/min"
+        return f"{how}{pieces}, from {'shared events' if self.method == 'events' else quickest}"
+
+    def speed(self) -> str | None:
+        """In words, for a clock that does not keep real time."""
+        if self.pace is None:
+            return None
+        named = {0.25: "a quarter of real speed", 0.5: "half speed", 2: "double speed"}
+        words = next((w for pace, w in named.items() if abs(self.pace / pace - 1) < 0.03), None)
+        return f"ran at {words or f'{self.pace:.1%} of real speed'}{' on average' if self.course else ''}"
 
     def shared_with(self, other: "ClockFit") -> "ClockFit":
         """For another topic on this clock, in which the same steps fall on other samples."""
-        lines = (replace(line, first=own.first) for line, own in zip(self.lines, other.lines, strict=True))
-        steps = (replace(step, index=own.index) for step, own in zip(self.steps, other.steps, strict=True))
+        firsts = [0, *(step.index for step in other.steps)]
+        lines = (replace(line, first=first) for line, first in zip(self.lines, firsts, strict=True))
+        steps = (replace(step, index=first) for step, first in zip(self.steps, firsts[1:], strict=True))
         return replace(self, lines=tuple(lines), steps=tuple(steps))
 
     def convert(self, ts_ns: Times, arrival_ns: Times) -> Times:
         """Acquisition in Unix time."""
+        if self.course:
+            return carried(without_steps(ts_ns, self.steps), *self.course)
         if not self.lines:
             return arrival_ns
         ends = [line.first for line in self.lines[1:]] + [len(ts_ns)]
@@ -104,13 +117,40 @@ class ClockFit:
         )
 
 
+def carried(times_ns: Times, here_ns: Times, there_ns: Times) -> Times:
+    """Times on another clock, given some rising moments on both. Beyond those, both clocks run alike."""
+    first_ns, apart_ns = here_ns[0], there_ns - here_ns
+    change_ns = np.interp(times_ns - first_ns, here_ns - first_ns, apart_ns - apart_ns[0])
+    return np.asarray(times_ns + apart_ns[0] + np.rint(change_ns).astype(np.int64))
+
+
+def without_steps(ts_ns: Times, steps: Sequence[Step]) -> Times:
+    even_ns = ts_ns.copy()
+    for step in steps:
+        even_ns[step.index :] -= step.jump_ns
+    return even_ns
+
+
+def unit_ns(ts_ns: Times, arrival_ns: Times) -> int:
+    """The nanoseconds in one count of the stamps. No simulator is a hundred times slower than real time."""
+    rate = clock_rate(ts_ns, arrival_ns)
+    return max([1, *(unit for unit in UNITS if rate > unit / 10 and int(np.abs(ts_ns).max()) * unit < 2**62)])
+
+
 def fit_clock(
-    ts_ns: Times, arrival_ns: Times, recorder: RecorderClock | int = 0, events: Events = (), step_ms: float = STEP_MS
+    ts_ns: Times,
+    arrival_ns: Times,
+    recorder: RecorderClock | int = 0,
+    events: Events = (),
+    step_ms: float = STEP_MS,
+    *,
+    is_camera: bool = False,
+    is_believed: bool = False,
 ) -> ClockFit:
     """Samples are in arrival order. A number for `recorder` is its `offset_ns`."""
     if not len(ts_ns) or (len(ts_ns) > 1 and ts_ns.min() == ts_ns.max()) or not ts_ns.any():
         return ClockFit("none", "arrival")
-    steps = find_steps(ts_ns, arrival_ns, step_ms * 1e6)
+    steps = tuple(find_steps(ts_ns, arrival_ns, step_ms * 1e6))
     bounds = [0, *(step.index for step in steps), len(ts_ns)]
     lines = [_envelope(ts_ns[first:end], arrival_ns[first:end], first) for first, end in pairwise(bounds)]
 
@@ -122,13 +162,37 @@ def fit_clock(
             _through([(ts, time) for ts, time in moments if np.searchsorted(starts, time, "right") == number], line)
             for number, line in enumerate(lines)
         ]
-    offset_ns = lines[0].offset_ns - base(lines[0].offset_ns)
-    if not events and _is_own(ts_ns[: bounds[1]], arrival_ns[: bounds[1]] - base(lines[0].offset_ns), lines[0].skew):
+    base_ns, even_ns = base(lines[0].offset_ns), without_steps(ts_ns, steps)
+    offset_ns, lost_ns = lines[0].offset_ns - base_ns, _time_lost_ns(even_ns, arrival_ns)
+    falls_behind = lost_ns > max(step_ms * 1e6, _BACKLOG_NS * is_camera)
+    is_own = not falls_behind and _is_own(ts_ns[: bounds[1]], arrival_ns[: bounds[1]] - base_ns, lines[0].skew)
+    if not events and (is_own or (is_believed and abs(offset_ns) < _BELIEVABLE_NS)):
         # After a step, the stamps are put back to where they were before it.
         later = (replace(line, offset_ns=line.offset_ns - offset_ns) for line in lines[1:])
-        own = (Line(0, 0, base(lines[0].offset_ns), 0.0), *later)
-        return ClockFit("recorder", "identity", own, tuple(steps))
-    return ClockFit("other", "events" if events else "envelope", tuple(lines), tuple(steps), offset_ns)
+        return ClockFit("recorder", "identity", (Line(0, 0, base_ns, 0.0), *later), steps)
+    fit = ClockFit("other", "events" if events else "envelope", tuple(lines), steps, offset_ns)
+    is_paced = abs(lost_ns) > max(step_ms * 1e6, _PACED_SKEW * np.ptp(arrival_ns))
+    return _with_pace(fit, ts_ns, arrival_ns) if is_paced else fit
+
+
+def _time_lost_ns(ts_ns: Times, arrival_ns: Times) -> float:
+    """By how much the quickest arrivals at the end are later than those at the start. Mere lateness is made up for."""
+    stretches = np.array_split(arrival_ns - ts_ns, int(np.clip(len(ts_ns) // 4, 1, 8)))
+    return float(min(stretches[-1]) - min(stretches[0]))
+
+
+def _with_pace(fit: ClockFit, ts_ns: Times, arrival_ns: Times) -> ClockFit:
+    """Where the pace varies, each message is put as late as its own arrival and those after it allow."""
+    even_ns = np.maximum.accumulate(without_steps(ts_ns, fit.steps))
+    fit = replace(fit, pace=float(np.ptp(even_ns) / np.ptp(arrival_ns)))
+    delay_ns = arrival_ns - fit.convert(ts_ns, arrival_ns)
+    if fit.method == "events" or np.quantile(np.abs(delay_ns), 0.95) <= 6 * np.median(np.abs(np.diff(delay_ns))):
+        return fit  # the line is off by no more than the jitter of arrivals
+    later = np.searchsorted(arrival_ns, arrival_ns + int(_BACKLOG_NS)).clip(max=len(ts_ns) - 1)
+    fastest = max(1.0, float(((even_ns[later] - even_ns) / (arrival_ns[later] - arrival_ns).clip(_BACKLOG_NS)).max()))
+    soonest_ns = ((even_ns - even_ns[0]) / fastest).astype(np.int64)
+    times_ns = soonest_ns + np.minimum.accumulate((arrival_ns - soonest_ns)[::-1])[::-1]
+    return replace(fit, course=(even_ns, times_ns))
 
 
 def _in_unix_time(ts_ns: int, time_ns: int, lines: list[Line], base: Callable[[int], int], start_ns: int) -> int:
@@ -228,8 +292,7 @@ def clock_rate(ts_ns: Times, arrival_ns: Times) -> float:
 def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
     """Places where the stamps jump, arrivals do not, and the difference stays.
 
-    A gap moves both, a stall in transport moves arrivals alone, and one wrong stamp does not stay.
-    A pause, as of a simulator, is a stall that is never caught up.
+    A gap moves both, a stall moves arrivals alone, and one wrong stamp does not stay.
     """
     if len(ts_ns) < 6:
         return []
@@ -239,10 +302,8 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
     delay = (arrival_ns - arrival_ns[0]) - rate * (ts_ns - ts_ns[0])
     window = int(np.clip(1e9 / max(period_ns, 1), 5, 2000))
     steps: list[Step] = []
-    uneven, change_ns = np.abs(advance - period_ns) > least_ns, np.diff(delay)
-    kept_ns = np.minimum.accumulate(delay[::-1])[::-1][1:] - delay[:-1]
-    paused = ~uneven & (change_ns > max(least_ns, _PAUSE_NS)) & (kept_ns > 0.8 * change_ns) & (rate == 1)
-    for index in (np.flatnonzero(paused | (uneven & (np.abs(change_ns) > least_ns))) + 1).tolist():
+    jumps = (np.abs(advance - period_ns) > least_ns) & (np.abs(np.diff(delay)) > least_ns)
+    for index in (np.flatnonzero(jumps) + 1).tolist():
         before = delay[max(index - window, steps[-1].index if steps else 0) : index]
         after = delay[index : index + window]
         if min(len(before), len(after)) < 3:
@@ -251,9 +312,6 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
         jitter = max(np.median(before) - level, np.median(after) - new_level)
         change = new_level - level
         settled = np.abs(after[:3] - new_level).max() < np.abs(after[:3] - level).min()
-        if not (abs(change) > max(least_ns, 4 * jitter) and settled):
-            continue
-        if paused[index - 1] or change * (advance[index - 1] - period_ns) < 0:
-            jump_ns = -change if rate == 1 else advance[index - 1] - period_ns
-            steps.append(Step(index, round(jump_ns), bool(paused[index - 1])))
+        if abs(change) > max(least_ns, 4 * jitter) and settled and change * (advance[index - 1] - period_ns) < 0:
+            steps.append(Step(index, round(-change if rate == 1 else advance[index - 1] - period_ns)))
     return steps

@@ -10,6 +10,7 @@ from .beats import BUNCH, WINDOW, Periods, count_beats, is_only_late, lowest_ahe
 from .pairing import Times
 
 NOMINAL_RATES = (10, 15, 20, 25, 30, 50, 60, 90, 100, 120)
+FEWEST_FOR_PERIOD = 5  # a camera that gave two frames a minute apart has died, and has no period of a minute
 SAME_RATE = 0.04  # a `sleep(1/30)` loop runs up to this much slower
 _FILM_RATES = (24, 48)  # on the very edge of 25 and 50, where jitter must not decide
 _FILM_SLACK = 0.002  # takes in 23.976 Hz

@@ -15,10 +15,9 @@ def nominal_rate(rate_hz: float) -> int:
     return usual_rate(rate_hz) or int(np.clip(round(rate_hz), 1, 1000))
 
 
-def slowest(names: list[str], times_ns: Mapping[str, Times]) -> str:
-    """Of streams with about the same rate the first name wins, so that the choice is the same in each episode."""
-    periods = {name: period_ns(times_ns[name]) for name in names} if len(names) > 1 else dict.fromkeys(names, 0.0)
-    return next(name for name in names if periods[name] >= (1 - SAME_RATE) * max(periods.values()))
+def slowest(periods_ns: Mapping[str, float]) -> str:
+    """Of streams with about the same rate the first wins, so that the choice is the same in each episode."""
+    return next(name for name, period in periods_ns.items() if period >= (1 - SAME_RATE) * max(periods_ns.values()))
 
 
 def missing_after(times_ns: Times, period: float) -> Indexes:
@@ -26,6 +25,15 @@ def missing_after(times_ns: Times, period: float) -> Indexes:
     if len(times_ns) < 3 or not period:
         return np.zeros(max(len(times_ns) - 1, 0), np.int64)
     return np.asarray((np.diff(_beats((times_ns - times_ns[0]) / period)) - 1).clip(0))
+
+
+def slower_rate(times_ns: Times) -> int | None:
+    """A usual rate that explains all gaps, as when a timer of 30 Hz reads a camera of 20."""
+    times = np.unique(times_ns)
+    if len(times) < WINDOW or missing_after(times, period_ns(times)).sum() < 2 * SAME_RATE * len(times):
+        return None
+    rate = usual_rate(1e9 * (len(times) - 1) / np.ptp(times))
+    return rate if rate and is_only_late((times - times[0]) / period_ns(times, rate)) else None
 
 
 def _beats(periods: Periods) -> Indexes:

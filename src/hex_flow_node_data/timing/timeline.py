@@ -1,16 +1,18 @@
 """Puts several topics on one clock."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .clocks import STEP_MS, ClockFit, Events, RecorderClock, checked_events, clock_rate, fit_clock, replace_outliers
+from . import clocks
+from .clocks import STEP_MS, ClockFit, Events, RecorderClock, carried, fit_clock, without_steps
 from .pairing import Times
 
 _SAME_CLOCK_NS = 1e9  # two topics on one clock differ only by their latencies, which are below this
 # Two clocks have drifted apart if they were seen for so long, and moved by more than the jitter of arrivals.
 _DRIFT_SPAN_NS, _DRIFT_NS = 30e9, 2e6
+_CAMERA_LATENCY_NS = 150e6  # exposure, transfer and compression take less
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,10 @@ class Stamps:
     arrival_ns: Times
     arrival_only: bool = False
     publisher: str = ""  # topics of one publisher may share a clock; "": not known
+    is_camera: bool = False
+    is_state: bool = False
+    told: str | None = None  # which time the user believes: "stamps" or "arrival"
+    delay_ms: float | None = None  # how long before that time the user says that a message is acquired
 
     def before(self, index: int | None) -> "Stamps":
         return replace(self, ts_ns=self.ts_ns[:index], arrival_ns=self.arrival_ns[:index])
@@ -30,6 +36,7 @@ class Timeline:
     fits: dict[str, ClockFit]  # to the recorder's clock
     conversions: dict[str, str]  # what was done to each topic, in words
     origin_ns: int  # where the episode starts on the common clock
+    stamps: dict[str, Stamps]  # in nanoseconds, and without wild ones
     wild: dict[str, Times]  # the messages whose stamp is so far off that they are placed by arrival
     guide: Stamps | None = None  # if the common clock is the topics' own: how it goes with arrival
 
@@ -40,18 +47,50 @@ class Timeline:
     @property
     def degraded(self) -> list[str]:
         """Topics that are placed by arrival, which includes their transport delay."""
-        return [name for name, fit in self.fits.items() if fit.clock == "none"]
+        return [name for name in self.times_ns if self.fits[name].clock == "none"]
+
+    def of(self, names: Iterable[str]) -> "Timeline":
+        kept = {name: self.times_ns[name] for name in names}
+        return replace(self, times_ns=kept, conversions={name: self.conversions[name] for name in kept})
+
+    def delays_ns(self, name: str) -> Times:
+        """From each message's acquisition to its arrival."""
+        stamps = self.stamps[name]
+        return stamps.arrival_ns - self.fits[name].convert(stamps.ts_ns, stamps.arrival_ns)
+
+    def in_doubt(self, names: Iterable[str], row_ns: float) -> dict[str, float]:
+        """Those whose stamps usually lag so far that it matters whether that is latency or an offset, with the lag.
+
+        If all lag that far, they share a clock that is behind, and only their differences count.
+        """
+        lags_ns = {
+            name: float(np.median(self.delays_ns(name))) * (self.fits[name].clock == "recorder")
+            for name in names
+            if name in self.fits
+        }
+        row_ns, least_ns = max(row_ns, STEP_MS * 1e6), min(lags_ns.values(), default=0.0)
+        common_ns = least_ns if least_ns > row_ns else 0
+        return {
+            name: lag_ns
+            for name, lag_ns in lags_ns.items()
+            if not self.stamps[name].told
+            if lag_ns - common_ns > (_CAMERA_LATENCY_NS if self.stamps[name].is_camera else row_ns)
+        }
 
     def seconds(self, time_ns: int | np.integer) -> float:
         return (int(time_ns) - self.origin_ns) / 1e9
 
     def place(self, arrival_ns: Times) -> Times:
-        """Arrival times on the common clock."""
-        if (guide := self.guide) is None:
-            return arrival_ns
-        first_ns, first_arrival_ns = guide.ts_ns[0], guide.arrival_ns[0]
-        since_ns = np.interp(arrival_ns - first_arrival_ns, guide.arrival_ns - first_arrival_ns, guide.ts_ns - first_ns)
-        return np.asarray(first_ns + np.rint(since_ns).astype(np.int64))
+        """Times of the recorder's, such as arrivals, on the common clock."""
+        return carried(arrival_ns, self.guide.arrival_ns, self.guide.ts_ns) if self.guide else arrival_ns
+
+
+def lag_question(topic: str, lag_ns: float) -> str:
+    """For one that `Timeline.in_doubt` names."""
+    return (
+        f"{topic} arrives {lag_ns / 1e6:.0f} ms after its stamps. Is its clock behind (`clock: arrival`), or is it "
+        "that slow (`clock: stamps`)? Say so under topics in the robot file or a recipe, or give `events`"
+    )
 
 
 def common_timeline(
@@ -61,44 +100,60 @@ def common_timeline(
     events: Mapping[str, Events] | None = None,
     step_ms: float = STEP_MS,
 ) -> Timeline:
-    """The common clock is the recorder's, in Unix time, unless all topics with stamps already share another one."""
-    events = checked_events(events)
-    cleaned = {
-        name: replace(stamps, ts_ns=replace_outliers(stamps.ts_ns, stamps.arrival_ns))
-        for name, stamps in topics.items()
-    }
-    wild = {name: np.flatnonzero(cleaned[name].ts_ns != stamps.ts_ns) for name, stamps in topics.items()}
-    fits = {
-        name: ClockFit("none", "arrival")
-        if stamps.arrival_only
-        else fit_clock(stamps.ts_ns, stamps.arrival_ns, recorder, events.get(name, ()), step_ms)
-        for name, stamps in cleaned.items()
-    }
+    """The common clock is the recorder's, in Unix time, unless the robot lives by another: see `_robots_clock`."""
+    events, fits, cleaned, wild, units = clocks.checked_events(events), {}, {}, {}, {}
+    for name, stamps in topics.items():
+        units[name] = unit = clocks.unit_ns(stamps.ts_ns, stamps.arrival_ns)
+        ts_ns = clocks.replace_outliers(stamps.ts_ns * unit, stamps.arrival_ns)
+        cleaned[name], wild[name] = replace(stamps, ts_ns=ts_ns), np.flatnonzero(ts_ns != stamps.ts_ns * unit)
+        moments = [(ts * unit, time) for ts, time in events.get(name, ())]
+        hints = {"is_camera": stamps.is_camera, "is_believed": stamps.told == "stamps"}
+        fits[name] = (
+            ClockFit("none", "arrival")
+            if stamps.arrival_only or (stamps.told == "arrival" and not moments)
+            else fit_clock(ts_ns, stamps.arrival_ns, recorder, moments, step_ms, **hints)
+        )
     leaders = _leaders(cleaned, fits)
     fits |= {name: fits[leader].shared_with(fits[name]) for name, leader in leaders.items()}
-    stamped = [name for name, fit in fits.items() if fit.clock != "none"]
-    if len(set(leaders.values())) == 1 and all(fits[name].method == "envelope" for name in stamped):
-        times = {name: _unwrapped(cleaned[name].ts_ns, fits[name]) for name in stamped}
-        words = {name: "none: all topics share one clock" if name in times else fits[name].describe() for name in fits}
-        leader = leaders[stamped[0]]
-        origin_ns = min(int(stream[0]) for stream in times.values())
-        timeline = Timeline(times, fits, words, origin_ns, wild, replace(cleaned[leader], ts_ns=times[leader]))
-        return replace(
-            timeline, times_ns={n: times[n] if n in times else timeline.place(topics[n].arrival_ns) for n in topics}
-        )
     times = {name: fits[name].convert(stamps.ts_ns, stamps.arrival_ns) for name, stamps in cleaned.items()}
     words = {
         name: fit.describe() + (f", shared with {leaders[name]}" if leaders.get(name, name) != name else "")
         for name, fit in fits.items()
     }
-    return Timeline(times, fits, words, start_ns, wild)
+    timeline = Timeline(times, fits, words, start_ns, cleaned, wild)
+    if leader := _robots_clock(cleaned, fits, leaders):
+        own = {n: without_steps(cleaned[n].ts_ns, fits[n].steps) for n in leaders if leaders[n] == leader}
+        guide = Stamps(own[leader], times[leader] if fits[leader].course else cleaned[leader].arrival_ns)
+        timeline = replace(timeline, guide=guide, origin_ns=min(int(stream[0]) for stream in own.values()))
+        times |= {name: timeline.place(times_ns) for name, times_ns in times.items()} | own
+        words |= dict.fromkeys(own, "none: rows keep to its clock")
+    for name, stamps in cleaned.items():
+        times[name] = times[name] - round(_delay_ns(timeline, stamps))
+        words[name] = "arrival time, as the robot file says" if stamps.told == "arrival" else words[name]
+        words[name] += f"; its stamps are in {clocks.UNITS[units[name]]}" if units[name] > 1 else ""
+    return timeline
 
 
-def _unwrapped(ts_ns: Times, fit: ClockFit) -> Times:
-    times_ns = ts_ns.copy()
-    for step in fit.steps:
-        times_ns[step.index :] -= 0 if step.paused else step.jump_ns
-    return times_ns
+def _delay_ns(timeline: Timeline, stamps: Stamps) -> float:
+    """A camera that is placed by arrival is taken to be as quick as those whose stamps are believed."""
+    if stamps.delay_ms is None and stamps.is_camera and stamps.told == "arrival":
+        others = [n for n, other in timeline.stamps.items() if other.is_camera and timeline.fits[n].clock == "recorder"]
+        return min((float(np.median(timeline.delays_ns(name))) for name in others), default=0.0)
+    return (stamps.delay_ms or 0.0) * 1e6
+
+
+def _robots_clock(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit], leaders: Mapping[str, str]) -> str | None:
+    """The leader of a foreign clock that all stamps are on, or of a simulator's that all cameras and states are on.
+
+    A simulated robot moves by that clock, so rows must follow it to be alike however fast the simulator ran.
+    """
+    stamped = [name for name, fit in fits.items() if fit.clock != "none"]
+    observed = [name for name in stamped if topics[name].is_camera or topics[name].is_state]
+    for names in (stamped, observed):
+        leader = found.pop() if len(found := {leaders.get(name) for name in names}) == 1 else None
+        if leader and fits[leader].method == "envelope" and (names is stamped or fits[leader].pace):
+            return leader
+    return None
 
 
 def _leaders(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit]) -> dict[str, str]:
@@ -107,7 +162,14 @@ def _leaders(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit]) -> dict
     Fitting topics of one clock apart would shift them by their different delays. So one with shared events
     speaks for all, or else the quickest.
     """
-    foreign = [name for name, fit in fits.items() if fit.clock == "other"]
+    leaders: dict[str, str] = {}
+    paced = [name for name, fit in fits.items() if fit.pace]
+    for leader in sorted(paced, key=lambda n: (fits[n].method != "events", topics[n].is_camera, -len(topics[n].ts_ns))):
+        if leader not in leaders:
+            free = [name for name in topics if name not in leaders and fits[name].method != "events"]
+            leaders |= {name: leader for name in free if _keeps_pace(topics[name], fits[name], fits[leader])}
+            leaders[leader] = leader
+    foreign = [name for name, fit in fits.items() if fit.clock == "other" and name not in leaders]
     starts = {name: topics[name].before(fits[name].steps[0].index if fits[name].steps else None) for name in foreign}
     groups: list[list[str]] = []
     for name in sorted(foreign, key=lambda name: -len(topics[name].ts_ns)):
@@ -116,7 +178,6 @@ def _leaders(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit]) -> dict
             group.append(name)
         else:
             groups.append([name])
-    leaders: dict[str, str] = {}
     for group in groups:
         line = fits[group[0]].lines[0]
         delays = {name: np.median(starts[name].arrival_ns - line.convert(starts[name].ts_ns)) for name in group}
@@ -125,12 +186,20 @@ def _leaders(topics: Mapping[str, Stamps], fits: Mapping[str, ClockFit]) -> dict
     return leaders
 
 
+def _keeps_pace(stamps: Stamps, own: ClockFit, paced: ClockFit) -> bool:
+    """Whether its messages arrive soon after their stamps by that clock, and more steadily than by real time."""
+    if own.clock == "none" or stamps.told or len(own.steps) != len(paced.steps):
+        return False
+    delays_ns = stamps.arrival_ns - paced.shared_with(own).convert(stamps.ts_ns, stamps.arrival_ns)
+    early_ns, usual_ns = np.quantile(delays_ns, (0.05, 0.5))
+    is_steadier = np.ptp(delays_ns) <= np.ptp(stamps.arrival_ns - without_steps(stamps.ts_ns, own.steps))
+    slack_ns = _SAME_CLOCK_NS if own.clock == "other" else STEP_MS * 1e6  # the leader may be the slower to arrive
+    return bool(early_ns > -slack_ns and usual_ns < 2 * _SAME_CLOCK_NS and is_steadier)
+
+
 def _share_a_clock(a: Stamps, b: Stamps) -> bool:
     if a.publisher != b.publisher:
         return False
-    simulated = clock_rate(a.ts_ns, a.arrival_ns) != 1 or clock_rate(b.ts_ns, b.arrival_ns) != 1
-    if simulated and a.ts_ns.min() <= b.ts_ns.max() and b.ts_ns.min() <= a.ts_ns.max():
-        return True
     floor_ns = b.arrival_ns[0] - b.ts_ns[0]
     apart_ns = np.median(a.arrival_ns - a.ts_ns - floor_ns) - np.median(b.arrival_ns - b.ts_ns - floor_ns)
     if abs(apart_ns) > _SAME_CLOCK_NS:

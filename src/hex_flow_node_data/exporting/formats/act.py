@@ -8,9 +8,9 @@ import numpy as np
 
 from ...episodes.reader import Reader
 from ...errors import DataError
-from ...samples.recipe import ACTION, IMAGES, STATE
+from ...robot.fields import Floats
+from ...samples.recipe.definition import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable
-from ...samples.vectors import Floats
 from ..plan import Job
 from .base import AlignedFormat, Written, camera_pictures, moments_of
 from .hdf5 import write_attributes, write_images

@@ -12,7 +12,7 @@ from isal import isal_zlib
 from ...episodes.reader import Reader
 from ...messages.frames import Pixels
 from ...samples.pictures import ResolutionChangedError, pictures_at
-from ...samples.recipe import CameraRecipe
+from ...samples.recipe.definition import CameraRecipe
 from ..plan import Job
 from .base import Written
 from .native import NativeFormat, moments_of, read_topics, refuse_if_blind

@@ -4,18 +4,22 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ...episodes.labels import labels_path
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.reader import Reader
 from ...errors import DataError
 from ...importing.convert import COLOR_CODECS
+from ...jobs.places import Place
 from ...messages.spec import TopicSpec
 from ...messages.topics import resolve_topics
-from ..plan import Job, dump
+from ...robot.description import Robot
+from ...robot.file import ROBOT_FILE, load_robot, nearest_file, robot_document
+from ...settings.entries import to_yaml
+from ..plan import Job, WholeSet, dump
 from .base import Written, check_choice
 from .native import NativeFormat, moments_of, read_topics
 from .rewriting import Rewriting, rewrite
@@ -53,7 +57,7 @@ class Mcap(NativeFormat):
         ]
 
     def _rewriting(self, reader: Reader, job: Job) -> Rewriting:
-        retyped, listed = self._retyped(), job.layout.recipe.choice.listed
+        retyped, listed = self._retyped(), job.choice.listed
         # What spoke only before the take, or only in malformed messages, stays unless its kind is listed.
         unlisted = {
             n: s for n, s in (reader.silent | reader.specs).items() if s.kind not in listed and n not in reader.filled
@@ -69,6 +73,17 @@ class Mcap(NativeFormat):
 
     def targets(self, job: Job) -> list[str]:
         return [f"{job.record.name}.mcap"]
+
+    def finish(self, whole: WholeSet, folder: Path) -> None:
+        """Each folder of episodes gets the robot file that they had. One that is there already stays."""
+        super().finish(whole, folder)
+        for job in (job for job in whole.jobs if job.robot != Robot()):
+            name = PurePosixPath(job.record.targets[0]).with_name(ROBOT_FILE).as_posix()
+            with suppress(FileNotFoundError, DataError):
+                if len(whole.episodes) > len(whole.jobs) and whole.read(name):
+                    continue
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(_robot_text(job))
 
     def write(self, reader: Reader, job: Job, folder: Path) -> Written:
         path, kinds = folder / job.record.targets[0], job.record.topics
@@ -90,3 +105,11 @@ class Mcap(NativeFormat):
         if reader.labels:
             labels_path(path).write_bytes(dump(reader.labels))
         return Written({"notices": notices} if notices else {}, private)
+
+
+def _robot_text(job: Job) -> bytes:
+    """The user's own file, with its comments, unless another robot was given."""
+    with suppress(DataError):
+        if (file := nearest_file(Place.of(job.outline.source).parent)) and load_robot(file.url) == job.robot:
+            return file.read() or b""
+    return to_yaml(robot_document(job.robot)).encode()

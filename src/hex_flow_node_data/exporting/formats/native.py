@@ -9,6 +9,8 @@ from ...episodes.columns import STAMPS, Arrays
 from ...episodes.loading import LoadedTopic
 from ...episodes.reader import Reader
 from ...errors import DataError
+from ...robot.description import Robot
+from ...robot.episode import RobotEpisode
 from ...samples.statistics import Moments
 from ...terminal import log
 from ...timing.timeline import Timeline
@@ -22,14 +24,16 @@ class Topics:
     arrays: dict[str, Arrays]  # with aligned_ns: acquisition on the common clock
     skipped: dict[str, str]  # topic → why
     timeline: Timeline
+    episode: RobotEpisode
 
 
 def read_topics(reader: Reader, job: Job) -> Topics:
-    loaded = reader.load([name for name in job.record.topics if name in reader.filled])
+    episode = RobotEpisode(reader, Robot(topics=job.robot.topics), job.events)
+    loaded = {name: episode.loaded[name] for name in job.record.topics if name in reader.filled}
     skipped = {name: topic.shape_change.change for name, topic in loaded.items() if topic.shape_change}
-    timeline = reader.timeline([name for name in loaded if name not in skipped], job.events)
+    timeline = episode.timeline.of(name for name in loaded if name not in skipped)
     arrays = {name: loaded[name].arrays | {"aligned_ns": times} for name, times in timeline.times_ns.items()}
-    return Topics(loaded, arrays, skipped, timeline)
+    return Topics(loaded, arrays, skipped, timeline, episode)
 
 
 def refuse_if_blind(cameras: list[str], skipped: Mapping[str, str]) -> None:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...episodes.reader import Reader
-from ...episodes.selection import TopicChoice
 from ...messages.frames import Pixels
 from ...messages.preview import Previewer
-from ...samples.aligning import sample_table
+from ...samples.alignment import sample_table
 from ...samples.pictures import ResolutionChangedError
-from ...samples.recipe import IMAGES, MAX_FPS, CameraRecipe
+from ...samples.recipe.definition import ACTION, IMAGES, MAX_FPS, STATE, CameraRecipe
 from ...samples.table import SampleTable
 from ...timing.period import period_ns
 from ..plan import Job, dump, row_notes
@@ -49,7 +48,7 @@ class Npz(NativeFormat):
             }
             np.savez(folder / f"{kind}.npz", **arrays)
         cameras = sorted(topic for topic in topics.arrays if record.topics[topic] == "video")
-        if "video" not in job.layout.recipe.choice.listed and not all(map(reader.is_depth, cameras)):
+        if "video" not in job.choice.listed and not all(map(reader.is_depth, cameras)):
             skipped |= dict.fromkeys(filter(reader.is_depth, cameras), "depth is shown only if `video` names it")
         notes: dict[str, Any] = {}
         while shown := [name for name in cameras if name not in skipped]:
@@ -83,11 +82,12 @@ def _write_video(reader: Reader, job: Job, topics: Topics, cameras: list[str], p
         fps=fps,
         reference=reference,
         cameras={f"{IMAGES}{number}": CameraRecipe(name) for number, name in enumerate(cameras)},
-        choice=TopicChoice({"sensors": [], "actions": []}),
+        features={STATE: (), ACTION: ()},
     )
-    table = sample_table(reader, {}, recipe, job.events, topics.loaded, topics.timeline)
-    table.refuse_if_wrong()
-    notes = row_notes(table)
+    table = sample_table(topics.episode, {}, recipe)
+    # Nothing is trained on this video, and each frame's stamps are kept beside it.
+    replace(table, faults=[fault for fault in table.faults if fault.kind != "unsure_clock"]).refuse_if_wrong()
+    notes = row_notes(table, {})
     if not (period and _SLOWEST_FPS <= fps <= MAX_FPS):
         fps = _FALLBACK_FPS
         notes["notices"] = [*table.notices, f"the frame rate of {reference} cannot be known; the video has {fps} fps"]

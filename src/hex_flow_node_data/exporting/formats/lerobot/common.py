@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....episodes.reader import Reader
+from ....samples.recipe.definition import ENVIRONMENT
 from ....samples.statistics import Stats, picture_stats, row_stats
+from ....samples.table import SampleTable
 from ...plan import EpisodeRecord, Job, Layout, WholeSet
 from ...video import CRF, DEPTH_FORMAT, KEYFRAME_INTERVAL, PRESET, color_format
 from ..base import AlignedFormat, Written, check_choice
@@ -31,6 +33,11 @@ class LeRobot(AlignedFormat):
 
     def __post_init__(self) -> None:
         check_choice("video_codec", self.video_codec, ("h264", "copy"))
+
+    def review(self, tables: Sequence[SampleTable]) -> list[str]:
+        if tables[0].cameras or ENVIRONMENT in tables[0].features:
+            return []
+        return [f"with no camera, ACT needs the feature {ENVIRONMENT}; a recipe can list an object's pose under it"]
 
     @abstractmethod
     def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import DataError
-from ....samples.recipe import ACTION, IMAGES, STATE
+from ....robot.description import NEXT_STATE
+from ....samples.recipe.definition import ACTION, IMAGES, STATE
 from ....samples.table import SampleTable
 from ...plan import Job, Layout, WholeSet, dump
 from .common import CHUNK_SIZE, LeRobot, general_info, labels_of, stats_of, without_evidence
@@ -29,7 +30,7 @@ class LeRobotV2(LeRobot):
     def review(self, tables: Sequence[SampleTable]) -> list[str]:
         if depths := [camera.topic for camera in tables[0].cameras.values() if camera.is_depth]:
             raise DataError(f"{depths[0]} holds depth, for which LeRobot v2.1 has no place; leave it out")
-        return []
+        return super().review(tables)
 
     def numbered_texts(self, task: str, table: SampleTable) -> list[str]:
         """GR00T looks subtasks up among the tasks. A row outside any has the empty text."""
@@ -79,18 +80,19 @@ def _modality(layout: Layout) -> dict[str, Any]:
         {"human.subtask": _SUBTASK} if layout.has_subtasks else {}
     )
     return {
-        "state": _parts(layout.shape.dimensions.get(STATE, [])),
-        "action": _parts(layout.shape.dimensions.get(ACTION, [])),
+        "state": _parts(layout, STATE),
+        "action": _parts(layout, ACTION),
         "video": {key.removeprefix(IMAGES).replace(".", "_"): {"original_key": key} for key in layout.shape.cameras},
         "annotation": {name: {"original_key": column} for name, column in annotations.items()},
     }
 
 
-def _parts(names: list[str]) -> dict[str, dict[str, int]]:
-    """Each run of columns of one field, as `left_arm_state_jnt_pos`: GR00T takes a dot for the end of the modality."""
+def _parts(layout: Layout, key: str) -> dict[str, dict[str, int]]:
+    """Each part of the robot, or each listed field, as `left_arm_state_jnt_pos`: to GR00T a dot ends the modality."""
+    is_listed = (STATE if layout.recipe.action == NEXT_STATE else key) in layout.recipe.features
     parts: dict[str, dict[str, int]] = {}
     start = 0
-    for words, run in groupby(names, lambda name: name.split(".")[:2]):
+    for words, run in groupby(layout.shape.dimensions.get(key, []), lambda name: name.split(".")[: 1 + is_listed]):
         name, end = "_".join(words).replace("/", "_"), start + len(list(run))
         parts[f"{name}_{start}" if name in parts else name] = {"start": start, "end": end}
         start = end

@@ -15,12 +15,20 @@ from ..episodes.selection import LabelFilter, TopicChoice, find_topic, words_of
 from ..errors import DataError
 from ..jobs.runner import Runner
 from ..messages.spec import Decoding, Role
-from ..samples.recipe import ACTION, Recipe
-from ..samples.recipe_file import RecipeSource, load_recipe
+from ..robot.fields import Floats
+from ..robot.file import RobotSource, load_robot
+from ..samples.recipe.definition import ACTION, Asked
+from ..samples.recipe.file import RecipeSource, load_recipe
+from ..samples.recipe.remedies import in_words_of
+from ..samples.recipe.settling import Settler
 from ..samples.sets import AlignedSet, align_episodes, make_set
-from ..samples.vectors import Floats, stem_of
+from ..samples.table import SampleTable
 from ..timing.clocks import Events, checked_events
 from .observations import observations_of
+
+_OWN_WORDS = {"action_field": "field", "sensors": "observations", "video": "observations"} | {
+    name: name for name in ("actions", "tolerance_ms", "rule", "max_hold_s", "reference", "observations")
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +74,7 @@ def evaluate(
     events: Mapping[str, Events] | None = None,
     recipe: RecipeSource = None,
     max_hold_s: float | None = None,
+    robot: RobotSource = None,
 ) -> Evaluation:
     """Calls `policy` for each row of one or several episodes or folders, or of a `Dataset`.
 
@@ -74,18 +83,20 @@ def evaluate(
     """
     outlines = without_copies(choose_episodes(find_episodes(paths_of(episode)), LabelFilter()))
     observed = None if observations is None else words_of(observations)
-    asked = _with_topics(load_recipe(recipe), outlines, reference, observed, actions).with_arguments(
-        action_field=tuple(words_of(field or ())) or None, tolerance_ms=tolerance_ms, rule=rule, max_hold_s=max_hold_s
-    )
-    whole = _align(outlines, asked, checked := checked_events(events))
-    names = whole.shape.dimensions[ACTION]
+    told = load_recipe(recipe).with_arguments(tolerance_ms=tolerance_ms, rule=rule, max_hold_s=max_hold_s)
+    with in_words_of(_OWN_WORDS), Runner(1, progress=False) as runner:
+        asked = Asked(told, load_robot(robot), action_field=tuple(words_of(field or ())))
+        settle = Settler(_with_topics(asked, outlines, reference, observed, actions), checked_events(events))
+        whole = make_set(align_episodes(outlines, settle, runner))
+    if ACTION not in whole.shape.dimensions:
+        raise DataError("there are no recorded commands to evaluate with")
     answers, columns = [], None
     for aligned in whole.episodes:
         with opened(aligned.outline.place) as reader:
             shown = observed and [find_topic("`observations`", name, reader.specs) for name in observed]
-            for observation in observations_of(reader, aligned, shown, checked):
+            for observation in observations_of(reader, aligned, shown, settle.events):
                 answer = policy(observation)
-                columns = columns or _answered_columns(answer, names, list(aligned.table.commands))
+                columns = columns or _answered_columns(answer, aligned.table)
                 answers.append(_as_chunk(answer, columns))
     assert columns
     if len(steps := {len(answer) for answer in answers}) > 1:
@@ -94,8 +105,9 @@ def evaluate(
 
 
 def _with_topics(
-    recipe: Recipe, outlines: list[Outline], reference: str | float | None, observed: list[str] | None, actions: Any
-) -> Recipe:
+    asked: Asked, outlines: list[Outline], reference: str | float | None, observed: list[str] | None, actions: Any
+) -> Asked:
+    recipe = asked.recipe
     specs = {name: spec for outline in outlines for name, spec in outline.specs.items()}
     video = sensors = None
     if observed is not None:
@@ -106,40 +118,26 @@ def _with_topics(
         sensors = [name for name in numeric if name not in is_text and not specs[name].is_command]
     elif recipe.cameras is None and not any(spec.role is Role.COLOR for spec in specs.values()):
         video = [name for name, spec in specs.items() if spec.is_image]
-    recipe = replace(recipe, choice=TopicChoice.of(video, sensors, actions))
     if isinstance(reference, str):
-        return replace(recipe, reference=find_topic("`reference`", reference, specs))
-    if reference is not None and not 0 < reference < 1e6:
+        recipe = replace(recipe, reference=find_topic("`reference`", reference, specs))
+    elif reference is not None and not 0 < reference < 1e6:
         raise DataError(f"the rate must be above 0 and below a million, not {reference}")
-    return replace(recipe, fps=reference or recipe.fps)
+    else:
+        recipe = replace(recipe, fps=reference or recipe.fps)
+    return replace(asked, recipe=recipe, choice=TopicChoice.of(video, sensors, actions))
 
 
-def _align(outlines: list[Outline], recipe: Recipe, events: Mapping[str, Events]) -> AlignedSet:
-    try:
-        with Runner(1, progress=False) as runner:
-            whole = make_set(align_episodes(outlines, recipe, runner, events), recipe)
-    except DataError as error:  # in the words of this function's arguments
-        text = (
-            str(error)
-            .replace("`action_field", "`field")
-            .replace("`action='next-state'`", "`action: next-state` in a recipe")
-        )
-        raise DataError(text.replace("`sensors", "`observations").replace("`video", "`observations")) from None
-    if ACTION not in whole.shape.dimensions:
-        raise DataError("there are no recorded commands to evaluate with")
-    return whole
-
-
-def _answered_columns(answer: Any, names: list[str], commands: list[str]) -> dict[str, list[int]]:
+def _answered_columns(answer: Any, table: SampleTable) -> dict[str, list[int]]:
     """The action's columns for each key of a policy's answer."""
+    origins, commands = table.features[ACTION].origins, list(table.commands)
     if not isinstance(answer, Mapping) or ACTION in answer:
-        return {ACTION: list(range(len(names)))}
+        return {ACTION: list(range(len(origins)))}
     if not answer or answer.keys() - set(commands):
         raise DataError(
             f"the policy answered for {', '.join(map(str, answer))}; the commands are {', '.join(commands)}"
         )
     owners = [name for name in commands if name in answer]
-    return {t: [number for number, name in enumerate(names) if name.startswith(f"{stem_of(t)}.")] for t in owners}
+    return {t: [number for number, origin in enumerate(origins) if origin[0] == t] for t in owners}
 
 
 def _as_chunk(answer: Any, columns: Mapping[str, list[int]]) -> Floats:

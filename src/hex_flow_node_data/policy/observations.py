@@ -9,14 +9,13 @@ from ..episodes.columns import Arrays
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..messages.spec import Decoding
-from ..samples.chosen import is_action
-from ..samples.on_change import is_on_change
+from ..robot.episode import RobotEpisode
 from ..samples.pictures import shaped
+from ..samples.recipe.definition import is_action
 from ..samples.sets import AlignedEpisode
 from ..samples.table import SampleTable
-from ..samples.vectors import stem_of
 from ..timing.clocks import Events
-from ..timing.pairing import Times, pair
+from ..timing.pairing import pair
 
 
 class Observation(dict[str, Any]):
@@ -42,18 +41,16 @@ def observations_of(
     """By default of the rows' own topics and every other steady sensor, which gets its nearest message."""
     table, specs = episode.table, reader.specs
     sensors = [
-        name for name in reader.filled if not specs[name].is_command and specs[name].decoding is not Decoding.BYTES
+        name
+        for name in reader.filled
+        if not (specs[name].is_command or name in table.commands) and specs[name].decoding is not Decoding.BYTES
     ]
-    loaded = reader.load([name for name in dict.fromkeys([*table.observed, *(names or sensors)]) if name in specs])
-    timeline = reader.timeline([name for name in {**loaded, **table.commands} if name in reader.filled], events)
-    times = timeline.times_ns
-    rows_ns = _rows_on(times, table)
+    read = RobotEpisode(reader, episode.settled.recipe.whole_robot, events)
+    loaded = {name: read.loaded[name] for name in [*table.observed, *(names or sensors)] if name in specs}
     indexes = {name: source.pick.index for name, source in table.observed.items() if name in (names or loaded)}
     for name, topic in loaded.items():
-        if name in table.observed or topic.shape_change:
-            continue
-        if names or not is_on_change(topic, times[name], timeline.origin_ns):
-            indexes[name] = pair(rows_ns, times[name], np.inf).index
+        if name not in table.observed and not topic.shape_change and (names or not read.is_on_change(name)):
+            indexes[name] = pair(table.time_ns, read.times_ns(name), np.inf).index
     columns = {name: _feature_columns(table, loaded[name]) for name in indexes}
 
     for row in range(len(table)):
@@ -69,23 +66,16 @@ def observations_of(
         yield Observation(shown, plain)
 
 
-def _rows_on(times_ns: Mapping[str, Times], table: SampleTable) -> Times:
-    """The rows on a timeline with more topics than the table's had, placed by a topic that is on both."""
-    for source in (*table.observed.values(), *table.commands.values()):
-        if (source.pick.index >= 0).all():
-            return times_ns[source.topic][source.pick.index] - source.pick.residual_ns
-    return table.time_ns
-
-
 def _feature_columns(table: SampleTable, topic: LoadedTopic) -> Arrays:
     """The topic's fields as the rows have them: with a quaternion's sign, an initial value and every publisher."""
     found = {}
     observations = [feature for key, feature in table.features.items() if not is_action(key)]
     for feature in observations:
         for field, recorded in (topic.arrays if len(topic) else topic.before or {}).items():
-            if (entry := f"{stem_of(topic.spec.name)}.{field}") in feature.entries:
-                own = [f"{name}.".startswith(f"{entry}.") for name in feature.names]
-                found[field] = feature.values[:, own].reshape(-1, *recorded.shape[1:]).astype(recorded.dtype)
+            wanted = [(topic.spec.name, field, number) for number in range(int(np.prod(recorded.shape[1:])))]
+            if wanted and set(wanted) <= set(feature.origins):
+                values = feature.values[:, [feature.origins.index(origin) for origin in wanted]]
+                found[field] = values.reshape(-1, *recorded.shape[1:]).astype(recorded.dtype)
     return found
 
 

@@ -4,15 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..episodes.joint_order import mismatched_orders
-from ..messages.sides import RAW_SUFFIX
-from ..messages.spec import Origin, Role
-from ..samples.on_change import commands_an_arm
-from ..samples.recipe import STATE
-from ..samples.stillness import Span
-from .findings import SEVERITIES, Finding, Severity, counted, runs
-from .loaded import LoadedEpisode
-from .series import Series, joint_name
+from ...messages.sides import RAW_SUFFIX
+from ...messages.spec import Origin, Role
+from ...samples.stillness import Span
+from ..findings import SEVERITIES, Finding, Severity, counted, runs
+from ..loaded import LoadedEpisode
+from ..series import Series
 
 NOTHING_ARRIVED = "no message arrived"
 _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")
@@ -72,10 +69,6 @@ def check_shapes(episode: LoadedEpisode) -> Iterator[Finding]:
     for name, whole in episode.topics.items():
         if change := whole.topic.shape_change:
             yield Finding("inconsistent", "error", name, change.at_s, change.change)
-    for mismatch in mismatched_orders(episode.reader):
-        if any(entry.endswith(f".jnt_pos.{mismatch.joints[0]}") for entry in episode.recipe.features.get(STATE, ())):
-            continue  # the recipe has put the joints in an order
-        yield Finding("inconsistent", "warning", mismatch.command, None, str(mismatch), None, (mismatch.state,))
 
 
 def check_values(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
@@ -83,7 +76,7 @@ def check_values(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
         if column.dtype.kind != "f" or not column.size:
             continue
         bad = ~np.isfinite(column).reshape(len(column), -1).all(axis=1) & ~series.topic.absent.get(name, np.False_)
-        vital = series.spec.is_command or name in _VITAL_FIELDS
+        vital = series.is_command or name in _VITAL_FIELDS
         # In ROS 2, NaN and infinity are ordinary ways to say "unknown" and "out of range".
         severity: Severity = SEVERITIES[vital + (series.spec.origin is not Origin.ROS2)]
         for first, last in runs(np.asarray(bad)):
@@ -91,30 +84,38 @@ def check_values(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
             yield Finding.during("nan", severity, series.name, episode.span_of(series, first, last), detail)
 
 
-def check_jumps(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
-    steps_by_design = series.spec.is_command and (series.on_change or not commands_an_arm(series.topic))
-    if (joints := series.joints) is None or steps_by_design:
-        return
-    limits = episode.limits
-    change = np.nan_to_num(np.abs(np.diff(np.where(np.isfinite(joints), joints, np.nan), axis=0)))
-    seconds = np.maximum(np.diff(series.times_ns), series.period_ns) / 1e9
-    for first, last in runs(change.max(axis=1) > np.maximum(limits.jump_rad, limits.jump_rad_s * seconds)):
-        joint = int(change[first].argmax())
-        detail = (
-            f"joint {joint_name(series.spec, joint)} moves by {change[first, joint]:.3f} "
-            f"in {seconds[first] * 1e3:.1f} ms"
-        )
-        yield Finding.during("jump", "warning", series.name, episode.span_of(series, first + 1, last + 1), detail)
+def check_jumps(episode: LoadedEpisode) -> Iterator[Finding]:
+    """A jump stands out from the steps beside it, so a wheel that turns fast makes none. Targets may step by design."""
+    for limb in episode.limbs:
+        is_stream = limb.part.kind == "position" and len(limb.command) > 1
+        found: dict[tuple[str, Span], str] = {}
+        for column in (*limb.state.values(), *(limb.command.values() if is_stream else ())):
+            times_ns, path = limb.tracks[column]
+            if not column.joint_like or len(path) < 2 or episode.is_on_change(column.topic, column):
+                continue
+            steps = np.diff(np.unwrap(path, period=2 * np.pi * limb.radian) if limb.is_velocity else path)
+            intervals_ns = np.maximum(np.diff(times_ns), episode.topics[column.topic].period_ns or 1)
+            speeds = np.pad(steps / intervals_ns, 1, "reflect")
+            usual = np.median([speeds[:-2], speeds[1:-1], speeds[2:]], axis=0) * intervals_ns
+            is_jump = np.minimum(np.abs(steps), np.abs(steps - usual)) > limb.jump(column, episode.limits, intervals_ns)
+            for first, last in runs(is_jump):
+                detail = f"joint {column.joint or column.number} moves by {abs(steps[first]):.3f}"
+                span = episode.span(times_ns[first + 1], times_ns[last + 1])
+                found.setdefault((column.topic, span), f"{detail} in {intervals_ns[first] / 1e6:.1f} ms")
+        yield from (Finding.during("jump", "warning", *place, detail) for place, detail in found.items())
 
 
-def check_following(episode: LoadedEpisode) -> Iterator[Finding]:
-    """Finds joints that ignore their command."""
+def check_frozen_joints(episode: LoadedEpisode) -> Iterator[Finding]:
+    """Finds an arm that ignores its command. A gripper may stand on an object."""
     frozen_ns = round(episode.limits.frozen_s * 1e9)
-    for command, state in episode.responses.items():
-        for first, last in runs((np.diff(state.topic.arrays["jnt_pos"], axis=0) == 0).all(axis=1)):
-            start_ns, end_ns = int(state.times_ns[first]), int(state.times_ns[last + 1])
+    for limb in episode.limbs:
+        tracks = [limb.tracks[state] for state in limb.target_of]
+        if limb.part.kind != "position" or len({len(track.values) for track in tracks}) != 1 or limb.is_gripper:
+            continue
+        times_ns, topic = tracks[0].times_ns, next(iter(limb.target_of)).topic
+        for first, last in runs(np.all([np.diff(track.values) == 0 for track in tracks], axis=0)):
+            start_ns, end_ns = int(times_ns[first]), int(times_ns[last + 1])
             # The target must have moved long enough ago for the joints to have followed.
-            overdue_ns = end_ns - frozen_ns // 2
-            if end_ns - start_ns >= frozen_ns and episode.moves(episode.topics[command], start_ns, overdue_ns):
+            if end_ns - start_ns >= frozen_ns and limb.moves(start_ns, end_ns - frozen_ns // 2, commands=True):
                 detail = f"the same positions for {(end_ns - start_ns) / 1e9:.2f} s while their target moves"
-                yield Finding.during("frozen", "warning", state.name, episode.span(start_ns, end_ns), detail)
+                yield Finding.during("frozen", "warning", topic, episode.span(start_ns, end_ns), detail)

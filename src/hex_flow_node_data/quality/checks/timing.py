@@ -4,44 +4,38 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..samples.stillness import Span
-from ..timing.pairing import Pairing, pair
-from .findings import Finding, Severity, covering, runs
-from .loaded import LoadedEpisode
-from .series import Series
+from ...samples.stillness import Span
+from ...timing.pairing import Pairing, pair
+from ...timing.rhythm import missing_after, slower_rate
+from ..findings import Finding, Severity, covering, runs
+from ..loaded import LoadedEpisode
+from ..series import Series
 
 _DEAD_PERIODS, _SHORT_PERIODS = 5, 3  # a slow topic gets at least this many periods, whatever the threshold
+_LEAP_NS = 3600e9  # no take has a longer pause
 
 
 def _silence_severity(episode: LoadedEpisode, series: Series, silence_s: float) -> Severity:
     """A command may pause, and a frame on /tf may go out of sight. A sensor must go on."""
-    may_pause = series.spec.is_command or (series.columns and series.joints is None)
+    may_pause = series.is_command or (series.columns and "jnt_pos" not in series.topic.arrays)
     is_dead = silence_s > max(episode.limits.dead_s, _DEAD_PERIODS * series.sure_period_ns / 1e9)
     return "error" if is_dead and not may_pause else "warning"
 
 
-def _gaps(episode: LoadedEpisode, series: Series) -> list[tuple[int, int]]:
-    """The times of the samples before and after each gap."""
-    times, period = np.unique(series.times_ns), series.period_ns
-    if series.on_change or len(times) < 3:
-        return []
-    least = max((episode.limits.gap_periods - 1) * period, min(4 * series.jitter_ns, 0.75 * period))
-    lag = (times - times[0]) - period * np.arange(len(times))
-    # A sample that is only late or early is made up for by its neighbours.
-    return [
-        (int(times[index]), int(times[index + 1]))
-        for index in np.flatnonzero(np.diff(lag) > least).tolist()
-        if lag[index + 1 : index + 4].min() - lag[max(index - 1, 0) : index + 1].max() > least / 2
-    ]
-
-
 def check_gaps(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
-    brief: list[Span] = []
-    missing_in_trim = 0
-    for start_ns, end_ns in _gaps(episode, series):
-        span, missing = episode.span(start_ns, end_ns), max(round((end_ns - start_ns) / series.period_ns) - 1, 1)
+    if series.on_change:
+        return
+    times_ns, brief, missing_in_trim = np.unique(series.times_ns), list[Span](), 0
+    counts = missing_after(times_ns, series.period_ns)
+    for index in np.flatnonzero(counts + 1 > max(episode.limits.gap_periods, 1)).tolist():
+        (start_ns, end_ns), missing = times_ns[index : index + 2].tolist(), int(counts[index])
+        span = episode.span(start_ns, end_ns)
         severity = _silence_severity(episode, series, episode.kept_s(span))
         detail = f"{series.prefix}{(end_ns - start_ns) / 1e6:.1f} ms without a message: about {missing} missing"
+        if end_ns - start_ns > _LEAP_NS:
+            detail = (
+                f"time leaps by {(end_ns - start_ns) / 3600e9:,.1f} hours, as when a clock is set; trim to either side"
+            )
         yield Finding.during("gap", severity, series.name, span, detail)
         if severity != "error" and episode.kept_s(span) > 0:
             brief.append(span)
@@ -49,9 +43,10 @@ def check_gaps(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
     if series.spec.is_image and len(brief) > 2:
         share = missing_in_trim / max(missing_in_trim + episode.within_trim(series.times_ns).sum(), 1)
         if share > episode.limits.missing_share:
-            yield Finding(
-                "gap", "error", series.name, covering(brief).start_s, f"{share:.0%} of the frames are missing"
-            )
+            rate = None if series.hz else slower_rate(times_ns)
+            hint = f", unless it sends {rate} a second: then give it `hz: {rate}` under topics in the robot file"
+            detail = f"{share:.0%} of the frames are missing{hint if rate else ''}"
+            yield Finding("gap", "warning" if rate else "error", series.name, covering(brief).start_s, detail)
 
 
 def check_ends(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
@@ -75,7 +70,7 @@ def check_ends(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
 
 
 def pairing_of(episode: LoadedEpisode, series: Series) -> Pairing | None:
-    if episode.reference is None or series.on_change or series.spec.is_command:
+    if episode.reference is None or series.on_change or series.is_command:
         return None
     return pair(episode.topics[episode.reference].times_ns, series.times_ns, episode.limits.tolerance_ms * 1e6)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..samples.chosen import is_action
-from ..samples.stillness import Span, moving_span
-from ..samples.table import SampleTable
-from .findings import Finding, some_of
-from .loaded import LoadedEpisode
+from ...samples.recipe.definition import is_action
+from ...samples.stillness import Span, moving_span
+from ...samples.table import SampleTable
+from ..findings import Finding, some_of
+from ..loaded import LoadedEpisode
 
 
 def action_columns(table: SampleTable) -> dict[str, float | None]:
@@ -32,9 +32,11 @@ def check_motion(episode: LoadedEpisode, table: SampleTable) -> Iterator[Finding
     columns = action_columns(table)
     constant = [name for name, value in columns.items() if value is not None]
     if constant and len(table) > 1:
-        topic, *others = [
-            name for name in table.commands if any(column.startswith(f"{name.strip('/')}.") for column in constant)
-        ]
+        features = [feature for key, feature in table.features.items() if is_action(key)]
+        origins = (
+            origin for f in features for name, origin in zip(f.names, f.origins, strict=True) if name in constant
+        )
+        topic, *others = dict.fromkeys(origin[0] for origin in origins)
         if len(constant) == len(columns):
             detail = "the action never changes, so a policy can learn nothing from it"
             yield Finding("constant_action", "warning", topic, None, detail, None, tuple(others))
@@ -47,7 +49,7 @@ def check_motion(episode: LoadedEpisode, table: SampleTable) -> Iterator[Finding
 
 def _idle_ends(episode: LoadedEpisode, rows: Span) -> Iterator[Finding]:
     """`rows` is in seconds of recording, as the moving span is."""
-    moving = moving_span(episode.reader, lambda name: episode.loaded[name].arrays)
+    moving = moving_span(episode)
     advice = "hex-flow-data label `trim='auto'` cuts that"
     if moving is None or moving.start_s > rows.end_s or moving.end_s < rows.start_s:
         still = [(rows, "nothing moves in its {:.1f} s")]

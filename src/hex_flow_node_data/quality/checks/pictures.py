@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import MalformedError
-from ..messages.frames import to_pixels
-from ..messages.h264 import BLACK_LUMA, REPEAT_MARK
-from ..messages.stored import COMPRESSED_VIDEO
+from ...errors import MalformedError
+from ...messages.frames import to_pixels
+from ...messages.h264 import BLACK_LUMA, REPEAT_MARK
+from ...messages.stored import COMPRESSED_VIDEO
+from ..findings import SEVERITIES, Finding, Severity, counted, runs
+from ..loaded import LoadedEpisode
+from ..series import Series
 from .blackness import is_black
-from .findings import SEVERITIES, Finding, Severity, counted, runs
-from .loaded import LoadedEpisode
-from .series import Series
 
 _NOISY_SHARE = 0.25  # of the values that a real sensor changes from one frame to the next, at the least
 # In H.264 each keyframe, and a few frames after it, differ even if the camera's picture does not.
@@ -57,11 +57,15 @@ def scan_pictures(episode: LoadedEpisode, camera: Series) -> Pictures:
 
 
 def check_pictures(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Iterator[Finding]:
-    decodable = episode.reader.decodable(camera.name)
-    first_keyframe = 0 if decodable is None else decodable.argmax()  # a take may begin between two; rows begin there
-    for index, why in pictures.undecodable.items():
-        if index >= first_keyframe:
-            yield Finding.during("malformed", "error", camera.name, episode.span_of(camera, index), why)
+    is_whole = episode.reader.decodable(camera.name, camera.hz)
+    is_whole = np.ones(len(camera), bool) if is_whole is None else is_whole
+    for index in (index for index in pictures.undecodable if is_whole[index]):
+        yield Finding.during(
+            "malformed", "error", camera.name, episode.span_of(camera, index), pictures.undecodable[index]
+        )
+    for first, last in (run for run in runs(~is_whole) if run[0]):  # a take may begin between two keyframes
+        detail = f"{counted(last - first + 1, 'frame')} of H.264 build on one that is lost"
+        yield Finding.during("malformed", "error", camera.name, episode.span_of(camera, first, last), detail)
     yield from _black(episode, camera, pictures.black)
     yield from _frozen(episode, camera, pictures)
     readable = np.flatnonzero(pictures.sizes[:, 0])
@@ -90,7 +94,7 @@ def _frozen(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Itera
         start_ns, end_ns = int(camera.times_ns[max(first - 1, 0)]), int(camera.times_ns[last])
         if end_ns - start_ns + camera.period_ns < episode.limits.frozen_s * 1e9:
             continue
-        moving = any(episode.moves(other, start_ns, end_ns) for other in episode.observed)
+        moving = any(limb.moves(start_ns, end_ns) for limb in episode.limbs)
         # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
         stuck = not pictures.is_video and _is_noisy(episode, camera, first - 2 if first > 1 else last)
         detail = f"the same picture for {(end_ns - start_ns) / 1e9:.2f} s{' while the robot moves' if moving else ''}"

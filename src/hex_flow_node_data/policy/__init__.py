@@ -1,0 +1,1 @@
+"""Trained policies: scored on recorded rows."""

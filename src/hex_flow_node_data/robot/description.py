@@ -1,0 +1,64 @@
+"""The facts about one robot, as its file states them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..settings.entries import plain
+
+NEXT_STATE = "next-state"  # as a part's command: no topic holds it
+KINDS = ("position", "pose", "velocity")
+# What stands for a radian of an arm's joint, in which thresholds are given. A joint moves a hand 0.4 m away by that
+# many metres. With `other`, it is how far the part travels.
+RADIAN_IN = {"rad": 1.0, "deg": 57.3, "m": 0.4, "other": None}
+CLOCKS = ("arrival", "stamps")
+
+
+@dataclass(frozen=True)
+class TopicFacts:
+    names: tuple[str, ...] = ()  # of its joints
+    on_change: bool | None = None
+    initial: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → its value before the first message
+    near: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # field → a quaternion whose sign it takes
+    quaternions: bool | tuple[str, ...] | None = None  # fields that are ones; False: all signs stay as they came
+    timeout_s: float | None = None  # a velocity command is zero after this long a silence
+    hz: float | None = None
+    clock: str | None = None  # which of a message's two times to believe
+    delay_ms: float | None = None  # from acquisition to that time
+
+    def overruled_by(self, other: "TopicFacts") -> "TopicFacts":
+        given = replace(self, **{name: getattr(other, name) for name in plain(other)})
+        return replace(given, initial={**self.initial, **other.initial}, near={**self.near, **other.near})
+
+
+@dataclass(frozen=True)
+class Part:
+    kind: str = "position"  # of its command
+    state: tuple[str, ...] = ()  # entries: "topic", "topic.field" or "topic.field.joint"
+    joints: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()  # entries, or NEXT_STATE alone
+    unit: str = "rad"
+    timeout_s: float | None = None
+    on_change: bool | str = False  # True, or "state" or "command" for that one alone
+    initial: tuple[float, ...] = ()  # of its command, or without one of its state
+
+    @property
+    def is_next_state(self) -> bool:
+        return self.command == (NEXT_STATE,)
+
+
+@dataclass(frozen=True)
+class Robot:
+    type: str | None = None
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    cameras: Mapping[str, str] | None = None  # name → topic; None: every colour camera
+    topics: Mapping[str, TopicFacts] = field(default_factory=dict)
+
+    def topic(self, name: str) -> TopicFacts:
+        """A ROS name's leading slash is optional."""
+        return self.topics.get(name) or self.topics.get(name.removeprefix("/")) or TopicFacts()
+
+    def with_topics(self, stronger: Mapping[str, TopicFacts]) -> "Robot":
+        merged = {name.removeprefix("/"): facts for name, facts in self.topics.items()}
+        for name, facts in stronger.items():
+            merged[name.removeprefix("/")] = merged.get(name.removeprefix("/"), TopicFacts()).overruled_by(facts)
+        return replace(self, topics=merged)

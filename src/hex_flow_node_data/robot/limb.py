@@ -1,0 +1,115 @@
+"""A part of the robot with the columns that one episode has of it, and what counts as its moving."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..settings.thresholds import Thresholds
+from .description import RADIAN_IN, Part
+from .fields import SPEEDS, Column, Track
+
+PAUSE_NS = 250e6  # no control loop is slower, and no hiccup is longer
+RESPONSE_NS = 1e9  # a robot has begun to follow a command within this
+_NOISE_BENDS = 5  # noise stays within this many of its usual second differences
+
+
+@dataclass(frozen=True, eq=False)
+class Limb:
+    name: str
+    part: Part
+    state: dict[str, Column]  # by their names in a row
+    command: dict[str, Column]  # empty if no topic holds it
+    moved_rad: float = Thresholds.moved_rad
+
+    @cached_property
+    def tracks(self) -> dict[Column, Track]:
+        return {column: column.track for column in (*self.state.values(), *self.command.values())}
+
+    @cached_property
+    def on_change(self) -> set[Column]:
+        sides = {"state": self.state, "command": self.command}
+        return {column for side in sides if self.part.on_change in (True, side) for column in sides[side].values()}
+
+    @property
+    def timeout_s(self) -> float | None:
+        return next((c.fields.facts.timeout_s for c in self.command.values()), None) or self.part.timeout_s
+
+    @property
+    def is_gripper(self) -> bool:
+        """One may stop short of its command, on an object."""
+        return self.name.endswith("gripper")
+
+    @property
+    def is_velocity(self) -> bool:
+        return self.part.kind == "velocity" or bool(self.timeout_s)
+
+    @cached_property
+    def target_of(self) -> dict[Column, Column]:
+        """For each column of the state that has one, the column of the command that sets it."""
+        states, commands = list(self.state.values()), list(self.command.values())
+        if self.part.kind == "position" and not self.is_velocity and len(commands) in (1, len(states)):
+            return dict(zip(states, commands * len(states), strict=False))
+        by_name = {command.within_topic: command for command in commands}
+        return {state: by_name[state.within_topic] for state in states if state.within_topic in by_name}
+
+    @cached_property
+    def travel(self) -> float:
+        """Of the joint that travels furthest in the episode."""
+        paths = [self.tracks[column].values for column in self.state.values() or self.command.values()]
+        return max((float(np.ptp(path)) for path in paths if len(path)), default=0.0)
+
+    @property
+    def radian(self) -> float:
+        return RADIAN_IN[self.part.unit] or self.travel
+
+    def tick(self, column: Column) -> float:
+        """How far an encoder's readings stray while it stands between two of its counts."""
+        steps = np.abs(np.diff(self.tracks[column].values))
+        dither = 2.5 * float(steps[steps > 0].min()) if steps.any() else 0.0
+        return dither if self.part.unit == "other" else min(dither, Thresholds.moved_rad * self.radian)
+
+    def noise(self, column: Column) -> float:
+        """How far its readings stray while it stands still."""
+        bends = np.abs(np.diff(self.tracks[column].values, 2))
+        return max(_NOISE_BENDS * float(np.median(bends)), self.tick(column)) if len(bends) else 0.0
+
+    @cached_property
+    def still_within(self) -> dict[Column, float]:
+        """A part that travels little in the whole episode, such as a finger, moves if it covers a quarter of that."""
+        share = np.clip(self.travel / 4 / (Thresholds.moved_rad * self.radian or 1), 0.1, 1)
+        return {column: max(self.moved_rad * self.radian * share, self.noise(column)) for column in self.tracks}
+
+    def jump(self, column: Column, limits: Thresholds, interval_ns: Any) -> Any:
+        """The least step between two readings that no joint makes."""
+        reach = np.maximum(limits.jump_rad, limits.jump_rad_s * interval_ns / 1e9) * self.radian
+        return np.maximum(reach, self.tick(column))
+
+    def moves(self, start_ns: float, end_ns: float, *, commands: bool = False) -> bool:
+        """Whether its state does between two times, or with `commands` its target."""
+        for column in (self.command if commands else self.state).values():
+            path = self.tracks[column].between(start_ns, end_ns)
+            if column.field in SPEEDS and len(path):
+                if np.abs(path).max() > max(2 * self.moved_rad, self.noise(column)):
+                    return True
+            elif len(path) and np.ptp(path) > self.still_within[column]:
+                return True
+        return False
+
+    @cached_property
+    def is_one_quantity(self) -> bool:
+        """Whether the state usually comes to where the command says, as fingers in metres and a trigger do not."""
+        for state, command in self.target_of.items():
+            sent_ns, targets = self.tracks[command]
+            if not len(targets):
+                if (state.field, len(self.state)) != (command.field, len(self.command)):
+                    return False
+                continue
+            due_ns = np.minimum(np.append(sent_ns[1:], sent_ns[-1]), sent_ns + int(RESPONSE_NS))
+            held = slice(-1 if len(targets) > 1 else None)  # the last may be followed by commands that were lost
+            due_ns[-1] += int(RESPONSE_NS)
+            miss = np.abs(self.tracks[state].at(due_ns) - targets)[held].mean()
+            if not miss <= max(self.travel / 4, self.still_within[state]):
+                return False
+        return bool(self.target_of)

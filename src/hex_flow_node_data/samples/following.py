@@ -1,0 +1,129 @@
+"""The one check of a command: does its part move in a way that it does not ask for?"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..episodes.trajectories import is_trajectory
+from ..robot.episode import RobotEpisode
+from ..robot.fields import SPEEDS, Column, Floats
+from ..robot.limb import PAUSE_NS, RESPONSE_NS, Limb
+from .filling import Filled
+from .grid import Grid
+from .picking import hold_limit_s
+
+_OVERSHOOT = 0.25  # of the highest command: how far a base's velocity may stray
+_REST_SHARE = 0.2  # of what counts as standing still: a slow creep is no rest
+_LAGS_NS = np.arange(0, 300_000_001, 50_000_000)  # by which an arm may trail its path
+
+
+class Lapse(NamedTuple):
+    """A time in which the rows' action is not what the part was doing."""
+
+    command: str
+    start_ns: int
+    end_ns: int
+    detail: str  # with {} for the two times
+
+
+def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
+    """A command holds while it is silent, so only a silence, or a path that was worked out here, can be wrong."""
+    commands, states = list(limb.command.values()), list(limb.state.values())
+    if not states:
+        return
+    if is_trajectory(commands[0].fields.spec):
+        yield from _off_path(grid, limb, actions, rows)
+    if any(
+        column.fields.facts.on_change or (column.fields.spec.on_change and len(column.fields.topic))
+        for column in commands
+    ):
+        return  # the user, or its type, says that it stands for any time
+    is_comparable = any(state.field in SPEEDS for state in limb.target_of) if limb.is_velocity else limb.is_one_quantity
+    pairs = [([s], [c]) for s, c in limb.target_of.items()] if is_comparable else [(states, commands)]
+    first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
+    for moved, moving in pairs:
+        sent_ns = np.unique(np.concatenate([limb.tracks[column].times_ns for column in moving]))
+        is_steady = not episode.is_on_change(moving[0].topic, moving[0])
+        rhythm_ns = sent_ns[:0] if limb.is_velocity else sent_ns  # a controller does not wait for a slow operator
+        limit_ns = hold_limit_s(rhythm_ns, grid.recipe.max_hold_s, moving[0].fields.facts.hz) * 1e9
+        starts_ns, ends_ns = np.append(first_ns, sent_ns), np.append(sent_ns, last_ns).clip(max=last_ns)
+        halts_ns = starts_ns + np.append(0, np.full(len(sent_ns), int((limb.timeout_s or 0) * 1e9)))
+        for number in np.flatnonzero((ends_ns - halts_ns > limit_ns) & (ends_ns > first_ns)).tolist():
+            row = max(int(np.searchsorted(grid.next_ns, ends_ns[number])) - 1, rows.start)
+            asked = np.array([actions[column][row] for column in moving])
+            start_ns = max(halts_ns[number], first_ns)
+            silence = _Silence(limb, start_ns, max(halts_ns[number] + limit_ns, first_ns), ends_ns[number], is_steady)
+            if silence.leaves(moved[0], asked[0]) if is_comparable else silence.goes_on(moved, asked):
+                yield Lapse(moving[0].topic, int(starts_ns[number]), int(ends_ns[number]), _lost(limb, moved[0]))
+
+
+def _lost(limb: Limb, state: Column) -> str:
+    if limb.is_velocity and not limb.timeout_s:
+        return (
+            f"is silent from {{}} to {{}} while {state.topic} does not keep to its velocity; if its controller halts "
+            "in a silence, give it that timeout_s in a recipe or the robot file, and else it has been lost: trim or "
+            "discard the episode"
+        )
+    remedy = "trim or discard the episode, or allow that long with `max_hold_s`"
+    return f"is silent from {{}} to {{}} while {state.topic} moves on, so it has been lost; {remedy}"
+
+
+class _Silence(NamedTuple):
+    limb: Limb
+    start_ns: float
+    overdue_ns: float  # until then the part may still be answering earlier commands
+    end_ns: float
+    is_steady: bool
+
+    def leaves(self, state: Column, target: float) -> bool:
+        """Where state and command are one quantity, the state may approach its target, and stop short of it."""
+        limb, track = self.limb, self.limb.tracks[state]
+        distance = np.abs(track.between(self.overdue_ns, self.end_ns) - target)
+        slack = limb.still_within[state]
+        if limb.is_velocity:
+            highest = np.abs(limb.tracks[limb.target_of[state]].values).max(initial=0)
+            slack = max(2 * limb.moved_rad, _OVERSHOOT * highest, limb.noise(state))
+        at_start = abs(track.at(np.array([int(self.start_ns)]))[0] - target)
+        return len(distance) > 0 and max(_greatest_rise(distance), distance[-1] - at_start) > slack
+
+    def goes_on(self, states: list[Column], asked: Floats) -> bool:
+        """Otherwise it may finish the move that was asked for, but not turn back, start anew or go on unslowed."""
+        limb, due_ns = self.limb, self.start_ns + RESPONSE_NS
+        if limb.is_velocity and np.abs(asked).max() * (self.end_ns - self.start_ns) / 1e9 > 2 * limb.moved_rad:
+            if limb.moves(max(due_ns, self.end_ns - RESPONSE_NS), self.end_ns):
+                return self.is_steady  # nothing shows whether it is this velocity that the part keeps to
+            return self.end_ns > due_ns + PAUSE_NS and limb.moves(-np.inf, np.inf)
+        for state in states:
+            track, still = limb.tracks[state], limb.still_within[state]
+            if _travel(path := track.between(self.overdue_ns, self.end_ns)) <= still:
+                continue
+            rest = max(_REST_SHARE * still, limb.noise(state))
+            early, late = (_travel(track.between(at, at + PAUSE_NS)) for at in (self.start_ns, self.end_ns - PAUSE_NS))
+            turns_back = min(_greatest_rise(path), _greatest_rise(-path)) > still
+            starts_anew = _travel(track.between(self.start_ns, due_ns)) <= rest
+            if turns_back or starts_anew or (self.is_steady and late > max(rest, early / 2)):
+                return True
+        return False
+
+
+def _travel(path: Floats) -> float:
+    return float(np.ptp(path)) if len(path) else 0.0
+
+
+def _greatest_rise(path: Floats) -> float:
+    return float((path - np.minimum.accumulate(path)).max())
+
+
+def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
+    """Streams of single targets are what was sent, and a gripper stops short of its path on an object."""
+    for state, command in limb.target_of.items():
+        if command.fields.spec.on_change and not limb.is_gripper:
+            misses = np.abs(limb.tracks[state].at(grid.next_ns[rows] + _LAGS_NS[:, None]) - actions[command][rows])
+            if len(off_ns := grid.rows_ns[rows][misses.min(axis=0) > 2 * limb.still_within[state]]):
+                detail = (
+                    f"gives a path that {state.topic} does not follow from {{}} to {{}}, as with speed scaling; record "
+                    "the controller's state, whose reference is the true setpoint, or trim or discard the episode"
+                )
+                yield Lapse(command.topic, int(off_ns[0]), int(off_ns[-1]), detail)
+                return
