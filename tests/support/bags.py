@@ -10,6 +10,10 @@ from .datasets import painted
 
 EPOCH_NS = 1_700_000_000 * 10**9
 CUSTOM = "lab_msgs/msg/Reading"
+# Six squares, and their Y, U and V in BT.601's table of colour bars.
+_RGB = [[(255, 0, 0), (0, 255, 0), (0, 0, 255)], [(255, 255, 0), (0, 255, 255), (255, 255, 255)]]
+_YUV = [[(81, 90, 240), (145, 54, 34), (41, 240, 110)], [(210, 16, 146), (170, 166, 16), (235, 128, 128)]]
+COLOURS, _COLOURS_YUV = (np.array(squares, np.uint8).repeat(2, 0).repeat(2, 1) for squares in (_RGB, _YUV))
 
 
 @cache
@@ -49,6 +53,16 @@ def image(ts_ns, pixels, encoding="rgb8", padding=0, cut=0):
     rows = np.pad(np.ascontiguousarray(pixels).view(np.uint8).reshape(len(pixels), -1), ((0, 0), (0, padding)))
     layout = (*pixels.shape[:2], encoding, int(pixels.dtype.byteorder == ">"), rows.shape[1])
     return make("sensor_msgs/Image", header(ts_ns), *layout, rows.ravel()[: rows.size - cut])
+
+
+def two_planes(ts_ns, encoding, padding=0):
+    """COLOURS as nv12, nv21 or nv24."""
+    height, width, _ = COLOURS.shape
+    side = 1 if encoding == "nv24" else 2
+    chroma = _COLOURS_YUV[::side, ::side, [2, 1] if encoding == "nv21" else [1, 2]].reshape(height // side, -1)
+    planes = (np.pad(_COLOURS_YUV[..., 0], ((0, 0), (0, padding))), np.pad(chroma, ((0, 0), (0, 2 * padding // side))))
+    data = np.concatenate([plane.ravel() for plane in planes])
+    return make("sensor_msgs/Image", header(ts_ns), height, width, encoding, 0, width + padding, data)
 
 
 def compressed(ts_ns, form, data):

@@ -27,6 +27,8 @@ _LAYOUTS = {
     },
     "32FC1": ("f4", 1),
 }
+# A plane of luma, then one of chroma pairs. Encoding → pixels that share a pair each way, U's place in the pair
+_TWO_PLANES = {"nv12": (2, 0), "nv21": (2, 1), "nv24": (1, 0)}
 _DEPTH_ENCODINGS = ("16uc1", "mono16", "32fc1")
 _DEPTH_HEADER = struct.Struct("<iff")  # of compressedDepth: its codec, and two constants of its quantization
 _OTHER_CODECS = re.compile(r"rvl|h\.?265|hevc|vp[89]|av1|theora|tiff|zstd")
@@ -76,6 +78,8 @@ class FrameMaker:
 
 def _raw(message: Any, ts_ns: int) -> Frame:
     encoding, width, height = message.encoding, message.width, message.height
+    if encoding in _TWO_PLANES:
+        return from_pixels(ts_ns, _from_two_planes(message))
     if encoding not in _LAYOUTS:
         raise UnusableImageError(f"the image encoding {encoding!r} is not supported")
     code, samples = _LAYOUTS[encoding]
@@ -83,10 +87,8 @@ def _raw(message: Any, ts_ns: int) -> Frame:
     dtype = np.dtype((">" if is_bigendian else "<") + code)
     row_bytes = width * samples * dtype.itemsize
     step = max(message.step, row_bytes)  # some drivers leave it 0
-    if len(message.data) < (needed := step * (height - 1) + row_bytes) or not width * height:
-        raise MalformedError(
-            f"short buffer: a {width}×{height} {encoding} image needs {needed} bytes, not {len(message.data)}"
-        )
+    needed = step * (height - 1) + row_bytes
+    _check_length(message, needed)
     if encoding in RAW_FORMATS and step == row_bytes and not is_bigendian:  # as it is, without a copy
         return raw_frame(ts_ns, encoding, width, height, message.data[:needed].data)
     strides = (step, samples * dtype.itemsize, dtype.itemsize)
@@ -94,10 +96,18 @@ def _raw(message: Any, ts_ns: int) -> Frame:
     if encoding.startswith("bayer_"):
         return from_pixels(ts_ns, _from_bayer(pixels[..., 0], encoding))
     if samples == 2:
-        return from_pixels(ts_ns, _from_yuv(pixels, luma=int(encoding in ("yuv422", "uyvy"))))
+        return from_pixels(ts_ns, _from_yuv422(pixels, luma=int(encoding in ("yuv422", "uyvy"))))
     if samples == 1:
         return from_pixels(ts_ns, _millimetres(pixels[..., 0]) if code == "f4" else pixels[..., 0])
     return from_pixels(ts_ns, _eight_bits(pixels[..., :3]), "rgb" if encoding.startswith("rgb") else "bgr")
+
+
+def _check_length(message: Any, needed: int) -> None:
+    width, height, length = message.width, message.height, len(message.data)
+    if length < needed or not width * height:
+        raise MalformedError(
+            f"short buffer: a {width}×{height} {message.encoding} image needs {needed} bytes, not {length}"
+        )
 
 
 def _eight_bits(pixels: Pixels) -> Pixels:
@@ -127,12 +137,37 @@ def _millimetres(metres: Pixels) -> Pixels:
         return np.rint(np.where((metres > 0) & (metres < 65.535), metres, 0) * 1000.0).astype(np.uint16)
 
 
-def _from_yuv(pixels: Pixels, luma: int) -> Pixels:
-    """BT.601 with video range, as cv_bridge reads it. Two neighbours share their U and V."""
+def _from_yuv422(pixels: Pixels, luma: int) -> Pixels:
+    """Two neighbours share their U and V."""
     if pixels.shape[1] % 2:
         raise MalformedError("a YUV 4:2:2 image needs an even width")
-    y = (pixels[..., luma].astype(np.float32) - 16) * 1.164
-    u, v = (pixels[:, start::2, 1 - luma].repeat(2, axis=1).astype(np.float32) - 128 for start in (0, 1))
+    u, v = (pixels[:, start::2, 1 - luma].repeat(2, axis=1) for start in (0, 1))
+    return _from_yuv(pixels[..., luma], u, v)
+
+
+def _from_two_planes(message: Any) -> Pixels:
+    """As in V4L2, the chroma follows the last row of luma, and its rows are padded in the same proportion."""
+    width, height, data = message.width, message.height, message.data
+    side, u_place = _TWO_PLANES[message.encoding]
+    if width % side or height % side:
+        raise MalformedError(f"an {message.encoding} image needs an even width and height")
+    step = max(message.step, width)
+    # Some drivers keep ROS's rule that the data is `step` times `height`, so their step counts both planes.
+    luma_share, rest = divmod(step * side**2, side**2 + 2)
+    if len(data) == step * height and luma_share >= width and not rest:
+        step = luma_share
+    rows, pairs, chroma_step = height // side, width // side, 2 * step // side
+    _check_length(message, step * height + chroma_step * (rows - 1) + 2 * pairs)
+    luma: Pixels = np.ndarray((height, width), np.uint8, data, strides=(step, 1))
+    chroma: Pixels = np.ndarray((rows, pairs, 2), np.uint8, data, step * height, (chroma_step, 2, 1))
+    u, v = (chroma[..., place].repeat(side, axis=1).repeat(side, axis=0) for place in (u_place, 1 - u_place))
+    return _from_yuv(luma, u, v)
+
+
+def _from_yuv(luma: Pixels, blue: Pixels, red: Pixels) -> Pixels:
+    """BT.601 with video range, as cv_bridge reads it."""
+    y = (luma.astype(np.float32) - 16) * 1.164
+    u, v = blue.astype(np.float32) - 128, red.astype(np.float32) - 128
     rgb = np.stack([y + 1.596 * v, y - 0.392 * u - 0.813 * v, y + 2.017 * u], axis=2)
     return np.asarray(np.rint(rgb.clip(0, 255)), np.uint8)
 
