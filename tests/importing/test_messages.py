@@ -6,8 +6,19 @@ import pytest
 from PIL import Image
 
 from hex_flow_node_data import Episode, import_bag
-from tests.support import wire
-from tests.support.bags import EPOCH_NS, compressed, header, image, joint_state, make, vector, write_bag
+from tests.support import cases, wire
+from tests.support.bags import (
+    COLOURS,
+    EPOCH_NS,
+    compressed,
+    header,
+    image,
+    joint_state,
+    make,
+    two_planes,
+    vector,
+    write_bag,
+)
 from tests.support.processes import cli
 
 T, NAN = EPOCH_NS, np.nan
@@ -36,6 +47,36 @@ def test_joints_are_matched_by_name(imported):
     }
     np.testing.assert_equal(episode.arrays("/t"), {name: np.array(values) for name, values in expected.items()})
     assert not episode.topics["/t"].arrival_only
+
+
+BLANKS = pytest.mark.parametrize("names", [[], [""], [""] * 3])
+NONE, THREE = np.empty(0), np.array([1.0, 2, 3])
+
+
+@BLANKS
+def test_joints_whose_names_are_blank_are_unnamed(imported, names):
+    episode = imported(make("sensor_msgs/JointState", header(T), names, THREE, 10 * THREE, NONE))
+    arrays, topic = episode.arrays("/t"), episode.topics["/t"]
+    assert (arrays["jnt_pos"].tolist(), arrays["jnt_vel"].tolist()) == ([[1, 2, 3]], [[10, 20, 30]])
+    assert (topic.spec.joint_names, topic.malformed) == ((), 0)
+
+
+@BLANKS
+def test_a_trajectory_whose_names_are_blank_is_unnamed(imported, names):
+    episode = imported(make("trajectory_msgs/JointTrajectory", header(T), names, [cases.point(THREE, 0.01)]))
+    assert (episode.arrays("/t")["jnt_pos"].tolist(), episode.topics["/t"].spec.joint_names) == ([[1, 2, 3]], ())
+
+
+@BLANKS
+def test_a_jog_whose_names_are_blank_is_unnamed_and_an_empty_one_stands_still(tmp_path, names):
+    jogs = [
+        (t, "/jog", cases.msg("control_msgs/JointJog", cases.header(t), names, NONE, velocities, 0.0))
+        for t, velocities in ((0.1, NONE), (0.2, THREE), (0.3, NONE))
+    ]
+    cases.write(tmp_path / "bag", [*cases.joints(), *jogs])
+    episode = Episode(import_bag(tmp_path / "bag", tmp_path / "takes"))
+    assert episode.arrays("/jog")["velocities"].tolist() == [[0, 0, 0], [1, 2, 3], [0, 0, 0]]
+    assert episode.topics["/jog"].spec.joint_names == ()
 
 
 def plain_cases():
@@ -98,6 +139,24 @@ def test_each_encoding_gives_its_pixels(imported, encoding, padding):
     sent, expected = IMAGES[encoding]
     pixels = imported(image(T, sent, encoding, padding)).images("/t")[0]
     assert np.array_equal(pixels, expected) if expected.ndim == 2 else wire.close_to(pixels, expected)
+
+
+@pytest.mark.parametrize("step", ["of the luma", "of both planes"])
+@pytest.mark.parametrize("padding", [0, 6])
+@pytest.mark.parametrize("encoding", ["nv12", "nv21", "nv24"])
+def test_two_planes_give_their_colours(imported, encoding, padding, step):
+    message = two_planes(T, encoding, padding)
+    if step == "of both planes":
+        message.step = len(message.data) // message.height
+    np.testing.assert_allclose(imported(message, color_codec="png").images("/t")[0], COLOURS, atol=2)
+
+
+@pytest.mark.parametrize("encoding", ["nv12", "nv24"])
+def test_two_planes_that_are_cut_short_are_malformed(imported, encoding):
+    whole, cut, luma_alone = (two_planes(T + number, encoding) for number in range(3))
+    cut.data, luma_alone.data = cut.data[:-1], luma_alone.data[: whole.step * whole.height]
+    topic = imported(whole, cut, luma_alone).topics["/t"]
+    assert (topic.count, topic.malformed) == (1, 2)
 
 
 def encoded(pixels, form):

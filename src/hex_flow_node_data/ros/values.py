@@ -53,6 +53,8 @@ class Flattener:
         self.joint_fields: dict[str, None] = {}
         self.fill = 0.0 if decoder.type == JOINT_JOG else math.nan  # a joint that is not jogged stands still
         self._type = decoder.type
+        self._has_had_names = False
+        self._unnamed_jog_width = 0
         self._parents: dict[str, str] = {}  # frame → the first frame that it was given in
         self._sequences = cache(decoder.sequences)
         lists = self._sequences(decoder.type)
@@ -60,6 +62,10 @@ class Flattener:
 
     def __call__(self, message: Any) -> Values:
         names = getattr(message, self.name_list) if self.name_list else []
+        if any(names):
+            self._has_had_names = True
+        else:
+            names = []  # some drivers send [""], or a blank for each joint
         if self._type == JOINT_STATE:
             return self._joints(names, (message.position, message.velocity, message.effort))
         if self._type == TRAJECTORY:
@@ -127,9 +133,13 @@ class Flattener:
         return values | {"time_from_start": max(after_s, default=0.0), "path": orjson.dumps(path).decode()}
 
     def _jog(self, names: list[str], message: Any) -> Values:
-        values: Values = {}
-        for field in ("displacements", "velocities"):
-            vector = getattr(message, field).tolist()
+        values: Values = {field: getattr(message, field).tolist() for field in ("displacements", "velocities")}
+        if not self._has_had_names and (width := max(map(len, values.values())) or self._unnamed_jog_width):
+            self._unnamed_jog_width = width
+            self.columns, self.joint_fields = {}, {}  # an empty jog before it was taken for one of named joints
+            values = {field: vector or [0.0] * width for field, vector in values.items()}
+            return values | {"duration": message.duration}
+        for field, vector in values.items():
             if vector and len(vector) != len(names):
                 raise MalformedError(f"it has {len(vector)} {field} for {len(names)} joint names")
             values[field] = self._row(field, names, vector or [0.0] * len(names))
