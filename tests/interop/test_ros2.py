@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import Episode, export, import_bag
+from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.ros.types import Decoder
 from tests.interop.test_lerobot_loader import load
-from tests.support import cases
+from tests.support import bags, cases
 from tests.support.desk import File, config
 from tests.support.processes import cli, until
 from tests.support.ros import ENDPOINT, Ros
@@ -225,6 +226,59 @@ def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
     assert recorder.wait() == 0, recorder.output
     counts = ros.episode().manifest["topics"]["/joint_states"]
     assert counts["lost"] > 0 and counts["written"] + counts["lost"] == 8130
+
+
+@pytest.mark.parametrize("ros", ["kilted"], indirect=True)
+@pytest.mark.parametrize("middleware", ["cyclone", "humble"])
+def test_without_sequence_numbers_loss_is_estimated_from_the_stamps(ros, middleware):
+    recorder = ros.start(
+        """
+        from hex_flow_node_data.ros.subscriber import Subscriber
+        is_new = Subscriber._is_new
+        def blank(subscriber, info):  # as Cyclone DDS does, and Humble's rclpy, which lacks the entry
+            info["publication_sequence_number"] = None
+            if sys.argv[2] == "humble":
+                del info["publication_sequence_number"]
+            return is_new(subscriber, info)
+        Subscriber._is_new = blank
+        camera = node.create_publisher(Image, "/cam/image_raw", RELIABLE)
+        arm, finger = (node.create_publisher(JointState, "/joint_states", RELIABLE) for _ in range(2))
+        with record(folder, ros2_topics=["/cam/image_raw", "/joint_states"]):
+            matched(camera), matched(arm), matched(finger)
+            start_ns = time.time_ns()
+            for number in range(100):
+                ts_ns = start_ns + number * 10**9 // 30
+                if number % 5 != 2:
+                    camera.publish(picture(ts_ns))
+                arm.publish(joints(ts_ns, shoulder=1))
+                if number % 5 == 0:
+                    finger.publish(joints(ts_ns + 12_000_000, finger=1))
+                time.sleep(0.01)
+        """,
+        middleware,
+    )
+    assert recorder.wait() == 0, recorder.output
+    counts = ros.episode().manifest["topics"]
+    assert counts["/cam/image_raw"] == topic_counts(80) | {"estimated_lost": 20}
+    assert counts["/joint_states"] == topic_counts(120), "two publishers' stamps have no one rhythm"
+    assert "messages never arrived: about 20 of /cam/image_raw; publish with reliable QoS" in recorder.output
+
+
+def test_blank_joint_names_and_two_planes_of_yuv_are_read_live(ros):
+    images = [bags.two_planes(bags.EPOCH_NS, encoding, padding=6) for encoding in ("nv12", "nv21", "nv24")]
+    episode = ros.record(
+        """
+        camera = node.create_publisher(Image, "/cam/image_raw", RELIABLE)
+        arm = node.create_publisher(JointState, "/joint_command", RELIABLE)
+        with record(folder, ros2_topics=["/cam/image_raw", "/joint_command"], color_codec="png"):
+            matched(arm).publish(JointState(name=[""], position=[*map(float, range(7))]))
+            for message in sys.argv[2:]:
+                matched(camera).publish(bytes.fromhex(message))
+        """,
+        *(bags.store().serialize_cdr(image, image.__msgtype__).hex() for image in images),
+    )
+    assert episode.arrays("/joint_command")["jnt_pos"].tolist() == [list(range(7))]
+    np.testing.assert_allclose(list(episode.images("/cam/image_raw")), [bags.COLOURS] * len(images), atol=2)
 
 
 def test_a_custom_type_is_kept_whole_with_its_definition(ros):

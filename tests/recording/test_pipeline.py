@@ -55,6 +55,21 @@ def stop(recorder):
     return path and File(path)
 
 
+def test_the_manifest_has_the_estimate_of_loss_by_the_declared_rate_if_there_is_one(tmp_path):
+    recorder = Recorder(RecordSettings(record_path=tmp_path, min_free_mb=0), {"left_arm_state": 100})
+    streams = declared, plain, shared, counted = [stream_of(f"{side}_arm_state") for side in ("left", "a", "b", "c")]
+    for stream in streams:
+        recorder.add_stream(stream)
+    recorder.obey(commands.start())
+    shared.is_shared = counted.counts_loss = True
+    for stream, number in product(streams, range(0, 101, 2)):
+        if number != 50:
+            recorder.put(stream, wire.arm_state(number * SECOND // 100))
+    counts = stop(recorder).counts
+    losses = {stream: {name: n for name, n in counts[stream.name].items() if "lost" in name} for stream in streams}
+    assert losses == {declared: {"estimated_lost": 51}, plain: {"estimated_lost": 1}, shared: {}, counted: {"lost": 0}}
+
+
 def test_images_may_fill_only_three_quarters_of_the_queue():
     budget = Budget(1000)
     assert [budget.reserve(250, True) for _ in range(4)] == [True, True, True, False]

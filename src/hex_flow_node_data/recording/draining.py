@@ -65,4 +65,4 @@ def drain(pipeline: Pipeline, writer: EpisodeWriter, closed: threading.Event, de
             full_batch_s = pause_s * _STATES_A_POLL / (pipeline.waiting_states + 1)
             poll_s = max(min(full_batch_s, 2 * pipeline.budget.gather_s), _MIN_POLL_S)
     pipeline.write_earlier_messages(writer)
-    pipeline.estimate_loss()
+    pipeline.estimate_loss(is_final=True)

@@ -1,7 +1,7 @@
 """The recorder's side that faces its sources. It stamps each arrival and queues it, and never blocks."""
 
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Protocol, SupportsBytes
 
 from ..errors import DataError
@@ -29,8 +29,10 @@ class Tap(Protocol):
 
 
 class Intake:
-    def __init__(self, settings: RecordSettings) -> None:
+    def __init__(self, settings: RecordSettings, declared_hz: Mapping[str, float] | None = None) -> None:
+        """`declared_hz` has the rates that topics were set to, by name. Their loss is estimated against those."""
         self.settings = settings
+        self._declared_hz = declared_hz or {}
         self.clock = open_clock(settings.hex_ptp_clock)
         self.budget = Budget(settings.queue_mb * 2**20)
         self.streams: dict[str, Stream] = {}
@@ -52,6 +54,7 @@ class Intake:
             if stream.name in self.streams:
                 raise DataError(f"two topics are named {stream.name!r}; rename one")
             check_topic_name(stream.name, self.streams)
+            stream.hz = self._declared_hz.get(stream.name)
             self.streams = {**self.streams, stream.name: stream}  # a new dict, since other threads walk this one
             if self._pipeline:
                 self._pipeline.add_lane(stream)

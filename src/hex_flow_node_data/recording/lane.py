@@ -10,7 +10,8 @@ from ..episodes.manifest import topic_counts
 from ..episodes.writer import Size
 from ..messages.channel_encoding import ChannelEncoding
 from ..messages.compression import Compressor
-from .loss import Gaps, Loss, has_rhythm
+from .estimate import LossEstimate
+from .loss import Loss, has_rhythm
 from .streams import Arrival, Stream
 
 
@@ -59,21 +60,35 @@ class Lane:
     abandoned: int = 0
 
     def __post_init__(self) -> None:
-        self.gaps = Gaps(is_camera=self.compress is not None)
-        self.estimates_loss = has_rhythm(self.stream.spec) and not self.stream.counts_loss
+        self.estimate = LossEstimate(is_camera=self.compress is not None, hz=self.stream.hz)
+        self.estimates_loss = has_rhythm(self.stream.spec, self.stream.hz)
+
+    def estimate_loss(self, *, is_final: bool) -> None:
+        """A source may learn only during the take that it can count, or that several publishers' stamps are mixed."""
+        if self.stream.counts_loss or self.stream.is_shared:
+            self.estimates_loss = False
+        if self.estimates_loss:
+            self.estimate.update(is_final=is_final)
 
     @property
     def dropped(self) -> int:
         return self.shed + self.abandoned
 
     @property
-    def loss(self) -> Loss:
+    def estimated_lost(self) -> int | None:
         """What the recorder itself dropped or refused leaves gaps too, and is not counted twice."""
-        estimated = max(self.gaps.missing - self.dropped - self.malformed, 0)
-        return Loss(self.stream.spec, self.received, self.lost, estimated)
+        if self.estimate.missing is None or not self.estimates_loss:
+            return None
+        return max(self.estimate.missing - self.dropped - self.malformed, 0)
+
+    @property
+    def loss(self) -> Loss:
+        return Loss(self.stream.spec, self.received, self.lost, self.estimated_lost or 0)
 
     @property
     def counts(self) -> dict[str, int]:
         """As the manifest has them. `lost` is a part of `dropped` there, so that every reader sees it."""
         lost = {"lost": self.lost} if self.stream.counts_loss else {}
+        if (estimated := self.estimated_lost) is not None:
+            lost["estimated_lost"] = estimated
         return topic_counts(self.written, self.dropped + self.lost, self.malformed) | lost

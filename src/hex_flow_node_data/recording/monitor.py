@@ -169,7 +169,7 @@ class Monitor:
                 estimated_lost=lane.loss.estimated if lane else 0,
                 role=stream.spec.role.value,
                 key=stream.spec.key,
-                on_change=bool(stream.latched) or not has_rhythm(stream.spec),
+                on_change=bool(stream.latched) or not has_rhythm(stream.spec, stream.hz),
             )
         return topics
 

@@ -109,7 +109,7 @@ class Pipeline:
             return None
         self._note_joints(lane, arrivals[0])
         if lane.estimates_loss:
-            lane.gaps.stamps += batch.stamps_ns
+            lane.estimate.stamps += batch.stamps_ns
         return _EncodedBatch(writer.state_channel(lane.stream.spec, batch.encoding), iter(batch.data))
 
     def _write_state(self, writer: EpisodeWriter, lane: Lane, sequence: int, arrival: Arrival) -> None:
@@ -132,7 +132,7 @@ class Pipeline:
         writer.write(stream.spec, Stored(stream.name, encoding, time_ns, sequence, data, raw, attachment))
         lane.written += 1
         if lane.estimates_loss and ts_ns is not None:
-            lane.gaps.stamps.append(ts_ns)
+            lane.estimate.stamps.append(ts_ns)
 
     def write_frames(self, writer: EpisodeWriter) -> bool:
         """A batch at most of the frames that are encoded. Returns whether that may have left some."""
@@ -161,7 +161,7 @@ class Pipeline:
         lane.size = (facts.width, facts.height)
         lane.written += 1
         if lane.estimates_loss:
-            lane.gaps.stamps.append(facts.ts_ns)
+            lane.estimate.stamps.append(facts.ts_ns)
 
     def write_earlier_messages(self, writer: EpisodeWriter) -> None:
         """Each topic's last message from before the take. Call it once flowing states have had time to show."""
@@ -176,9 +176,9 @@ class Pipeline:
                 message = lane.stream.encode(payload)
                 writer.write_before(lane.stream.spec, message.encoding, message.data, first_ns + self._offset_ns)
 
-    def estimate_loss(self) -> None:
+    def estimate_loss(self, *, is_final: bool = False) -> None:
         for lane in self.lanes.values():
-            lane.gaps.update()
+            lane.estimate_loss(is_final=is_final)
 
     def abandon(self) -> None:
         """Counts whatever still waits as dropped. Intake must have stopped."""

@@ -6,7 +6,7 @@ under that lock touches the disk.
 
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -33,13 +33,13 @@ Reply = Future[Path | None] | Future[Path]  # the episode's path, once a command
 
 
 class Recorder(Intake):
-    def __init__(self, settings: RecordSettings) -> None:
+    def __init__(self, settings: RecordSettings, declared_hz: Mapping[str, float] | None = None) -> None:
         check_depth(settings.metadata, "METADATA")
         if settings.color_codec == "h264":
             require("video", "av")
             import av  # noqa: F401 - loading it during the first take would stall intake
         package_version()  # read from disk now rather than under the lock
-        super().__init__(settings)
+        super().__init__(settings, declared_hz)
         ensure_writable(settings.record_path, "RECORD_PATH")
         self.id = uuid.uuid4().hex
         self.risks: Callable[[], list[str]] = list

@@ -41,7 +41,7 @@ class _Topic:
 
     def __post_init__(self) -> None:
         spec = self.mapping.spec
-        self.stream = Stream(spec, counts_loss=True)
+        self.stream = Stream(spec)
         if spec.is_image:
             self.stream.to_frame = self._to_frame
         elif spec.decoding is not Decoding.BYTES:
@@ -123,6 +123,8 @@ class RosSource:
             else:
                 recorder.put(topic.stream, message.payload, waited_ns=time.time_ns() - message.received_ns)
         for topic in taken:
+            topic.stream.counts_loss = topic.subscriber.is_numbered
+            topic.stream.is_shared = topic.subscriber.is_shared
             if lost := topic.subscriber.newly_lost():
                 recorder.count_lost(topic.stream, lost)
 

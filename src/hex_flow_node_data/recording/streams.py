@@ -30,8 +30,10 @@ class Stream:
     to_frame: Callable[[Any], Frame] | None = None
     counts_loss: bool = False  # whether its source knows how many messages never arrived
     encode_batch: Callable[[Sequence[Any]], Batch | None] | None = None  # a faster `encode`, which may decline
+    is_shared: bool = False  # whether its source knows of several publishers
 
     # The recorder keeps these up to date.
+    hz: float | None = None  # its declared rate
     heard_ns: int | None = None
     count: int = 0
     last: "Arrival | None" = None  # the newest arrival that is not waiting in the pre-roll

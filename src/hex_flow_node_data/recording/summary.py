@@ -18,7 +18,7 @@ def log_summary(
     facts = [f"{seconds:.1f} s", manifest["ended"], manifest["outcome"], manifest["reason"]]
     log.info("%s %s (%s)", "discarded" if discarded else "saved", path, ", ".join(filter(None, facts)))
     rows = [
-        (name, *(lane.counts[count] for count in _COUNTS), lane.received / seconds, _estimate(lane))
+        (name, *(lane.counts[count] for count in _COUNTS), lane.received / seconds, lane.estimated_lost)
         for name, lane in lanes.items()
     ]
     for line in table(("topic", *_COUNTS, "Hz", "lost (est.)"), rows):
@@ -29,7 +29,3 @@ def log_summary(
         log.warning("%s: %s", path.name, warning)
     for risk in risks:
         log.info("  note: %s", risk)
-
-
-def _estimate(lane: Lane) -> int | None:
-    return lane.loss.estimated if lane.estimates_loss else None

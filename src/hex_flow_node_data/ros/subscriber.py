@@ -41,6 +41,8 @@ class Subscriber:
         except DataError as error:
             raise DataError(f"{topic}: {error}") from None
         self.offers: set[Offer] = set()
+        self.is_numbered = False  # whether a message had a sequence number; on Cyclone DDS and Humble none has
+        self.is_shared = False  # whether it has several publishers
         self._node = node
         self._subscriptions: dict[Offer, Any] = {}
         self._publishers: set[bytes] = set()  # all that there have been
@@ -63,6 +65,7 @@ class Subscriber:
         found = self._node.get_publishers_info_by_topic(self.topic)
         endpoints = [endpoint for endpoint in found if endpoint.topic_type == self.decoder.type]
         self._publishers.update(bytes(endpoint.endpoint_gid) for endpoint in endpoints)
+        self.is_shared = len(endpoints) > 1
         return endpoints
 
     def _count_publishers(self) -> tuple[int, int]:
@@ -122,6 +125,7 @@ class Subscriber:
         received_ns = info["received_timestamp"] or time.time_ns()  # not every middleware tells
         publisher = (info.get("publisher_gid") or {}).get("data")
         if number := info.get("publication_sequence_number"):
+            self.is_numbered = True
             self._loss.note(number, publisher, received_ns)
         return Received(received_ns, payload)
 
