@@ -1,8 +1,12 @@
 """`hex-flow-data record`, as a real process on a real terminal."""
 
+import json
 import os
+import re
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 import time
 
@@ -13,12 +17,15 @@ import pytest
 from hex_flow_node_data import DataError, Dataset, Episode
 from hex_flow_node_data.bus.router import router_answers
 from hex_flow_node_data.bus.router_process import RouterProcess
+from hex_flow_node_data.messages import topics as topic_tables
 from hex_flow_node_data.nodes.tty import Presses
-from hex_flow_node_data.recording.discovery import name_keys
+from hex_flow_node_data.recording.discovery import name_keys, name_late_key
 from tests.support import wire
 from tests.support.console import Console
 from tests.support.episodes import desk_messages, write_episode
-from tests.support.processes import ROOT, cli, until
+from tests.support.processes import ROOT, cli, free_port, need, until
+from tests.support.routers import start_our_router
+from tests.support.viewer import Viewer
 
 NO_VIEW = {"FOXGLOVE_ENABLE": "no", "MIN_FREE_MB": 1}
 
@@ -35,6 +42,98 @@ def test_keys_get_the_shortest_names_that_tell_their_type_and_keep_them_apart():
         "keys": "a/keys",
     }
     assert found.unknown == ["lab/lidar"]
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("left/arm_ctrl", "left_arm_ctrl"),  # though right/arm_ctrl has not come yet
+        ("lab/wrist_color", "wrist_color"),
+        ("spare/head_color", "spare_head_color"),
+        ("other/left_arm_state", "other_left_arm_state"),
+        ("base/arm/ctrl", "arm_ctrl"),
+        ("left/keys", "keys"),
+        ("lab/fan_ctrl", None),
+        ("hfmd/nodes/state", None),
+    ],
+)
+def test_a_late_key_is_named_like_its_neighbours_and_takes_no_name_from_them(key, name):
+    named = name_keys(["left/arm_state", "right/arm_state", "lab/head_color"]).known
+    assert name_late_key(key, named) == name
+
+
+def test_every_known_suffix_is_listened_for():
+    endings = (*topic_tables.IMAGE_ENDINGS, *topic_tables.VALUE_ENDINGS)
+    for pattern in topic_tables._TABLE_BY_NAME.keys() - {"record"}:
+        for last_word in re.findall(r"\w+(?=\||\)?$)", pattern):
+            assert sum(last_word.endswith(ending) for ending in endings) == 1, pattern
+
+
+def test_a_key_that_starts_later_is_recorded_from_its_first_message_and_loudly_during_a_take(desk):
+    desk.keep_sending("left_arm_state", wire.arm_state, 50)
+    statuses = desk.listen("record/status")
+    command = desk.run("hex-flow-data", "record", desk.folder, **NO_VIEW)
+    command.expect("ready:")
+    desk.put("head_color", wire.image(1, wire.picture(0)))
+    command.expect("robot/head_color has appeared, and is recorded as head_color")
+    desk.put("spare/left_arm_state", wire.arm_state(1))
+    command.expect("warning: robot/left_arm_state would be named robot_left_arm_state")
+    assert desk.ask("record/cmd", op="start")["ok"]
+    for number in range(1, 6):
+        desk.put("head_color", wire.image(number, wire.picture(0)))
+        desk.put("arm/ctrl", wire.message("HexArmCtrl", ts_ns=number, jnt_pos=[0.5]))
+        desk.put("fan_ctrl", b"\1")
+    loud = r"robot/arm/ctrl appeared [\d.]+ s into episode_000001.mcap"
+    command.expect(f"error: {loud}")
+    command.expect("not recorded.*robot/fan_ctrl")
+    status = until(lambda: next((status for _, text, *_ in statuses if (status := json.loads(text))["error"]), None))
+    assert re.match(loud, status["error"])
+    assert desk.ask("record/cmd", op="stop")["ok"]
+    episode = desk.episode()
+    names = {"left_arm_state", "spare_left_arm_state", "head_color", "arm_ctrl"}
+    assert set(status["topics"]) == set(episode.counts) == names
+    assert episode.stamps("arm_ctrl") == [1, 2, 3, 4, 5] and len(episode.messages["head_color"]) == 5
+
+
+@pytest.mark.slow
+def test_a_camera_that_starts_after_a_router_restart_is_shown_and_crosses_the_network_once(bare_desk):
+    desk, port = bare_desk, free_port()
+    start_our_router(desk)
+    _, stop = desk.keep_sending("left_arm_state", wire.arm_state, 50)
+    settings = {"FOXGLOVE_PORT": port, "STATE_FORMAT": "flatbuffer", "MIN_FREE_MB": 1}
+    command = desk.run("hex-flow-data", "record", desk.folder, **settings)
+    command.expect("ready:")
+    stop.set()
+    desk.router.stop()
+    command.expect("lost the Zenoh router")
+    start_our_router(desk)
+    command.expect("connected to the Zenoh router")
+    frame = wire.image(1, np.zeros((240, 320, 3), np.uint8))
+    with Viewer(f"ws://127.0.0.1:{port}") as viewer, Console(desk.folder, ZENOH_CONNECT=desk.endpoint) as console:
+        _, stop_camera = desk.keep_sending("head_color", lambda _: frame, 20)
+        desk.keep_sending("left_arm_ctrl", lambda n: wire.message("HexArmCtrl", ts_ns=n + 1, jnt_pos=[0.5]), 20)
+        viewer.subscribe("head_color", "left_arm_ctrl")
+        assert viewer.next("head_color") and json.loads(viewer.next("left_arm_ctrl")[1])["jnt_pos"] == [0.5]
+        until(lambda: console.ask("api/recorder").json["cameras"] == ["head_color"])
+    stop_camera.set()
+    assert desk.ask("record/cmd", op="start")["ok"]
+    before = bytes_received(command.pid)
+    for _ in range(40):
+        desk.put("head_color", frame)
+        desk.put("lidar", frame)
+        desk.settle()
+    assert desk.ask("record/cmd", op="stop")["ok"]
+    frames = len(desk.episode().messages["head_color"])
+    assert frames > 20 and frames - 2 < (bytes_received(command.pid) - before) / len(frame) < 44
+
+
+def bytes_received(pid):
+    """Over all the TCP connections of a process, as the kernel counts them."""
+    need(shutil.which("ss"), "ss, of iproute2")
+    lines = subprocess.run(["ss", "-tipOH"], capture_output=True, text=True, check=True).stdout.splitlines()
+    return sum(
+        int(count) for line in lines if f"pid={pid}," in line for count in re.findall(r"bytes_received:(\d+)", line)
+    )
 
 
 def test_a_key_that_is_held_down_is_one_press():

@@ -52,11 +52,15 @@ class LiveView:
         self._waiting: deque[tuple[_Values, int, Any]] = deque(maxlen=_WAITING_STATES)
         self._newest: dict[str, Any] = {}
         for spec in topics:
-            if spec.is_image:
-                self.add_camera(spec, from_wire)
-            elif spec.table:
-                self._add_table(spec, StateEncoder(spec.table, "json"))
+            self.add_wire(spec)
         threading.Thread(target=self._run, name="live", daemon=True).start()
+
+    def add_wire(self, spec: TopicSpec) -> None:
+        """One more of `topics`, at any time and from any thread."""
+        if spec.is_image:
+            self.add_camera(spec, from_wire)
+        elif spec.table:
+            self._add_table(spec, StateEncoder(spec.table, "json"))
 
     def add_camera(self, spec: TopicSpec, to_frame: ToFrame) -> None:
         """At any time, from any thread. `to_frame` gets what `offer` got, and may raise MalformedError."""

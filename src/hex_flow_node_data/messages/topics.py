@@ -28,6 +28,9 @@ _TABLE_BY_NAME = {
     r".*grip_joy": "HexTeleopHello",
     r".*joy": "HexTeleopJoy",
 }
+# What the name of a topic above ends in. No ending is the end of another.
+IMAGE_ENDINGS = ("color", "depth")
+VALUE_ENDINGS = ("state", "pose", "ctrl", "keys", "keyboard", "joy")
 
 
 @cache

@@ -59,14 +59,14 @@ def run_record(request: Request) -> int:
         if endpoint := routing.environment.get("ZENOH_CONNECT"):
             settings = replace(settings, zenoh_connect=(endpoint,))
         remap = request.remap
-        if not (remap or settings.ros2_topics):
+        if discovers := not (remap or settings.ros2_topics):
             remap = _discover(settings, stop, _TIMEOUT_S if request.seconds else float("inf"))
             if stop.wait(0):
                 return 0
         topics = resolve_topics(remap, settings.topic_types, settings.schema_path)
         display = stack.enter_context(closing(StatusDisplay()))
         bus = open_bus(settings, NODE_NAME)
-        service = RecorderService(settings, bus, topics, display.show)
+        service = RecorderService(settings, bus, topics, display.show, discovers=discovers)
         try:
             console = ConsoleProcess(request.folder, remap | {"record": settings.key("record")})
             if console.nodes:
@@ -74,7 +74,7 @@ def run_record(request: Request) -> int:
                 stack.enter_context(Launcher(console.nodes, environment, echo, subprocess.DEVNULL))
             if request.seconds:
                 _wait(stop, lambda: not console.is_starting, START_S)
-                _record_once(service, request.seconds, stop, must_hear_all=remap is request.remap)
+                _record_once(service, request.seconds, stop, must_hear_all=not discovers)
             else:
                 _record_on_keys(service, display, stop)
         finally:

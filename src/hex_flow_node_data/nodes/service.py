@@ -3,7 +3,7 @@
 import gc
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import orjson
 
@@ -46,8 +46,8 @@ class _LiveTap:
     def add(self, stream: Stream) -> None:
         spec = stream.spec
         if spec.origin is Origin.ZENOH and spec.decoding is not Decoding.JSON:
-            return  # the view was made with it
-        if stream.to_frame:
+            self.view.add_wire(spec)
+        elif stream.to_frame:
             self.view.add_camera(spec, stream.to_frame)
         else:
             self.view.add_values(spec, stream.encode)
@@ -57,24 +57,31 @@ class RecorderService:
     """It publishes nothing but its status."""
 
     def __init__(
-        self, settings: RecordSettings, bus: Bus, topics: Sequence[TopicSpec], show: Callable[[Status], None]
+        self,
+        settings: RecordSettings,
+        bus: Bus,
+        topics: Sequence[TopicSpec],
+        show: Callable[[Status], None],
+        declared_hz: Mapping[str, float] | None = None,
+        *,
+        discovers: bool = False,
     ) -> None:
         """Starts the bus. `topics` are Zenoh's, and `show` gets each status."""
-        self.recorder = Recorder(settings)
+        self.recorder = Recorder(settings, declared_hz)
         self._bus = bus
         self._show = show
         self._statuses = bus.publisher(f"{settings.key('record')}/status")
-        self._sources = start_sources(self.recorder, bus, topics)
+        self._sources = start_sources(self.recorder, bus, topics, discovers=discovers)
         subscribe_controls(bus, self.recorder, settings.key("record"))
         _announce(settings, [stream.spec for stream in self.recorder.streams.values()])
         name = settings.hex_flow_node_name or NODE_NAME
         self._live: LiveView | None = None
-        self.live_url = self._serve(name, topics) if settings.foxglove_enable else None
+        self.live_url = self._serve(name) if settings.foxglove_enable else None
         self._recovery = _recover_orphans(settings)
         bus.start()
         self._monitor = Monitor(self.recorder, name, self._publish, self.live_url)
 
-    def _serve(self, name: str, topics: Sequence[TopicSpec]) -> str | None:
+    def _serve(self, name: str) -> str | None:
         settings, clock = self.recorder.settings, self.recorder.clock
         try:
             server = Server(name, settings.foxglove_host, settings.foxglove_port, origins=settings.foxglove_origins)
@@ -83,7 +90,7 @@ class RecorderService:
             return None
         log.info("live view: open %s in Foxglove", server.url)
         offset_ns = clock.unix_offset_ns()
-        self._live = LiveView(server, topics, lambda: clock.now_ns() + offset_ns)
+        self._live = LiveView(server, (), lambda: clock.now_ns() + offset_ns)
         self.recorder.show_live(_LiveTap(self._live))
         return server.url
 

@@ -1,15 +1,20 @@
 """Where messages come from. Zenoh is here; ROS 2 is in `ros_source`."""
 
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from ..bus.ordering import Handler
 from ..bus.session import Bus, Sample
 from ..errors import DataError, suggest
 from ..messages.codec import MAX_MESSAGE_BYTES
 from ..messages.spec import Decoding, TopicSpec
+from ..messages.topics import IMAGE_ENDINGS, VALUE_ENDINGS, resolve_topics
 from ..settings.nodes import RecordSettings
+from ..terminal import log
 from .budget import BULK_BYTES
+from .discovery import name_keys, name_late_key
 from .recorder import Recorder
 from .streams import Stream, wire_stream
 
@@ -36,10 +41,16 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def start_sources(recorder: Recorder, bus: Bus | None, topics: Sequence[TopicSpec]) -> list[Source]:
-    """For these Zenoh topics and for ROS2_TOPICS. The caller starts the bus afterwards, and closes the sources."""
+def start_sources(
+    recorder: Recorder, bus: Bus | None, topics: Sequence[TopicSpec], *, discovers: bool = False
+) -> list[Source]:
+    """For these Zenoh topics and for ROS2_TOPICS. The caller starts the bus afterwards, and closes the sources.
+
+    With `discovers`, any other key with a known suffix is recorded too, from its first message on.
+    """
     settings = recorder.settings
-    sources: list[Source] = [ZenohSource(bus, topics)] if bus and topics else []
+    zenoh_source = DiscoveringSource if discovers else ZenohSource
+    sources: list[Source] = [zenoh_source(bus, topics)] if bus and topics else []
     if settings.ros2_topics:
         sources.append(_ros_source(settings))
     try:
@@ -70,12 +81,15 @@ class ZenohSource:
     def start(self, recorder: Recorder) -> None:
         for topic in self._topics:
             assert topic.key
-            stream = wire_stream(topic, recorder.settings.state_format)
-            recorder.add_stream(stream)
-            self._streams[stream] = topic.key
-            self._subscribe(recorder, stream, topic.key)
+            self._bus.subscribe(topic.key, self._add(recorder, topic), bulk=_is_bulk(topic))
 
-    def _subscribe(self, recorder: Recorder, stream: Stream, key: str) -> None:
+    def _add(self, recorder: Recorder, topic: TopicSpec) -> Handler:
+        """Returns what records its samples."""
+        assert topic.key
+        stream = wire_stream(topic, recorder.settings.state_format)
+        recorder.add_stream(stream)
+        self._streams = {**self._streams, stream: topic.key}  # a new dict, since other threads walk this one
+
         def receive(sample: Sample) -> None:
             payload = sample.payload
             size = len(payload)
@@ -85,7 +99,7 @@ class ZenohSource:
             attachment = sample.attachment
             recorder.put(stream, data, None if attachment is None else attachment.to_bytes(), size=size)
 
-        self._bus.subscribe(key, receive, bulk=stream.spec.decoding in (Decoding.IMAGE, Decoding.BYTES))
+        return receive
 
     def wait_until_ready(self, timeout_s: float) -> None:
         self._bus.wait_for_router(max(timeout_s, _MIN_ROUTER_WAIT_S))
@@ -102,7 +116,7 @@ class ZenohSource:
             time.sleep(0.005)
 
     def risk(self) -> str | None:
-        has_camera = any(topic.is_image for topic in self._topics)
+        has_camera = any(stream.spec.is_image for stream in self._streams)
         return "; ".join(self._bus.loss_risks()) if has_camera else None
 
     def flush(self, timeout_s: float) -> None:
@@ -113,3 +127,71 @@ class ZenohSource:
 
     def close(self) -> None:
         """The bus outlives it, to publish the last status."""
+
+
+class DiscoveringSource(ZenohSource):
+    """Subscribes to the known suffixes in place of each key, so a new key is heard and no message comes twice."""
+
+    def __init__(self, bus: Bus, topics: Sequence[TopicSpec]) -> None:
+        super().__init__(bus, topics)
+        self._handlers: dict[str, Handler] = {}  # by key
+        self._adding = threading.Lock()  # each link has a thread
+
+    def start(self, recorder: Recorder) -> None:
+        handlers = self._handlers
+
+        def receive(sample: Sample) -> None:
+            key = str(sample.key_expr)
+            if (handler := handlers.get(key)) is None:
+                with self._adding:
+                    handler = handlers[key] = self._add_late(recorder, key)
+            handler(sample)
+
+        for topic in self._topics:
+            assert topic.key
+            handlers[topic.key] = self._add(recorder, topic)
+            if not topic.key.endswith(IMAGE_ENDINGS if _is_bulk(topic) else VALUE_ENDINGS):  # TOPIC_TYPES knows it
+                self._bus.subscribe(topic.key, handlers[topic.key], bulk=_is_bulk(topic))
+                handlers[topic.key] = _ignore
+        for ending in (*IMAGE_ENDINGS, *VALUE_ENDINGS):
+            self._bus.subscribe(f"**/$*{ending}", receive, bulk=ending in IMAGE_ENDINGS)
+
+    def _add_late(self, recorder: Recorder, key: str) -> Handler:
+        if "*" in key:  # Zenoh lets a message be put on many keys at once
+            return _ignore
+        named = {stream.name: its_key for stream, its_key in self._streams.items()}
+        if (name := name_late_key(key, named)) is None:
+            log.info("not recorded, since the suffix tells no type (name it with --topic NAME=KEY): %s", key)
+            return _ignore
+        try:
+            handler = self._add(recorder, *resolve_topics({name: key}))
+        except DataError as error:
+            recorder.report(f"{key} has appeared, and is not recorded: {error}")
+            return _ignore
+        if take := recorder.take:
+            late_s = (recorder.clock.now_ns() - take.pressed_ns) / 1e9
+            recorder.report(
+                f"{key} appeared {late_s:.1f} s into {take.name or 'the take'}, which has {name} only from then on"
+            )
+        else:
+            log.info("%s has appeared, and is recorded as %s", key, name)
+        _warn_of_other_names(named, key)
+        return handler
+
+
+def _warn_of_other_names(named: Mapping[str, str], late_key: str) -> None:
+    """A topic keeps its name, though its key would have got a longer one beside the late key."""
+    before = name_keys(named.values()).known
+    for name, key in name_keys([*named.values(), late_key]).known.items():
+        if key != late_key and name not in before and name not in named:
+            log.warning(
+                "%s would be named %s if it started together with %s; fix the names with --topic", key, name, late_key
+            )
+
+
+def _is_bulk(topic: TopicSpec) -> bool:
+    return topic.decoding in (Decoding.IMAGE, Decoding.BYTES)
+
+
+def _ignore(_: Sample) -> None:
+    pass
