@@ -62,6 +62,8 @@ class Bus:
         self.where = self.where or f"{DEFAULT_ENDPOINT} or by multicast"
         self._subscriptions: list[_Subscription] = []
         self._declarations: list[Callable[[zenoh.Session], object]] = []
+        self._expected: list[tuple[str, Link]] = []
+        self._numbered: list[zenoh.KeyExpr] = []  # the first of those, on this connection
         self._sessions: dict[Link, zenoh.Session] = {}
         self._declared: list[object] = []  # Zenoh undeclares whatever is no longer referred to
         self._merger = Merger(lambda link: self._round_trip(link, _CATCH_UP_S))
@@ -77,6 +79,10 @@ class Bus:
         """
         check_key(key)
         self._subscriptions.append(_Subscription(key, handler, Link.BULK if bulk else Link.MAIN, barrier))
+
+    def expect(self, key: str, *, bulk: bool = False) -> None:
+        """Halves the cost of a key's messages that a wildcard subscription gets. At any time, from any thread."""
+        self._expected.append((key, Link.BULK if bulk else Link.MAIN))
 
     def answer(self, key: str, handler: Callable[[bytes], bytes]) -> None:
         """Replies to queries, one at a time, on a thread where `handler` may wait.
@@ -159,7 +165,7 @@ class Bus:
             if config := next(filter(self._connect, self._configs), None):
                 log.log(logging.INFO if troubled else logging.DEBUG, "connected to the Zenoh router")
                 while (not is_client(config) or self._has_router()) and not self._closing.wait(_WATCH_S):
-                    pass
+                    self._number_expected()
                 self._disconnect()
                 if not (self._closing.is_set() or self._quiet):
                     log.warning("lost the Zenoh router; nothing is sent or received until it is back")
@@ -197,6 +203,12 @@ class Bus:
             for link, handler in handlers.items()
         ]
 
+    def _number_expected(self) -> None:
+        """The router then sends a number in place of the key, and Zenoh does not match that anew for each message."""
+        with suppress(zenoh.ZError):  # tried again at the next look
+            for key, link in self._expected[len(self._numbered) :]:
+                self._numbered.append((self._sessions.get(link) or self._sessions[Link.MAIN]).declare_keyexpr(key))
+
     def _has_router(self) -> bool:
         return all(session.info.routers_zid() or session.info.peers_zid() for session in self._sessions.values())
 
@@ -206,7 +218,7 @@ class Bus:
         for session in sessions.values():
             with suppress(zenoh.ZError):
                 session.close()  # type: ignore[no-untyped-call]
-        self._declared = []
+        self._declared, self._numbered = [], []
 
     def wait_for_router(self, timeout_s: float) -> None:
         if not self.connected.wait(timeout_s):

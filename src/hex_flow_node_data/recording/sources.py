@@ -156,6 +156,11 @@ class DiscoveringSource(ZenohSource):
         for ending in (*IMAGE_ENDINGS, *VALUE_ENDINGS):
             self._bus.subscribe(f"**/$*{ending}", receive, bulk=ending in IMAGE_ENDINGS)
 
+    def _add(self, recorder: Recorder, topic: TopicSpec) -> Handler:
+        assert topic.key
+        self._bus.expect(topic.key, bulk=_is_bulk(topic))
+        return super()._add(recorder, topic)
+
     def _add_late(self, recorder: Recorder, key: str) -> Handler:
         if "*" in key:  # Zenoh lets a message be put on many keys at once
             return _ignore
