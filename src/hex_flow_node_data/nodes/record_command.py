@@ -26,6 +26,7 @@ from ..terminal import log
 from .console_process import START_S, ConsoleProcess
 from .day_tally import DayTally
 from .record_keys import KEY_HELP, RecordKeys
+from .robot_questions import RobotQuestions, declared_rates
 from .runtime import flush_log, open_bus, start_logging
 from .service import NODE_NAME, RecorderService, tune_process
 from .status_display import StatusDisplay
@@ -66,7 +67,9 @@ def run_record(request: Request) -> int:
         topics = resolve_topics(remap, settings.topic_types, settings.schema_path)
         display = stack.enter_context(closing(StatusDisplay()))
         bus = open_bus(settings, NODE_NAME)
-        service = RecorderService(settings, bus, topics, display.show, discovers=discovers)
+        service = RecorderService(
+            settings, bus, topics, display.show, discovers=discovers, declared_hz=declared_rates(request.folder)
+        )
         try:
             console = ConsoleProcess(request.folder, remap | {"record": settings.key("record")})
             if console.nodes:
@@ -75,6 +78,7 @@ def run_record(request: Request) -> int:
             if request.seconds:
                 _wait(stop, lambda: not console.is_starting, START_S)
                 _record_once(service, request.seconds, stop, must_hear_all=not discovers)
+                RobotQuestions(service.recorder).ask_once(wait=not stop.wait(0))
             else:
                 _record_on_keys(service, display, stop)
         finally:
@@ -160,6 +164,7 @@ def _wait(stop: Stop, condition: Callable[[], bool], timeout_s: float) -> None:
 def _record_on_keys(service: RecorderService, display: StatusDisplay, stop: Stop) -> None:
     recorder = service.recorder
     keys, tally = RecordKeys(recorder), DayTally(recorder.settings.record_path)
+    questions = RobotQuestions(recorder)
     with ExitStack() as stack:
         presses = Presses(0) if os.isatty(0) and is_foreground(0) else None
         if presses:
@@ -176,3 +181,4 @@ def _record_on_keys(service: RecorderService, display: StatusDisplay, stop: Stop
                     keys.press(key)
                 if not recorder.take:  # reading the folder would compete with a take
                     display.set_note("tally", tally.line(), logged=True)
+                    questions.ask_once()
