@@ -12,7 +12,7 @@ from .incidents import incidents_of
 from .verdicts import Verdict, conclude
 
 _FEWEST_FOR_LENGTH = 4  # among fewer takes of a task, none is the odd one
-_MEASUREMENTS_READ = ("event_like", "hz", "joints", "resolution", "lineage")  # here, and by `conclude`
+_MEASUREMENTS_READ = ("event_like", "hz", "clock", "joints", "resolution", "lineage")  # here, and by `conclude`
 
 Differences = Iterator[tuple[int, Finding]]  # each with the number of its episode
 
@@ -70,6 +70,8 @@ def _rates(name: str, verdicts: list[Verdict], limits: Thresholds) -> Difference
         number: hz
         for number, verdict in enumerate(verdicts)
         if (topic := verdict["topics"].get(name)) and not topic["event_like"] and (hz := topic["hz"])
+        # Beside a simulator, a command may keep to either clock.
+        if "lineage" not in topic or all(other["clock"] != "other" for other in verdict["topics"].values())
     }
     usual = median_high(rates.values()) if rates else 0.0
     for number, hz in rates.items():

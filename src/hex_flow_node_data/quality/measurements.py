@@ -55,7 +55,7 @@ def measure(episode: LoadedEpisode, whole: Series) -> Measurements:
     busiest = max(episode.publishers[whole.name], key=len)
     period = busiest.period_ns
     if not fit.pace and any(other.pace for other in episode.timeline.fits.values()):  # it keeps real time
-        period = period_ns(busiest.topic.arrays["arrival_ns"], busiest.hz)
+        period = period_ns(busiest.topic.arrays["arrival_ns"])
     result = Measurements(
         type=episode.reader.topic(whole.name).type,
         count=len(whole),

@@ -25,6 +25,7 @@ _FINDING_OF_FAULT: dict[str, tuple[str, Severity]] = {
     "lost_command": ("gap", "error"),
     "slow_camera": ("gap", "error"),
     "missing_end": ("short_stream", "error"),
+    "missing_most": ("short_stream", "error"),
     "stray_value": ("jump", "error"),
     "unsure_clock": ("clock_offset", "warning"),
 }

@@ -25,7 +25,12 @@ class Limb:
 
     @cached_property
     def tracks(self) -> dict[Column, Track]:
-        return {column: column.track for column in (*self.state.values(), *self.command.values())}
+        """A wheel's angle may wrap around, which is no motion."""
+        tracks = {column: column.track for column in (*self.state.values(), *self.command.values())}
+        turn = {"rad": 2 * np.pi, "deg": 360}.get(self.part.unit) if self.is_velocity else None
+        for column in (column for column in self.state.values() if turn and column.joint_like):
+            tracks[column] = tracks[column]._replace(values=np.unwrap(tracks[column].values, period=turn or 0))
+        return tracks
 
     @cached_property
     def on_change(self) -> set[Column]:

@@ -19,12 +19,13 @@ from .picking import hold_limit_s
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
+_LEAST_SHARE = 0.1  # less than this of an episode is no demonstration
 _STRAY_WINDOW = 7  # readings, of which up to three in a row may be another publisher's
 
 
 @dataclass(frozen=True)
 class RowFault:
-    kind: str  # long_hold, lost_command, stray_value, unsure_clock, slow_camera or missing_end
+    kind: str  # long_hold, lost_command, stray_value, unsure_clock, slow_camera, missing_end or missing_most
     topic: str
     start_s: float  # on the common clock, from the episode's start
     end_s: float
@@ -137,7 +138,15 @@ class Inspection:
             is_unknown = missing and missing.pick.tolerance_ms is None
             cause = "not known yet; give its initial value in a recipe" if is_unknown else "missing there"
             detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
-            yield RowFault("missing_end", topic, self._seconds(start_ns), self._seconds(end_ns), detail)
+            is_most = lost_s > (1 - _LEAST_SHARE) * (last_ns - first_ns) / 1e9
+            detail += "; trim or discard the episode" if is_most and not is_unknown else ""
+            yield RowFault(
+                "missing_most" if is_most else "missing_end",
+                topic,
+                self._seconds(start_ns),
+                self._seconds(end_ns),
+                detail,
+            )
 
     def _span_ns(self, trim_ns: tuple[int, int]) -> tuple[int, int]:
         """Where the episode could have rows: from the first message that they use to the last, within the trim."""

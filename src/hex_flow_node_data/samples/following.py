@@ -50,8 +50,9 @@ def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows:
         starts_ns, ends_ns = np.append(first_ns, sent_ns), np.append(sent_ns, last_ns).clip(max=last_ns)
         halts_ns = starts_ns + np.append(0, np.full(len(sent_ns), int((limb.timeout_s or 0) * 1e9)))
         for number in np.flatnonzero((ends_ns - halts_ns > limit_ns) & (ends_ns > first_ns)).tolist():
-            row = max(int(np.searchsorted(grid.next_ns, ends_ns[number])) - 1, rows.start)
-            asked = np.array([actions[column][row] for column in moving])
+            sent = (limb.tracks[column].between(-np.inf, starts_ns[number]) for column in moving)
+            asked = np.array([v[-1] if len(v) else actions[c][rows.start] for c, v in zip(moving, sent, strict=True)])
+            asked *= not limb.timeout_s
             start_ns = max(halts_ns[number], first_ns)
             silence = _Silence(limb, start_ns, max(halts_ns[number] + limit_ns, first_ns), ends_ns[number], is_steady)
             if silence.leaves(moved[0], asked[0]) if is_comparable else silence.goes_on(moved, asked):

@@ -9,7 +9,7 @@ from ..robot.episode import RobotEpisode
 from ..robot.fields import Floats, sent_together
 from ..timing.beats import Indexes
 from ..timing.pairing import Times
-from ..timing.rhythm import nominal_rate, row_times, slowest
+from ..timing.rhythm import nominal_rate, row_times, slower_rate, slowest
 from .columns import Choice
 from .picking import Flags
 from .recipe.definition import STATE, Recipe
@@ -43,7 +43,8 @@ def make_grid(episode: RobotEpisode, recipe: Recipe, choice: Choice, trim_s: tup
         raise DataError("the frame rate cannot be known from so few frames; give `fps`")
     by_commands = not choice.cameras and STATE not in recipe.features and command_rate(episode, choice)
     fps = recipe.fps or min(nominal_rate(rate_hz), by_commands or np.inf)
-    rows = row_times(reference_ns, fps, episode.robot.topic(topic).hz)
+    hz = episode.robot.topic(topic).hz or (fps if recipe.fps and slower_rate(reference_ns) == fps else None)
+    rows = row_times(reference_ns, fps, hz)
     recording_s = _when_arrived(rows.time_ns, rows.message, reference_ns, arrival_s[usable])
     if not len(within := np.flatnonzero(inside(recording_s, *trim_s, reader.duration_s))):
         raise DataError(f"its trim, {trim_s[0]:g} s to {trim_s[1]:g} s, holds no row")

@@ -26,6 +26,11 @@ class Stamps:
     told: str | None = None  # which time the user believes: "stamps" or "arrival"
     delay_ms: float | None = None  # how long before that time the user says that a message is acquired
 
+    @property
+    def latency_ns(self) -> float:
+        """The most that a camera needs for a frame. A simulator that renders slowly needs all its time for that."""
+        return max(_CAMERA_LATENCY_NS, float(np.ptp(self.arrival_ns)) / max(len(self.arrival_ns) - 1, 1))
+
     def before(self, index: int | None) -> "Stamps":
         return replace(self, ts_ns=self.ts_ns[:index], arrival_ns=self.arrival_ns[:index])
 
@@ -39,6 +44,7 @@ class Timeline:
     stamps: dict[str, Stamps]  # in nanoseconds, and without wild ones
     wild: dict[str, Times]  # the messages whose stamp is so far off that they are placed by arrival
     guide: Stamps | None = None  # if the common clock is the topics' own: how it goes with arrival
+    pace: float = 1.0  # the common clock's seconds in one of the recorder's, on average
 
     @property
     def shared(self) -> bool:
@@ -74,7 +80,7 @@ class Timeline:
             name: lag_ns
             for name, lag_ns in lags_ns.items()
             if not self.stamps[name].told
-            if lag_ns - common_ns > (_CAMERA_LATENCY_NS if self.stamps[name].is_camera else row_ns)
+            if lag_ns - common_ns > (self.stamps[name].latency_ns if self.stamps[name].is_camera else row_ns)
         }
 
     def seconds(self, time_ns: int | np.integer) -> float:
@@ -82,7 +88,12 @@ class Timeline:
 
     def place(self, arrival_ns: Times) -> Times:
         """Times of the recorder's, such as arrivals, on the common clock."""
-        return carried(arrival_ns, self.guide.arrival_ns, self.guide.ts_ns) if self.guide else arrival_ns
+        if (guide := self.guide) is None:
+            return arrival_ns
+        within_ns = arrival_ns.clip(guide.arrival_ns[0], guide.arrival_ns[-1])
+        return carried(within_ns, guide.arrival_ns, guide.ts_ns) + ((arrival_ns - within_ns) * self.pace).astype(
+            np.int64
+        )
 
 
 def lag_question(topic: str, lag_ns: float) -> str:
@@ -124,7 +135,8 @@ def common_timeline(
     if leader := _robots_clock(cleaned, fits, leaders):
         own = {n: without_steps(cleaned[n].ts_ns, fits[n].steps) for n in leaders if leaders[n] == leader}
         guide = Stamps(own[leader], times[leader] if fits[leader].course else cleaned[leader].arrival_ns)
-        timeline = replace(timeline, guide=guide, origin_ns=min(int(stream[0]) for stream in own.values()))
+        origin_ns = min(int(stream[0]) for stream in own.values())
+        timeline = replace(timeline, guide=guide, origin_ns=origin_ns, pace=fits[leader].pace or 1.0)
         times |= {name: timeline.place(times_ns) for name, times_ns in times.items()} | own
         words |= dict.fromkeys(own, "none: rows keep to its clock")
     for name, stamps in cleaned.items():

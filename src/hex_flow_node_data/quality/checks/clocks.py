@@ -43,7 +43,7 @@ def check_clock(episode: LoadedEpisode, whole: Series) -> Iterator[Finding]:
     timeline, name, tolerance_ms = episode.timeline, whole.name, episode.limits.tolerance_ms
     fit, is_told = timeline.fits[name], timeline.stamps[name].told
     if fit.clock == "none" and not (whole.on_change or is_told):
-        severity: Severity = "warning" if whole.spec.stamped else "note"
+        severity: Severity = "warning" if whole.spec.stamped and whole.topic.arrays["ts_ns"].any() else "note"
         yield Finding("clock_offset", severity, name, 0.0, "degraded: no usable stamp, so it is placed by arrival")
     if fit.clock == "recorder" and not is_told and (delay := delay_ms(episode, whole)) and delay["min"] > tolerance_ms:
         is_late = delay["min"] > episode.limits.late_ms and name in timeline.in_doubt(

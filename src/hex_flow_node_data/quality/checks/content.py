@@ -93,7 +93,7 @@ def check_jumps(episode: LoadedEpisode) -> Iterator[Finding]:
             times_ns, path = limb.tracks[column]
             if not column.joint_like or len(path) < 2 or episode.is_on_change(column.topic, column):
                 continue
-            steps = np.diff(np.unwrap(path, period=2 * np.pi * limb.radian) if limb.is_velocity else path)
+            steps = np.diff(path)
             intervals_ns = np.maximum(np.diff(times_ns), episode.topics[column.topic].period_ns or 1)
             speeds = np.pad(steps / intervals_ns, 1, "reflect")
             usual = np.median([speeds[:-2], speeds[1:-1], speeds[2:]], axis=0) * intervals_ns

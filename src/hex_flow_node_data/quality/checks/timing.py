@@ -33,11 +33,12 @@ def check_gaps(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
         severity = _silence_severity(episode, series, episode.kept_s(span))
         detail = f"{series.prefix}{(end_ns - start_ns) / 1e6:.1f} ms without a message: about {missing} missing"
         if end_ns - start_ns > _LEAP_NS:
+            severity = severity if episode.within_trim(times_ns[index : index + 2]).all() else "note"
             detail = (
                 f"time leaps by {(end_ns - start_ns) / 3600e9:,.1f} hours, as when a clock is set; trim to either side"
             )
         yield Finding.during("gap", severity, series.name, span, detail)
-        if severity != "error" and episode.kept_s(span) > 0:
+        if severity == "warning" and episode.kept_s(span) > 0:
             brief.append(span)
             missing_in_trim += min(missing, round(episode.kept_s(span) * 1e9 / series.period_ns))
     if series.spec.is_image and len(brief) > 2:
@@ -57,8 +58,9 @@ def check_ends(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
     early_ns = max(int(other.times_ns.max()) for other in episode.steady) - last_ns
     manifest, arrival_ns = episode.reader.manifest, series.topic.arrays["arrival_ns"]
     if series.spec.key and manifest.get("ended") in ("stopped", "signal", "time_limit"):  # all may have fallen silent
-        late_ns = max(late_ns, int(arrival_ns[0]) - manifest.get("start_ns", 2**63))
-        early_ns = max(early_ns, manifest.get("end_ns", 0) - int(arrival_ns[-1]))
+        pace = min(episode.timeline.pace, 1)  # a slow simulator leaves out little in a long wait
+        late_ns = max(late_ns, round((int(arrival_ns[0]) - manifest.get("start_ns", 2**63)) * pace))
+        early_ns = max(early_ns, round((manifest.get("end_ns", 0) - int(arrival_ns[-1])) * pace))
     for missing_ns, time_ns, span, words in (
         (late_ns, first_ns, episode.span(first_ns - late_ns, first_ns), "starts {:.2f} s late"),
         (early_ns, last_ns, episode.span(last_ns, last_ns + early_ns), "ends {:.2f} s early"),

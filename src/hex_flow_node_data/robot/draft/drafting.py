@@ -12,6 +12,7 @@ from ...episodes.trajectories import is_trajectory
 from ...errors import DataError
 from ...messages.spec import Origin, Role
 from ...ros.values import PLAIN_FIELDS
+from ...timing.pairing import Times
 from ...timing.rhythm import nominal_rate
 from ..description import NEXT_STATE, Part, Robot, TopicFacts
 from ..fields import FIELDS_OF_MODE, SPEEDS, Fields, stem_of
@@ -173,7 +174,7 @@ def _names(groups: list[Group]) -> list[str]:
         signals = group.state or group.command
         rivals = [other.state or other.command for other in groups if other is not group and noun(other) == noun(group)]
         own = [w for w in words_of(signals) if w != noun(group) and not any(w in words_of(rival) for rival in rivals)]
-        words = re.findall("left|right", signals[0].topic.lower())[:1] or (own[:1] if rivals else [])
+        words = [side] if (side := signals[0].side) and (rivals or side in signals[0].topic) else own[: len(rivals[:1])]
         options = ("_".join([*words, *([f"n{number}"] if number > 1 else []), noun(group)]) for number in count(1))
         names.append(next(name for name in options if name not in names))
     return names
@@ -200,7 +201,7 @@ def _part(group: Group, mimics: set[Signal]) -> Part:
         unit="rad" if is_angular else unit_of(signals),
         on_change="command" if command and _is_on_change(command) else False,
     )
-    named = f"{', '.join(joints) or 'its joints'} of {stem_of(signals[0].topic)}"
+    named = " of ".join(filter(None, [", ".join(joints), stem_of(signals[0].topic)]))
     if state and _reports_while_moving(state[0]):
         part = replace(part, on_change=bool(part.on_change) or "state")
         text = f"Is {named} sent only while it moves? The draft says so with on_change; else its messages were lost"
@@ -224,15 +225,23 @@ def _is_on_change(command: list[Signal]) -> bool:
 
 
 def _reports_while_moving(state: Signal) -> bool:
-    """It is mostly absent from a topic that goes on, comes back, and is then where it was."""
+    """A gripper that is absent for most of the time in which other states flow, and that comes back where it was."""
     for take, (times_ns, values) in zip(state.survey.takes, state.tracks, strict=True):
-        if len(values) > 2 and state.is_gripper and np.ptp(values):
-            pauses, whole_ns = np.diff(times_ns) > 2 * PAUSE_NS, take.reader.duration_s * 1e9
-            is_late = times_ns[0] - take.timeline.origin_ns > 2 * PAUSE_NS
-            stays = (np.abs(np.diff(values))[pauses] <= np.ptp(values) / 4).all()
-            if (is_late or pauses.any()) and stays and np.diff(times_ns)[~pauses].sum() < whole_ns / 2:
-                return bool((np.diff(values)[~pauses] != 0).mean() > 0.5) if not pauses.all() else False
+        if not (state.is_gripper and state.moves and len(values) > 2):
+            continue
+        others_ns = max(
+            _flowing_ns(f.times_ns) for f in take.fields.values() if "jnt_pos" in f or f.name == state.topic
+        )
+        steps, pauses = np.abs(np.diff(values)), np.diff(times_ns) > 2 * PAUSE_NS
+        comes_back = pauses.any() or times_ns[0] - take.timeline.origin_ns > 2 * PAUSE_NS
+        if comes_back and 0 < 2 * _flowing_ns(times_ns) < others_ns and (steps[pauses] <= np.ptp(values) / 4).all():
+            return bool(np.mean(steps[~pauses] > 0) > 0.5)
     return False
+
+
+def _flowing_ns(times_ns: Times) -> int:
+    intervals_ns = np.diff(np.sort(times_ns))
+    return int(intervals_ns[intervals_ns <= 2 * PAUSE_NS].sum())
 
 
 def _evidence(group: Group) -> str:

@@ -67,6 +67,12 @@ def _shared_words(some: list[Signal], others: list[Signal]) -> int:
     return len(set(words_of(some)) & set(words_of(others)))
 
 
+def _on_its_side(leads: list[Signal], signals: list[Signal]) -> list[Signal]:
+    """A left hand and a right one often close together, which is no evidence."""
+    sides = {lead.side for lead in leads}
+    return [signal for signal in signals if signal.side is None or None in sides or signal.side in sides]
+
+
 def _paired(leads: list[Signal], followers: list[Signal]) -> Pairs:
     """By the joints' names; else by their values, in the same order unless another fits more of them."""
     by_name = {follower.joint: follower for follower in followers if follower.joint}
@@ -113,9 +119,13 @@ class Matching:
                 self._take_followers(command, "Is {lead} the command of {state}? The draft takes it so")
         for leader in leaders:
             self._take_leader(leader, is_named=True)
+        rest.sort(key=lambda command: -len(command[0].column.fields.topic))
+        for command in (command for command in rest if len(command) == 1):
+            self._take_rest(command)
+        self._take_mimics()
         for signals in sorted(_by_topic(self.free), key=lambda signals: len(signals[0].column.fields.topic)):
             self._take_leader([signal for signal in signals if signal in self.free], is_named=False)
-        for command in sorted(rest, key=lambda command: (len(command) > 1, -len(command[0].column.fields.topic))):
+        for command in (command for command in rest if len(command) > 1):
             self._take_rest(command)
         for pose in (command for command in hinted if kind_of(command) == "pose"):
             if any(s.moves for s in pose) and any(s.moves and not s.is_gripper for s in self.free):
@@ -143,9 +153,6 @@ class Matching:
         group.questions.append(Question(text, about, (group.state or lead)[0].topic, ""))
 
     def _two_levels(self, owner: Group, command: list[Signal]) -> None:
-        if _sides(command) and _sides(owner.command) and _sides(command) != _sides(owner.command):
-            self._add([], command, kind_of(command))  # it is for another arm, whose state is not recorded
-            return
         text = "Both {command} and {lead} seem to command {state}. The draft takes {command}; else give {lead} instead"
         self._doubt(owner, text, command, "action")
 
@@ -165,7 +172,7 @@ class Matching:
             return _closeness(pairs)[0], _shared_words(leads, followers), is_free, _lag_ns(pairs) >= _LEADS_NS, count
 
         while leads:
-            topics = [signals for signals in _by_topic(self.states) if signals[0].topic != leads[0].topic]
+            topics = _by_topic([s for s in _on_its_side(leads, self.states) if s.topic != leads[0].topic])
             found = [pairs for signals in topics if (pairs := _paired(leads, signals))]
             # One signal is often proportional to another by chance, so that counts only between grippers.
             found = [p for p in found if len(p) > 2 or _closeness(p)[0] or p[0][0].joint == p[0][1].joint is not None]
@@ -226,14 +233,15 @@ class Matching:
         if kind == "velocity" and (_BASE.search(command[0].topic) or _WHEEL.search(command[0].topic)):
             return self._take_base(command, wheels)
         is_single = len(command) == 1 or command[0].is_gripper
-        free = [signal for signal in self.free if signal not in wheels and signal.is_gripper == is_single]
+        near = [signal for signal in _on_its_side(command, self.free) if signal not in wheels]
+        free = [signal for signal in near if signal.is_gripper == is_single]
         if is_single:
-            related = [[signal] for signal in self.free if command[0].fit(signal) and (signal in free or not free)]
-            alone = [signals for signals in _by_topic(self.free) if len(signals) == signals[0].width == 1]
+            related = [[signal] for signal in near if command[0].fit(signal) and (signal in free or not free)]
+            alone = [signals for signals in _by_topic(near) if len(signals) == signals[0].width == 1]
             found = related or (_by_topic(free) if command[0].is_gripper else []) or alone
         else:
             found = _by_topic(free)
-        arms = [group for group in self.groups if len(group.state) > 1 and not group.is_base]
+        arms = [g for g in self.groups if len(_on_its_side(command, g.state)) > 1 and not g.is_base]
         if not found and arms and command[0].column.field in (*SPEEDS, "position", "pose_pos") and not is_single:
             return self._two_levels(max(arms, key=lambda group: _shared_words(command, group.state)), command)
         self._add(max(found, key=lambda signals: _shared_words(command, signals), default=[]), command, kind)
@@ -241,7 +249,7 @@ class Matching:
     def _take_base(self, command: list[Signal], wheels: list[Signal]) -> None:
         """Its state is the odometry's velocity, or else its wheels."""
         bases = [group for group in self.groups if group.is_base]
-        if bases and not _sides(command) ^ _sides(bases[0].command):
+        if bases and _numbered(command) == _numbered(bases[0].command):
             return self._two_levels(bases[0], command)
         odometry = [
             self.survey.signals(name, ["linear", "angular"])
@@ -265,6 +273,6 @@ class Matching:
                     self.free = [other for other in self.free if other is not signal]
 
 
-def _sides(signals: list[Signal]) -> set[str]:
-    """The words that tell one of several robots or arms."""
-    return {word for word in words_of(signals) if word in ("left", "right") or word[-1].isdigit()}
+def _numbered(signals: list[Signal]) -> set[str]:
+    """The words that tell one of several robots."""
+    return {word for word in words_of(signals) if word[-1].isdigit()}

@@ -105,6 +105,7 @@ class Signal:
     def __init__(self, survey: Survey, column: Column, source: tuple[str, ...], place: int, width: int) -> None:
         self.survey, self.column, self.topic, self.joint = survey, column, column.topic, column.joint
         self.source, self.place, self.width = source, place, width  # the entries that it is one of so many columns of
+        self.side = next(iter(re.findall("left|right", f"{self.topic} {self.joint}".lower())), None)
         self.is_gripper = bool(_GRIPPER.search(self.joint or "") or (width <= 3 and _GRIPPER.search(self.topic)))
 
     @cached_property
