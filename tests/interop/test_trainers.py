@@ -1,7 +1,6 @@
 """Exports in the hands of real trainers and loaders."""
 
 import json
-import re
 import subprocess
 
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 from hex_flow_node_data import Samples, export
 from tests.support.datasets import camera, number_in, robot
 from tests.support.episodes import write_episode
-from tests.support.peers import peer, run_python
-from tests.support.processes import ROOT, Process, cli
+from tests.support.peers import peer, run_python, train_act
+from tests.support.processes import ROOT, cli
 
 CAMERA = "observation.images.head_color"
 OFFLINE = {"HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"}
@@ -102,25 +101,7 @@ def test_zarr_2_reads_an_appended_set(week):
 
 
 def test_lerobot_train_runs_act_on_an_appended_set(week, tmp_path):
-    options = {
-        "dataset.repo_id": "local/x",
-        "dataset.root": appended(week, "lerobot"),
-        "dataset.video_backend": "pyav",
-        "policy.type": "act",
-        "policy.device": "cpu",
-        "policy.push_to_hub": "false",
-        "trackio.enable": "false",
-        "policy.pretrained_backbone_weights": "null",
-        "policy.dim_model": 64,
-        "policy.dim_feedforward": 64,
-        "output_dir": tmp_path / "trained",
-        **{"steps": 3, "log_freq": 1, "batch_size": 2, "num_workers": 0},
-    }
-    command = [peer("lerobot") / "bin/lerobot-train", *(f"--{name}={value}" for name, value in options.items())]
-    trainer = Process(*command, HF_HOME=tmp_path / "cache", **OFFLINE)
-    assert trainer.wait(110) == 0, trainer.output[-3000:]
-    assert len(re.findall(r" loss:\d", trainer.output)) == 3
-    assert list(tmp_path.glob("trained/checkpoints/*/pretrained_model/model.safetensors"))
+    train_act(appended(week, "lerobot"), tmp_path)
 
 
 RESUME = """

@@ -63,8 +63,9 @@ def episode_from(seed):
         add("left_arm_ctrl", t + late_s, 0.001, lambda ts, t=t: wire.arm_ctrl(ts, t + 1 / FPS), link)
     messages.append(("keys", arrival_ns(1, 0), wire.message("HexTeleopKeyboard", ts_ns=arrival_ns(1, 0))))
 
-    # A camera on another clock is placed by its quickest arrivals, which include its latency.
-    unseen_s = latency_s if odd == "head_color" and clock in ("offset", "drift") else 0
+    # A camera on another clock is placed by its quickest arrivals, which include its latency. That may
+    # shift an action by one of a policy's steps.
+    unseen_s = latency_s + 1 / FPS if odd == "head_color" and clock in ("offset", "drift") else 0
     return messages, not hole and clock != "behind", 0.012 + unseen_s, loss
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -23,6 +24,29 @@ def run_python(name, program, *arguments, **environment):
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     assert result.returncode == 0, result.stderr[-4000:]
     return result.stdout
+
+
+def train_act(dataset, tmp_path):
+    """A few steps of a small ACT, by LeRobot's own command."""
+    options = {
+        "dataset.repo_id": "local/x",
+        "dataset.root": dataset,
+        "dataset.video_backend": "pyav",
+        "policy.type": "act",
+        "policy.device": "cpu",
+        "policy.push_to_hub": "false",
+        "trackio.enable": "false",
+        "policy.pretrained_backbone_weights": "null",
+        "policy.dim_model": 64,
+        "policy.dim_feedforward": 64,
+        "output_dir": tmp_path / "trained",
+        **{"steps": 3, "log_freq": 1, "batch_size": 2, "num_workers": 0},
+    }
+    command = [peer("lerobot") / "bin/lerobot-train", *(f"--{name}={value}" for name, value in options.items())]
+    trainer = Process(*command, HF_HOME=tmp_path / "cache", HF_HUB_OFFLINE=1, WANDB_MODE="disabled")
+    assert trainer.wait(300) == 0, trainer.output[-3000:]
+    assert len(re.findall(r" loss:\d", trainer.output)) == 3
+    assert list(tmp_path.glob("trained/checkpoints/*/pretrained_model/model.safetensors"))
 
 
 class Namespace:

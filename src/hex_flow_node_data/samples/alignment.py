@@ -179,6 +179,6 @@ def _notices(episode: RobotEpisode, table: SampleTable, grid: Grid, choice: Choi
     for name, source in table.commands.items():
         at_next_frame = source.pick.residual_ns == grid.next_ns[rows] - table.time_ns
         is_one_a_frame = at_next_frame.mean() > 0.5 and len(episode.times_ns(name)) < 1.5 * len(grid.rows_ns)
-        if is_one_a_frame and not any(episode.loaded[name].lineages):
+        if is_one_a_frame and not any(episode.reader.lineages(name)):
             advice = "if each answers that frame, its action is one step late: record it with source="
             yield f"the commands of {name} have the stamps of frames; {advice}"

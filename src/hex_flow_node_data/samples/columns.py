@@ -66,7 +66,8 @@ def choose(episode: RobotEpisode, recipe: Recipe, window_ns: tuple[int, int]) ->
     commanded = choice.columns(commanded=True)
     for fields in dict.fromkeys(column.fields for column in commanded):
         if mode := _control_mode(episode, fields, window_ns):
-            choice.modes[fields.name] = mode
+            parts = (stem for stem, source in choice.stems.items() if source == (fields.name, True))
+            choice.modes[next(parts, fields.name)] = mode
         if mode in FIELDS_OF_MODE and Column(fields, "jnt_pos", 0) in commanded:
             raise DataError(_commands_no(fields, "jnt_pos", mode))
     _name_sources(choice, recipe, list(listed))
@@ -129,7 +130,7 @@ def _name_sources(choice: Choice, recipe: Recipe, listed: list[str]) -> None:
     asked = {camera.topic for camera in (recipe.cameras or {}).values()}
     sources = {(column.topic, is_action(key)) for key in listed for column in choice.features.get(key, {}).values()}
     for topic in (camera.topic for camera in choice.cameras.values()):
-        if (name := names.get(stem_of(topic))) and (recipe.cameras is None or name in asked):
+        if (name := names.get(stem_of(topic))) and (recipe.cameras is None or (name in asked and STATE not in listed)):
             choice.stems[name] = topic, False
         else:
             sources.add((topic, False))

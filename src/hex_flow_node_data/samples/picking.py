@@ -98,7 +98,7 @@ def pick_command(episode: RobotEpisode, topic: str, rows_ns: Times, next_ns: Tim
     Any other row gets the command in force at the next row's time, and not the one whose effect it shows.
     """
     times_ns, answers = episode.times_ns(topic), dict[tuple[str, int | None], list[int]]()
-    for number, link in enumerate(episode.loaded[topic].lineages):
+    for number, link in enumerate(episode.reader.lineages(topic)):
         if link and (source := episode.reader.topic_named(link.source)):
             answers.setdefault((source, link.source_ts_ns), []).append(number)
     if not answers:

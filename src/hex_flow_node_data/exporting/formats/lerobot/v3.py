@@ -37,7 +37,7 @@ class LeRobotV3(LeRobot):
                 f"{small[0]} is too small for HEVC, which needs {_LEAST_DEPTH_SIDE} pixels a side; leave it out"
             )
         advice = "leave it out of the policy's input_features, or export without depth"
-        return [
+        return super().review(tables) + [
             f"LeRobot gives every video to its policy, and its default ACT stops on {key}; {advice}" for key in depths
         ]
 
