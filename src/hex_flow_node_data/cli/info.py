@@ -1,10 +1,14 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from ..errors import DataError, explain
+import typer
+
+from ..episodes.tally import Tally, tally_by
+from ..errors import DataError, explain, suggest
 from ..terminal import table
 from .bags import show_bags
 from .common import (
@@ -37,6 +41,9 @@ def info(
     sensors: Sensors = None,
     actions: Actions = None,
     as_json: AsJson = False,
+    by: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Count outcomes for each value of task or of this metadata.")
+    ] = None,
 ) -> int:
     """Show the topics of a file or a ROS 2 bag, or the episodes of folders."""
     from ..episodes.finding import places_of, search
@@ -46,6 +53,8 @@ def info(
 
     places, choice = places_of(paths), TopicChoice.of(video, sensors, actions)
     if len(places) == 1 and places[0].local and is_bag(bag := Path(paths[0]).expanduser()):
+        if by is not None:
+            raise DataError("--by counts the outcomes of episodes, and a ROS 2 bag has none")
         show_bags(bag, choice, as_json)
         return 0
     if choice.listed:
@@ -66,8 +75,12 @@ def info(
             if is_one_file:
                 raise
             unreadable.append({"path": _as_typed(file.place, paths, places), "error": explain(error)})
+    tallies = None if by is None else _tallies(list(rows.values()), by)
     if as_json:
-        show_json({"episodes": list(rows.values())} | ({"unreadable": unreadable} if unreadable else {}))
+        counted = {} if tallies is None else {"by": [_tally_row(value, tally) for value, tally in tallies.items()]}
+        show_json({"episodes": list(rows.values())} | counted | ({"unreadable": unreadable} if unreadable else {}))
+    elif by is not None and tallies:
+        show(_tally_lines(by, tallies))
     elif is_one_file:
         show(_file_lines(*rows.values()) if rows else [f"{paths[0]} does not match the filter"])
     else:
@@ -87,6 +100,25 @@ def _as_typed(file: "Place", paths: list[str], places: "list[Place]") -> str:
         if file.local and "://" not in path
         else file.url
     )
+
+
+def _tallies(rows: list[Row], key: str) -> dict[str | None, Tally]:
+    known = {"task", "quality", "note", "ended", "reason", *(name for row in rows for name in row["metadata"])}
+    if rows and key not in known:
+        raise DataError(f"--by names {key!r}, which no episode has; {suggest(key, sorted(known))}")
+    return tally_by(rows, key)
+
+
+def _tally_row(value: str | None, tally: Tally) -> Row:
+    return {"value": value, **asdict(tally), "rate": tally.rate, "interval": tally.interval}
+
+
+def _tally_lines(key: str, tallies: dict[str | None, Tally]) -> list[str]:
+    def rate(tally: Tally) -> str | None:
+        return tally.interval and f"{tally.rate:.0%} ({tally.interval[0]:.0%} to {tally.interval[1]:.0%})"
+
+    header = (key, "success", "assisted", "failure", "unlabelled", "success without help (95% interval)")
+    return table(header, [(value, *asdict(tally).values(), rate(tally)) for value, tally in tallies.items()])
 
 
 def _total(row: Row, name: str) -> int:
