@@ -59,6 +59,9 @@ def test_trim_auto_only_narrows_a_trim(tmp_path):
         ("--intervention", "a:b"),
         ("--undo", "--outcome", "success"),
         ("--undo",),
+        ("--redo",),
+        ("--redo", "--undo"),
+        ("--redo", "--note", "x"),
     ],
 )
 def test_a_wrong_time_for_one_episode_changes_none(episode_path, arguments):
@@ -72,11 +75,11 @@ def test_an_outcome_from_the_take_can_be_cleared_and_brought_back(tmp_path):
     cli("label", path, "--outcome", "none")
     assert (Episode(path).outcome, len(Dataset(tmp_path, outcome="none"))) == (None, 1)
     cli("label", path, "--undo")
-    assert (Episode(path).outcome, os.listdir(tmp_path)) == ("failure", [path.name])
+    assert (Episode(path).outcome, labels.read_labels(path)) == ("failure", {})
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["folder", "url"])
-def test_undo_takes_back_one_command_at_a_time_over_several_days(tmp_path, remote):
+def test_undo_and_redo_go_one_command_at_a_time_over_several_days(tmp_path, remote):
     files = [write_episode(tmp_path / "week" / day, desk_messages(0.1)) for day in ("mon", "mon", "tue")]
     root = f"memory://{tmp_path.name}/week" if remote else f"{tmp_path}/week"
     if remote:
@@ -87,8 +90,9 @@ def test_undo_takes_back_one_command_at_a_time_over_several_days(tmp_path, remot
         days = [cli("info", f"{root}/{day}", "--json") for day in ("mon", "tue")] if not remote else []
         system, base = fsspec.core.url_to_fs(root)
         names = sorted(name.removeprefix(base) for name in system.find(base))
-        texts = [labels.parse_labels(system.cat(base + name), name) for name in names if name.endswith(".json")]
-        return names, texts, [day.out for day in days]
+        texts = {name: labels.parse_labels(system.cat(base + name), name) for name in names if name.endswith(".json")}
+        episodes = [name for name in names if name not in texts]
+        return episodes, {name: text for name, text in texts.items() if text}, [day.out for day in days]
 
     commands = [
         (first, "--outcome", "failure", "--set", "cups=1"),
@@ -101,11 +105,28 @@ def test_undo_takes_back_one_command_at_a_time_over_several_days(tmp_path, remot
     for command in commands:
         states.append(state())
         assert cli("label", *command).code == 0
-    assert state()[0][-1] == "/tue/discarded/episode_000001.mcap"
+    final = state()
+    assert final[0][-1] == "/tue/discarded/episode_000001.mcap"
     for expected in reversed(states):
         assert cli("label", root, "--undo").code == 0
         assert state() == expected
     assert cli("label", root, "--undo").is_refusal("no change to undo")
+    for expected in [*states[1:], final]:
+        assert cli("label", root, "--redo").code == 0
+        assert state() == expected
+    assert cli("label", root, "--redo").is_refusal("no change to redo")
+
+
+def test_redo_takes_the_change_that_was_undone_last_and_a_new_change_ends_it(episode_path):
+    folder, other = episode_path.parent, write_episode(episode_path.parent, desk_messages(0.1))
+    for path, note in ((other, "first"), (episode_path, "second")):
+        cli("label", path, "--note", note)
+    for path in (other, episode_path):
+        cli("label", path, "--undo")
+    assert cli("label", folder, "--redo").out == f"redid note: {episode_path}\n"
+    cli("label", other, "--quality", 3)
+    assert cli("label", folder, "--redo").is_refusal("no change to redo")
+    assert [labels.read_labels(path) for path in (episode_path, other)] == [{"note": "second"}, {"quality": 3}]
 
 
 def test_a_discard_is_undone_by_the_name_that_the_episode_had(episode_path):

@@ -48,9 +48,16 @@ def test_every_frame_can_be_stepped_to_when_a_simulator_stalls_and_bunches(tmp_p
     assert "own clock" in found.clock_note
 
 
+def test_the_cursor_can_step_wherever_the_first_camera_has_no_frames(tmp_path):
+    frames = datasets.camera(seconds=3, start_s=1)
+    found = playback(tmp_path, datasets.robot(5) + frames[:30] + frames[60:])
+    assert set(found.cameras[0].t) < set(found.steps) and np.diff(found.steps).max() < 0.06
+    assert found.steps[0] == 0 and found.steps[-1] == pytest.approx(found.duration_s, abs=0.04)
+
+
 def test_a_trim_between_two_frames_on_the_page_exports_exactly_those_frames(tmp_path):
     late_camera = datasets.camera(seconds=2, delay_ms=80, jitter_ms=4)
-    steps = playback(tmp_path / "takes", datasets.robot(2) + late_camera).steps
+    steps = playback(tmp_path / "takes", datasets.robot(2) + late_camera).cameras[0].t
     write_labels(tmp_path / "takes/episode_000001.mcap", {"trim": [steps[13], steps[41]]})
     assert cli("export", tmp_path / "takes", tmp_path / "set", "--format", "lerobot").code == 0
     assert datasets.shown(tmp_path / "set") == list(range(13, 41))

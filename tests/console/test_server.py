@@ -1,15 +1,17 @@
 """The console's server, as its page and as others talk to it."""
 
+import contextlib
 import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 import simplejpeg
 
 from hex_flow_node_data.episodes.labels import read_labels, write_labels
-from tests.support import datasets
+from tests.support import datasets, processes
 from tests.support.console import Console, until
 from tests.support.episodes import write_episode
 from tests.support.processes import cli
@@ -28,6 +30,12 @@ def console(takes):
 
 def row_named(console, name):
     return until(lambda: next((row for row in console.rows() if row["name"] == name), None))
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_each_frame_is_served_and_no_other(console):
@@ -64,7 +72,7 @@ def test_people_who_label_at_once_lose_nothing_and_undo_only_their_own(console, 
     changes += [{"op": "trim_end", "start_s": 0.1}, {"op": "trim_end", "end_s": 0.4}]
     with ThreadPoolExecutor(len(changes)) as pool:
         assert {answer.status for answer in pool.map(lambda change: console.change(row, **change), changes)} == {200}
-    mine = console.change(row, op="set", labels={"note": "mine"}).json["undo"]
+    mine = console.change(row, op="set", labels={"note": "mine"}).json["reverse"]
     write_labels(takes / row["name"], {"quality": 5})
     assert b"changed again since" in console.change(row, **mine).body
     labels = read_labels(takes / row["name"])
@@ -91,6 +99,22 @@ def test_a_bad_change_gets_one_line_and_changes_nothing(console, takes, body):
     answer = console.ask("api/change", body, episode=row["id"])
     assert answer.status == 400 and b"\n" not in answer.body
     assert read_labels(takes / row["name"]) == {}
+
+
+def test_a_discard_is_undone_and_redone_and_a_segment_that_has_changed_is_not_doubled(console, takes):
+    row = row_named(console, "episode_000001.mcap")
+    segment = {"kind": "subtask", "start_s": 0, "end_s": 0.2, "text": "grasp"}
+    first = console.change(row, op="segment", add=segment).json["reverse"]
+    assert (
+        console.change(row, op="segment", remove=segment | {"text": "old"}, add=segment | {"text": "x"}).status == 409
+    )
+    change = {"op": "discard"}
+    for is_listed in (False, True, False, True):
+        answer = console.change(row, **change).json
+        assert (row["id"] in [item["id"] for item in answer["listing"]["episodes"]]) == is_listed
+        change = answer["reverse"]
+    assert read_labels(takes / row["name"]) == {"segments": [segment]}
+    assert console.change(row, **first).json["listing"]["episodes"][0]["segments"] == []
 
 
 def test_only_the_recorders_own_commands_are_passed_on(console):
@@ -124,6 +148,15 @@ def test_verdicts_outlive_the_console_and_a_copy_but_not_a_new_trim(tmp_path):
     write_labels(copy / "episode_000002.mcap", {"trim": [0.1, 0.4]})
     with Console(copy) as console:
         assert [row["verdict"] for row in console.rows()] == [verdicts[0], None]
+
+
+def test_a_console_that_is_ended_as_its_check_begins_leaves_no_process(tmp_path):
+    with Console(datasets.write_takes(tmp_path, 1)) as console:
+        parent = psutil.Process(console.process.pid)
+        processes.until(lambda: any("spawn_main" in " ".join(child.cmdline()) for child in parent.children()))
+        children = parent.children()
+        assert console.process.stop() == 0
+        until(lambda: not any(map(is_alive, children)))
 
 
 def test_beyond_loopback_the_printed_token_is_needed(tmp_path):

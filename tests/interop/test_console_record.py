@@ -1,6 +1,7 @@
 """The Record screen in a real browser, against the demo and against a recorder that dies."""
 
 import signal
+import time
 
 import pytest
 from selenium.webdriver import Keys
@@ -26,6 +27,13 @@ def wait_for_moving_pictures(page, count):
     until(lambda: all(now and now != before for now, before in zip(page.run(PICTURES), first, strict=True)))
 
 
+def pedal(page, key, button):
+    """As a person presses: once the button is lit, and not twice within a pedal's bounce."""
+    time.sleep(0.2)
+    until(page.find(f"#take-{button}").is_enabled, what=button)
+    page.click(f"#take-{button}") if page.size == TABLET else page.press(key)
+
+
 def fill(page, selector, text):
     page.find(selector).clear()
     page.find(selector).send_keys(text, "\n")
@@ -37,10 +45,6 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
     demo = bare_desk.run("hex-flow-data", "demo", "--out", folder, "--port", 0, terminal=True)
     url = demo.expect(r"(http://127\.0\.0\.1:\d+)\D", 60)[1]
     with browser(size) as page:
-
-        def act(key, button):
-            page.click(f"#take-{button}") if size == TABLET else page.press(key)
-
         page.open(url)
         page.expect("#state", "READY")
         page.run(LISTEN)
@@ -50,28 +54,28 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
             fill(page, selector, text)
         fill(page, "#reset-s", "60")
         page.look("ready")
-        act(" ", "toggle")
+        pedal(page, " ", "toggle")
         page.expect("#state", "RECORDING", "Episode 1", "stack the cups")
         until(lambda: {660, 990} <= set(page.run("return notes")))
         for subtask in ("reach", "grasp"):
-            act("m", "mark")
+            pedal(page, "m", "mark")
             page.expect("#state", subtask)
-        act("i", "intervene")
+        pedal(page, "i", "intervene")
         page.expect("#state", "INTERVENTION")
         page.driver.refresh()
         page.expect("#state", "RECORDING", "grasp", "INTERVENTION")
         wait_for_moving_pictures(page, 2)
         until(lambda: page.text("#state-clock") >= "0:03")
         page.look("recording")
-        act("y", "success")
+        pedal(page, "y", "success")
         page.expect("#state", "RESET", "Episode 1: success")
         page.expect("#tally", "1 / 20")
         page.look("reset")
         for number, (key, button, fate) in enumerate((("n", "failure", "failure"), ("d", "discard", "discarded")), 2):
-            act(" ", "toggle")
+            pedal(page, " ", "toggle")
             page.expect("#state", "RECORDING", f"Episode {number}")
             until(lambda: page.text("#state-clock") >= "0:01")
-            act(key, button)
+            pedal(page, key, button)
             page.expect("#state", f"Episode {number}: {fate}")
         until((folder / "discarded/episode_000003.mcap").exists)
 
@@ -130,7 +134,8 @@ def test_every_tab_shows_the_real_state_as_the_recorder_dies_and_returns(desk):
         assert not page.find("#take-toggle").is_enabled()
         page.look("recorder_lost")
         desk.recorder(topics)
-        page.expect("#state", "READY")
+        page.expect("#state", "left_arm_state IS SILENT")
+        until(page.find("#take-toggle").is_enabled)
         page.find("#next-task").send_keys("pour", Keys.PAGE_DOWN)  # a pedal, with the focus left in the field
         page.driver.switch_to.window(page.driver.window_handles[0])
         page.expect("#state", "RECORDING", "Episode 2", "pour")

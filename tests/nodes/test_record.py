@@ -215,10 +215,14 @@ def test_required_topics_refuse_a_start_and_the_time_limit_ends_a_take(desk):
     status = desk.statuses()
     desk.toggle(True)
     node.expect("REQUIRED_TOPICS are silent: left_arm_state")
+    until(lambda: "REQUIRED_TOPICS" in (status()["no_episode"] or ""))
+    assert [name for name, topic in status()["topics"].items() if topic["blocks_start"]] == ["left_arm_state"]
     sent, _ = desk.keep_sending("left_arm_state", wire.arm_state, 100)
     until(lambda: len(sent) > 60 and status()["error"])
     desk.toggle(True)
     file = desk.episode()
     assert file.manifest["ended"] == "time_limit"
+    assert "MAX_EPISODE_S" in until(lambda: status()["last"])["reason"]
+    assert (status()["starts"], status()["no_episode"]) == (2, None)
     assert 0.5 < (int(file.manifest["end_ns"]) - int(file.manifest["start_ns"])) / 1e9 < 1.5
     assert file.stamps()[0] > 10

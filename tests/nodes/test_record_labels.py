@@ -39,11 +39,31 @@ def test_commands_name_their_episode_and_the_status_tells_a_console_all(desk):
     until(lambda: status()["tally"] == {"success": 0, "failure": 1, "unlabelled": 0, "discarded": 1})
     now = status()
     assert (now["task"], now["subtask"], now["intervening"], now["folder"]) == ("pour", "reach", True, str(desk.folder))
-    assert now["last"] == {"episode": 2, "path": second, "outcome": "failure", "discarded": False, "saved": True}
+    last = {"episode": 2, "path": second, "outcome": "failure", "discarded": False, "saved": True, "reason": None}
+    assert now["last"] == last
     assert [topic["role"] for topic in now["topics"].values()] == ["state", "color", "depth"]
     assert desk.ask(op="discard", episode=3)["state"] == "idle"
     assert len(Episode(desk.folder / "discarded/episode_000003.mcap").labels["segments"]) == 2
     assert Episode(first.replace("episode_", "discarded/episode_")).outcome is None
+
+
+def test_the_recorder_holds_the_task_and_a_late_stop_reaches_only_the_take_that_it_names(desk):
+    desk.recorder(TASK="default")
+    status = desk.statuses()
+    desk.keep_sending("left_arm_state", wire.arm_state, 100)
+    assert desk.ask(op="task", task=" pour ")["ok"]
+    first = record_one(desk)
+    assert desk.ask(op="stop", episode=1, note="late")["ok"]
+    desk.toggle(True)
+    until(lambda: status()["state"] == "recording")
+    assert desk.ask(op="task")["ok"]
+    assert desk.ask(op="stop", episode=1, outcome="success")["state"] == "recording"
+    until(lambda: (status()["task"], status()["next_task"]) == ("pour", None))
+    desk.put("left_arm_state", wire.arm_state(0))
+    paths = [first, desk.ask(op="stop", episode=2)["path"], record_one(desk)]
+    labels = [Episode(path).labels for path in paths]
+    assert [(item["task"], item["outcome"]) for item in labels] == [("pour", "success"), ("pour", None), (None, None)]
+    assert labels[0]["note"] == "late"
 
 
 def test_labels_and_marks_that_were_answered_outlive_a_kill(desk):

@@ -8,7 +8,7 @@ from ..errors import DataError
 from .common import Assignments, metadata_of, number_or_text, show
 
 if TYPE_CHECKING:
-    from ..episodes.labels import Labels, Segment
+    from ..episodes.labels import Direction, Labels, Segment
     from ..jobs.places import Place
     from ..samples.recipe.settling import Settler
 
@@ -30,8 +30,9 @@ def label(
     subtask: Annotated[list[str] | None, typer.Option(metavar="A:B=TEXT", help="Name these seconds.")] = None,
     intervention: Annotated[list[str] | None, typer.Option(metavar="A:B", help="A person took over here.")] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last change to these episodes.")] = False,
+    redo: Annotated[bool, typer.Option("--redo", help="Make again the change that was undone last.")] = False,
 ) -> int:
-    """Label, trim, discard or restore episodes, or undo that. The MCAP files are never changed."""
+    """Label, trim, discard or restore episodes, or undo and redo that. The MCAP files are never changed."""
     from ..episodes import label_places, labels
     from ..samples.recipe.settling import Settler
 
@@ -44,12 +45,16 @@ def label(
         changes["trim"] = {_AUTO: _AUTO, "none": None}[word] if word in (_AUTO, "none") else _span("--trim", trim)
     if discard and restore:
         raise DataError("--discard and --restore exclude each other")
-    if undo and (changes or segments or discard or restore):
+    if undo and (changes or segments or discard or restore or redo):
         raise DataError("--undo goes alone: it takes back the last change, whatever that was")
-    if undo:
-        return _undo(paths)
+    if redo and (changes or segments or discard or restore):
+        raise DataError("--redo goes alone: it makes again the change that was undone last, whatever that was")
+    if undo or redo:
+        return _step(paths, labels.Direction.UNDO if undo else labels.Direction.REDO)
     if not (changes or segments or discard or restore):
-        raise DataError("nothing to do: give a label such as --outcome or --trim, or --discard, --restore or --undo")
+        raise DataError(
+            "nothing to do: give a label such as --outcome or --trim, or --discard, --restore, --undo or --redo"
+        )
 
     # One wrong file must stop the command before anything changes.
     settle = Settler()
@@ -165,8 +170,8 @@ def _target(place: "Place", discard: bool, restore: bool) -> "Place":
     return place
 
 
-def _undo(paths: list[str]) -> int:
-    """Of all these episodes, those that the latest change touched."""
+def _step(paths: list[str], direction: "Direction") -> int:
+    """Undoes the latest change to these episodes, or redoes the one undone last, in each that it touched."""
     from ..episodes import label_places
     from ..episodes.finding import places_of, search
     from ..episodes.folder import DISCARDED
@@ -178,14 +183,18 @@ def _undo(paths: list[str]) -> int:
         found = [episode.place for episode in search(place.url).episodes]
         for episode in [*found, *(label_places.discarded_below(place) if place.is_folder() else ())]:
             episodes.setdefault(episode.resolved(), episode)
-    last_changes = {episode: label_places.last_change(episode) for episode in episodes.values()}
-    if not (latest := max(filter(None, last_changes.values()), default=None)):
-        raise DataError(f"there is no change to undo in {', '.join(paths)}")
-    for episode in [episode for episode, change in last_changes.items() if change == latest]:
-        episode, steps = label_places.undo(episode, latest)
+    next_steps = {
+        episode: step for episode in episodes.values() if (step := label_places.next_step(episode, direction))
+    }
+    if not next_steps:
+        raise DataError(f"there is no change to {direction.value} in {', '.join(paths)}")
+    latest = max(next_steps.values(), key=lambda step: step.undone_at or step.change).change
+    done = {"undo": "undid", "redo": "redid"}[direction.value]
+    for episode in [episode for episode, step in next_steps.items() if step.change == latest]:
+        episode, steps = label_places.step(episode, direction, latest)
         names = [name for step in steps for name in (*step.before, *step.added)]
         names += [
             {"discarded": "discard", "restored": "restore"}.get(step.moved, "move") for step in steps if step.moved
         ]
-        show([f"undid {', '.join(names)}: {episode}"])
+        show([f"{done} {', '.join(names)}: {episode}"])
     return 0

@@ -19,7 +19,7 @@ def report(
     robot: RobotFile = None,
     jobs: Jobs = None,
 ) -> int:
-    """Write the console's Review screen as a read-only page that opens from disk."""
+    """Write the console's Review and Overview screens as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
     from ..episodes.finding import places_of
     from ..jobs.runner import Runner

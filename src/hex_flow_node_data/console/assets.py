@@ -19,7 +19,8 @@ def page_files() -> dict[str, Path]:
     uplot = find_spec("uplot")
     assert uplot and uplot.origin
     plotting = {name: Path(uplot.origin).with_name("static") / name for name in _PLOTTING}
-    return plotting | {path.name: path for path in _PAGE.iterdir()}
+    own = (path for path in _PAGE.rglob("*") if path.suffix in (".html", ".css", ".js"))
+    return plotting | {path.relative_to(_PAGE).as_posix(): path for path in own}
 
 
 def to_json(value: object) -> bytes:

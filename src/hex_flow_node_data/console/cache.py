@@ -23,7 +23,8 @@ class Known:
     stamp: str  # the file's size and time of change; while they stand, it need not be opened
     fingerprint: str  # survives a copy, which the stamp does not
     duration_s: float
-    has_camera: bool
+    cameras: list[str]
+    is_recovered: bool
     recorded: Labels  # those of its manifest
     verdict: Verdict | None = None  # of the episode alone, before it is compared with others
     checked_with: Any = None  # the labels that the verdict depends on

@@ -1,13 +1,15 @@
-"""The changes that the page may make to an episode. Each answers with the change that would undo it."""
+"""The changes that the page may make to an episode. Each answers with the change that would reverse it."""
 
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from ..episodes import labels
 from ..episodes.folder import DISCARDED
+from ..episodes.label_values import check_segments
+from ..episodes.labels import ConflictError, Direction
 from ..episodes.reader import Reader
 from ..errors import DataError, suggest
 from ..robot.episode import RobotEpisode
@@ -18,44 +20,58 @@ from .robots import settled_for
 
 Request = Mapping[str, Any]  # "op" and its arguments, as the page sent them
 
+_OPPOSITE = {"undo": "redo", "redo": "undo"}
+
 
 class Editor:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._lock = threading.Lock()  # moving one end of a trim reads the other first
-        self._discarded: dict[str, Path] = {}  # by change, so that no request ever names a path
+        self._paths: dict[str, Path] = {}  # where each change left its episode, so that no request ever names a path
 
     def apply(self, id: str, request: Request) -> Request | None:
-        """Returns None if it changed nothing that can be undone."""
+        """Returns None if it changed nothing that can be reversed."""
         op = str(request.get("op"))
-        if op == "restore":
-            self._restore(str(request.get("change")))
-            return None
+        if op in _OPPOSITE:
+            return self._step(id, Direction(op), request.get("change"))
+        if op not in _EDITS and op != "discard":
+            raise DataError(f"there is no change {op!r:.60}; {suggest(op, [*_EDITS, 'discard', *_OPPOSITE])}")
         entry, change = self._library.entry(id), labels.new_change()
-        if op == "discard":
-            return self._discard(entry, change)
-        if op not in _EDITS:
-            raise DataError(f"there is no change {op!r:.60}; {suggest(op, _EDITS)}")
         with self._lock:
-            self._refuse_links_out(*labels.labels_paths(entry.path))
-            _EDITS[op](entry, request, change)
-        self._library.note_labels(entry)
-        if op == "undo":
-            self._library.note_files()  # undoing a restore discards
-            return None
-        return {"op": "undo", "change": change} if labels.last_change(entry.path) == change else None
+            self._refuse_links_out(*labels.labels_paths(path := entry.path))
+            if op == "discard":
+                self._refuse_links_out(path.with_name(DISCARDED))
+                path = labels.discard(path, change)
+            else:
+                _EDITS[op](entry, request, change)
+        self._library.note_episode(entry.path)
+        return self.undoing(path, change)
 
-    def _discard(self, entry: Entry, change: str) -> Request:
-        self._refuse_links_out(entry.path.with_name(DISCARDED), *labels.labels_paths(entry.path))
-        self._discarded[change] = labels.discard(entry.path, change)
-        self._library.note_files()
-        return {"op": "restore", "change": change}
+    def undoing(self, path: Path, change: str | None = None) -> Request | None:
+        """The request that undoes the episode's last change, which the recorder may have made."""
+        with suppress(DataError):  # a broken labels file keeps no history
+            step = labels.next_step(path, Direction.UNDO)
+            if step and change in (None, step.change) and is_inside(path, self._library.folder):
+                self._paths[step.change] = path
+                return {"op": "undo", "change": step.change}
+        return None
 
-    def _restore(self, change: str) -> None:
-        if change not in self._discarded:
-            raise DataError("this console did not discard it; hex-flow-data label --undo brings it back")
-        labels.undo(self._discarded[change], change)
-        self._library.note_files()
+    def _step(self, id: str, direction: Direction, change: object) -> Request:
+        """Without a change, whichever is next in that episode."""
+        if not isinstance(change, str | None):
+            raise DataError(f"{change!r:.60} is not the id of a change")
+        path = self._paths.get(change or "") or self._library.entry(id).path
+        if not path.exists():
+            raise ConflictError(f"{path} has been moved since")
+        with self._lock:
+            self._refuse_links_out(*labels.labels_paths(path))
+            if (step := labels.next_step(path, direction)) and step.moved and not labels.is_discarded(path):
+                self._refuse_links_out(path.with_name(DISCARDED))
+            moved, steps = labels.step(path, direction, change)
+        self._paths |= {known: moved for known, place in self._paths.items() if place == path}
+        self._paths[steps[0].change] = moved
+        self._library.note_episode(path)
+        return {"op": _OPPOSITE[direction.value], "change": steps[0].change}
 
     def _refuse_links_out(self, *paths: Path) -> None:
         if outside := [path for path in paths if not is_inside(path, self._library.folder)]:
@@ -86,11 +102,10 @@ def _trim_still_ends(entry: Entry, _: Request, change: str) -> None:
 
 def _edit_segment(entry: Entry, request: Request, change: str) -> None:
     add, remove = ([request[name]] if name in request else [] for name in ("add", "remove"))
+    kept = labels.read_labels(entry.path).get("segments", [])
+    if any(segment not in kept for segment in check_segments(remove)):
+        raise ConflictError("someone has changed or removed that segment meanwhile")
     labels.write_labels(entry.path, {}, add=add, remove=remove, change=change)
-
-
-def _undo(entry: Entry, request: Request, _: str) -> None:
-    labels.undo(entry.path, request.get("change"))
 
 
 _EDITS: dict[str, Callable[[Entry, Request, str], None]] = {
@@ -98,5 +113,4 @@ _EDITS: dict[str, Callable[[Entry, Request, str], None]] = {
     "trim_end": _move_trim_end,
     "auto_trim": _trim_still_ends,
     "segment": _edit_segment,
-    "undo": _undo,
 }

@@ -28,7 +28,7 @@ class Checker:
 
     def check(self, path: Path, labels: Labels, basis: Basis) -> Verdict:
         context = multiprocessing.get_context("spawn")  # the server has threads, which a fork would break
-        self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker)
+        self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker, (os.getpid(),))
         try:
             return self._pool.submit(_check, path, labels, basis).result()
         except BrokenExecutor:
@@ -36,9 +36,10 @@ class Checker:
             raise DataError("the process that checked it died, perhaps out of memory") from None
 
 
-def _start_worker() -> None:
+def _start_worker(console: int) -> None:
+    """The console gives its own id, since it may be gone by now, and the parent then another process."""
     os.nice(_NICENESS)
-    follow_parent(os.getppid())
+    follow_parent(console)
 
 
 def _check(path: Path, labels: Labels, basis: Basis) -> Verdict:

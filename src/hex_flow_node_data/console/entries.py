@@ -11,9 +11,8 @@ from ..episodes.reader import Reader
 from ..errors import DataError, explain
 from ..quality.verdicts import Verdict
 from .cache import Known
-from .playback import camera_names
 from .robots import Basis
-from .rows import Facts
+from .rows import Facts, facts_of
 
 _CHECKED_LABELS = ("trim", "task")  # a verdict is of the rows that are kept, and compares takes of one task
 
@@ -56,8 +55,9 @@ class Entry:
     @property
     def facts(self) -> Facts:
         if not (known := self.known):
-            return Facts(None, False, self.labels, self.error)
-        return Facts(known.duration_s, known.has_camera, merge_labels(known.recorded, self.labels), self.error)
+            return Facts(None, [], self.labels, error=self.error)
+        labels = merge_labels(known.recorded, self.labels)
+        return Facts(known.duration_s, known.cameras, labels, known.is_recovered, self.error)
 
     @property
     def checked_labels(self) -> Labels:
@@ -90,4 +90,7 @@ def read_summary(entry: Entry, earlier: Known | None) -> Known:
     with closing(Reader(entry.path, labels={}, quiet=True)) as reader:
         if earlier and earlier.fingerprint == reader.fingerprint():
             return replace(earlier, stamp=entry.stamp)
-        return Known(entry.stamp, reader.fingerprint(), reader.duration_s, bool(camera_names(reader)), reader.facts)
+        facts = facts_of(reader)
+        return Known(
+            entry.stamp, reader.fingerprint(), reader.duration_s, facts.cameras, facts.is_recovered, facts.labels
+        )

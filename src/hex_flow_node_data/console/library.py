@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from ..episodes.finding import search
+from ..episodes.labels import ConflictError
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
 from ..quality.check import unreadable
@@ -62,7 +63,7 @@ class Library:
         if not self._entries:
             self.listing()  # the page is older than this process
         if (entry := self._entries.get(id)) is None or not is_inside(entry.path, self.folder):
-            raise DataError("this episode is no longer in the folder")
+            raise ConflictError("this episode is no longer in the folder")
         return entry
 
     def hurry(self, entry: Entry) -> None:
@@ -72,8 +73,12 @@ class Library:
                 if entry in queue:
                     queue.move_to_end(entry, last=False)
 
-    def note_labels(self, entry: Entry) -> None:
+    def note_episode(self, path: Path) -> None:
+        """It has been labelled or moved, and the next listing must show that."""
         with self._lock:
+            entry = next((entry for entry in self._entries.values() if entry.path == path), None)
+            if entry is None or not path.exists():
+                return self.note_files()
             entry.reload_labels(self.folder, force=True)
             self._note_change(entry)
             self.hurry(entry)

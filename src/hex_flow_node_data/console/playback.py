@@ -1,4 +1,4 @@
-"""All that the player needs of one episode, and its pictures."""
+"""All that the player needs of one episode."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,6 @@ import numpy as np
 
 from ..episodes.reader import Reader
 from ..errors import DataError
-from ..messages.preview import Previewer
 from ..messages.spec import Role
 from ..robot.description import Robot
 from ..robot.episode import RobotEpisode
@@ -16,10 +15,10 @@ from ..timing.clocks import Events
 from ..timing.rhythm import slowest
 from ..timing.timeline import Stamps
 from .clock import Clock, Seconds, clock_of
+from .pictures import camera_names
 from .plots import Plot, plots_of, residual_plot
 from .streams import Indexes, Stream, stream_of
 
-_THUMBNAIL_SIDE = 160
 _STEP_S = 1 / 30  # of an arrow key, in an episode without a camera
 _MOST_STEPS = 200_000  # if a computer's clock was set during a take, that may seem to last for weeks
 
@@ -31,6 +30,7 @@ class Camera:
     t: Seconds
     numbers: Indexes  # of each frame, as in `Episode.images`
     gaps: list[list[float]]
+    reach_s: float  # how long before its first frame and after its last one of them still counts as current
     pictures: list[str] = field(default_factory=list)  # in a report: each frame as a JPEG in base64
 
 
@@ -39,16 +39,10 @@ class Playback:
     duration_s: float
     clock: Clock
     clock_note: str | None
-    steps: Seconds  # where the cursor stops: the first camera's frames
+    steps: Seconds  # where the cursor stops: the first camera's frames, and as often where it has none
     step_s: float  # the usual time between two
     cameras: list[Camera]
     plots: list[Plot]
-
-
-def camera_names(reader: Reader) -> list[str]:
-    """Colour before depth."""
-    specs = [topic.spec for topic in reader.filled.values()]
-    return [spec.name for role in (Role.COLOR, Role.DEPTH) for spec in specs if spec.role is role]
 
 
 def _reference_first(episode: RobotEpisode) -> list[str]:
@@ -61,6 +55,17 @@ def _reference_first(episode: RobotEpisode) -> list[str]:
 
 def _every_frame(stream: Stream) -> Indexes:
     return np.arange(len(stream.order))
+
+
+def _steps(camera: Camera, step_s: float, duration_s: float) -> Seconds:
+    """Its frames, and steps through each stretch that has none."""
+    stretches = [(start_s + step_s, end_s - step_s / 2) for start_s, end_s in camera.gaps]
+    if camera.t[0] > camera.reach_s:
+        stretches.append((0, camera.t[0] - step_s / 2))
+    if duration_s - camera.t[-1] > camera.reach_s:
+        stretches.append((camera.t[-1] + step_s, duration_s))
+    between = [np.arange(start_s, end_s, step_s).round(4) for start_s, end_s in stretches]
+    return np.unique(np.concatenate([camera.t, *between]))
 
 
 def playback_of(
@@ -82,27 +87,14 @@ def playback_of(
     for stream in (streams[name] for name in names):
         positions, seconds = stream.select(choose_frames(stream))
         gaps = stream.gaps(seconds, positions)
-        cameras.append(Camera(stream.name, len(stream.topic), seconds, stream.order[positions], gaps))
+        cameras.append(Camera(stream.name, len(stream.topic), seconds, stream.order[positions], gaps, stream.reach_s))
         others = [other for other in streams.values() if other is not stream and not other.on_change]
         if len(cameras) == 1 and others:
             residuals.append(residual_plot(stream, others, positions, seconds))
     # Another camera's last frame may be placed a little after the last arrival.
     duration_s = max(reader.duration_s, _STEP_S, *(camera.t[-1] for camera in cameras))
-    steps = cameras[0].t if cameras else np.arange(0, duration_s, max(_STEP_S, duration_s / _MOST_STEPS)).round(4)
-    step_s = float(np.median(np.diff(steps))) if len(steps) > 1 else duration_s
+    step_s = float(np.median(np.diff(cameras[0].t))) if cameras and len(cameras[0].t) > 1 else _STEP_S
+    filling_s = max(step_s, _STEP_S, duration_s / _MOST_STEPS)
+    steps = _steps(cameras[0], filling_s, duration_s) if cameras else np.arange(0, duration_s, filling_s).round(4)
     plots = plots_of([stream for stream in streams.values() if not stream.topic.spec.is_image], episode.limbs, steps)
     return Playback(float(duration_s), clock, clock.note(), steps, step_s, cameras, plots + residuals)
-
-
-def picture(reader: Reader, camera: str, number: int, preview: Previewer) -> bytes:
-    """A JPEG. One that was stored as such, and is not too large, is passed on as it is."""
-    if camera not in camera_names(reader) or not 0 <= number < reader.topic(camera).count:
-        raise DataError(f"{reader.path.name} has no frame {number} of {camera!r}")
-    return bytes(preview(reader.images(camera).frame(number)).data)
-
-
-def thumbnail(reader: Reader) -> bytes:
-    """The middle frame of the first camera."""
-    if not (names := camera_names(reader)):
-        raise DataError(f"{reader.path.name} has no camera")
-    return picture(reader, names[0], reader.topic(names[0]).count // 2, Previewer(_THUMBNAIL_SIDE))

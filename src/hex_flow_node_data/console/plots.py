@@ -30,6 +30,7 @@ class Trace:
     t: Seconds
     columns: list[Column]
     gaps: list[list[float]]
+    reach_s: float  # as a camera's
     holds: bool  # each value stands until the next, as for a topic that is sent on change
 
 
@@ -63,7 +64,7 @@ def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, f
         return ((other.common_s[nearest(other.common_s, own_s)] - own_s) * 1e3).round(3).astype(np.float32)
 
     columns = [Column(other.name, residuals_ms(other)) for other in others[:_MAX_COLUMNS]]
-    trace = Trace(None, frames_s, columns, reference.gaps(frames_s, positions), holds=False)
+    trace = Trace(None, frames_s, columns, reference.gaps(frames_s, positions), reference.reach_s, holds=False)
     return Plot(f"From each frame of {reference.name} to the nearest sample, ms", [trace])
 
 
@@ -100,7 +101,7 @@ def _trace(stream: Stream, columns: dict[str, Floats], frames_s: Seconds) -> Tra
     with np.errstate(over="ignore"):  # a value beyond float32 is left out, as NaN is
         kept = kept.astype(np.float32, order="C")
     named = [Column(name, values) for name, values in zip(columns, kept, strict=True)]
-    return Trace(stream.name, seconds, named, gaps, stream.on_change)
+    return Trace(stream.name, seconds, named, gaps, stream.reach_s, stream.on_change)
 
 
 def _extremes(columns: Floats) -> Indexes:

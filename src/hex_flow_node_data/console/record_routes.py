@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from aiohttp import ClientError, web
 
+from ..episodes.folder import number_of
 from ..errors import MalformedError
 from ..messages.spec import Role
 from ..settings.nodes import NodeSettings
 from .assets import to_json
+from .changes import Editor, Request
 from .library import Library
 from .previews import LiveCamera, from_live_view, from_zenoh, local_port
-from .recorder import CAMERA_ROLES, RecorderLink
+from .recorder import CAMERA_ROLES, News, RecorderLink
 from .review_routes import json_object, json_response
 
 _NEWS_S = 0.5  # at least this often, so that a page can tell when the console is gone
@@ -41,15 +43,25 @@ class _Page:
                     await self.socket.send_bytes(b"%s\0%s" % (camera.encode(), jpeg))
 
 
+@dataclass(frozen=True)
+class Obeyed:
+    """The answer to a command."""
+
+    news: News
+    episode: int | None  # the one that it started, ended or changed
+    undo: Request | None
+
+
 class _Feed(NamedTuple):
     port: int | None  # of the recorder's live view
     cameras: tuple[LiveCamera, ...]
 
 
 class RecordRoutes:
-    def __init__(self, link: RecorderLink, library: Library, settings: NodeSettings) -> None:
+    def __init__(self, link: RecorderLink, library: Library, editor: Editor, settings: NodeSettings) -> None:
         self._link = link
         self._library = library
+        self._editor = editor
         self._settings = settings
         self._pages: set[_Page] = set()
         self._feed: _Feed | None = None
@@ -77,9 +89,12 @@ class RecordRoutes:
         return json_response(to_json(self._link.news()))
 
     async def _command(self, request: web.Request) -> web.Response:
-        await self._link.command(await json_object(request))
+        command, undo = await json_object(request), None
+        path = await self._link.command(command)
+        if path and command["op"] in ("label", "discard"):
+            undo = await asyncio.to_thread(self._editor.undoing, path)
         self._library.note_files()
-        return await self._news(request)
+        return json_response(to_json(Obeyed(self._link.news(), number_of(path.name) if path else None, undo)))
 
     async def _live(self, request: web.Request) -> web.WebSocketResponse:
         page = _Page(web.WebSocketResponse(heartbeat=_HEARTBEAT_S, compress=False))

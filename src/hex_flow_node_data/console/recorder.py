@@ -1,21 +1,23 @@
 """Follows the recorder that records into the console's folder, and passes the operator's commands on to it."""
 
 import asyncio
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
 from ..bus.session import Bus, Sample
+from ..episodes.folder import DISCARDED
 from ..errors import DataError
 from ..messages.spec import Role
 from ..nodes.status_display import is_silent
 from ..recording import commands
-from ..recording.status import Status, own_command_key
+from ..recording.status import LastTake, Status, TopicStatus, own_command_key
 from ..settings.nodes import NodeSettings
 from .entries import is_inside
 
@@ -28,6 +30,14 @@ CAMERA_ROLES = (Role.COLOR.value, Role.DEPTH.value)
 
 
 @dataclass(frozen=True)
+class LastEpisode:
+    """As it is on the disk now, since the recorder does not hear of a discard or an undo in Review."""
+
+    name: str  # in the list
+    place: Literal["saving", "kept", "discarded", "gone"]
+
+
+@dataclass(frozen=True)
 class News:
     """All that the Record screen shows, so that a reload or a second tab shows the same."""
 
@@ -37,9 +47,13 @@ class News:
     absence: str = ""  # why there is no status
     cameras: list[str] = field(default_factory=list)
     silent: list[str] = field(default_factory=list)  # topics that should not be
-    error: str | None = None  # since the running or last take began
+    error_age_s: float | None = None  # None: the status's error is older than the latest take, or than this console
     idle_s: float | None = None  # since the last take ended
-    last_name: str | None = None  # of the last take, in the list
+    last: LastEpisode | None = None
+
+
+def _is_missed(topic: TopicStatus) -> bool:
+    return topic["blocks_start"] or (is_silent(topic) and not topic["on_change"])
 
 
 class RecorderLink:
@@ -51,7 +65,7 @@ class RecorderLink:
         self._heard_s = 0.0
         self._key = ""  # the recorder's `record` key
         self._elsewhere: tuple[float, str] = (0.0, "")  # when a recorder of another folder was heard, and that folder
-        self._old_errors = 0
+        self._error_s: float | None = None
         self._ended_s: float | None = None
         given_key = settings.hex_flow_remap.get("record")
         self._is_expected = given_key is not None
@@ -69,22 +83,30 @@ class RecorderLink:
     def news(self) -> News:
         if (status := self.status) is None:
             return News(None, self._is_expected, self._status is not None, self._absence())
-        topics, last = status["topics"], status["last"]
+        topics, now_s = status["topics"], time.monotonic()
         cameras = [name for role in CAMERA_ROLES for name, topic in topics.items() if topic["role"] == role]
-        subfolder = Path(status["folder"]).resolve().relative_to(self._folder)
         return News(
             status,
             self._is_expected,
             was_heard=True,
             cameras=cameras,
-            silent=[name for name, topic in topics.items() if is_silent(topic) and not topic["on_change"]],
-            error=status["error"] if status["error_count"] > self._old_errors else None,
-            idle_s=None if self._ended_s is None else time.monotonic() - self._ended_s,
-            last_name=str(subfolder / Path(last["path"]).name) if last else None,
+            silent=[name for name, topic in topics.items() if _is_missed(topic)],
+            error_age_s=None if self._error_s is None else now_s - self._error_s,
+            idle_s=None if self._ended_s is None else now_s - self._ended_s,
+            last=self._last_episode(Path(status["folder"]).resolve(), last) if (last := status["last"]) else None,
         )
 
-    async def command(self, request: Mapping[str, Any]) -> None:
-        """Returns once the status shows its effect. Nothing is ever sent but to this recorder's own key."""
+    def _last_episode(self, folder: Path, take: LastTake) -> LastEpisode:
+        path = folder / Path(take["path"]).name
+        name = str(path.relative_to(self._folder))
+        if not take["saved"]:
+            return LastEpisode(name, "discarded" if take["discarded"] else "saving")
+        if os.path.exists(path):
+            return LastEpisode(name, "kept")
+        return LastEpisode(name, "discarded" if os.path.exists(folder / DISCARDED / path.name) else "gone")
+
+    async def command(self, request: Mapping[str, Any]) -> Path | None:
+        """Returns its episode, once the status shows its effect. Nothing is sent but to this recorder's own key."""
         payload = orjson.dumps(request)
         commands.from_json(payload)  # refused here, a bad request leaves no error on the recorder
         if (status := self.status) is None:
@@ -98,6 +120,7 @@ class RecorderLink:
             raise DataError(reply["error"])
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._until_state(reply["state"], sent_s), _CATCH_UP_S)
+        return Path(reply["path"]) if reply["path"] else None
 
     async def _until_state(self, state: str, since_s: float) -> None:
         while not (self._heard_s > since_s and self._status and self._status["state"] == state):
@@ -132,10 +155,13 @@ class RecorderLink:
             return  # a second recorder of this folder; the first is followed for as long as it answers
         was, now = (bool(item and item["state"] == "recording") for item in (before, status))
         if now and (not was or (before and before["episode"] != status["episode"])):
-            self._old_errors, self._ended_s = status["error_count"], None
+            self._error_s = self._ended_s = None
         elif was and not now:
             self._ended_s = now_s
-        self._old_errors = min(self._old_errors, status["error_count"])  # a new recorder counts from 0
+        if not self._status or self._status["id"] != status["id"]:
+            self._error_s = self._ended_s = None
+        elif status["error_count"] > self._status["error_count"]:
+            self._error_s = now_s
         self._status, self._key, self._heard_s = status, key, now_s
         changed, self.changed = self.changed, asyncio.Event()
         changed.set()

@@ -1,4 +1,4 @@
-"""The Review screen as static files. Each episode is a script of its own, which is loaded when it is opened."""
+"""Review and Overview as static files. Each episode is a script of its own, which is loaded when it is opened."""
 
 import base64
 import shutil
@@ -30,13 +30,18 @@ from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
-from .playback import Playback, camera_names, picture, playback_of, thumbnail
-from .rows import Facts, Listing, are_independent, row_of, set_warnings
+from .pictures import camera_names, end_pictures, picture, thumbnail
+from .playback import Playback, playback_of
+from .rows import Facts, Listing, are_independent, facts_of, row_of, set_warnings
 from .streams import Indexes, Stream, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60
-_RETIRED_FILES = ("plotly.min.js", "summary.js", "report.css")  # of reports by earlier versions
+# Of reports by earlier versions.
+_RETIRED_FILES = (
+    "plotly.min.js summary.js report.css record.css review.css cameras.js command.js episode.js filters.js "
+    "labelling.js list.js player.js plots.js record.js recorder.js timeline.js"
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,7 @@ def write_report(
         script_setting("const REPORT", {"listing": listing, "findings": findings})
     )
     for name in sorted(files, key=lambda name: name == "index.html"):
+        (options.out / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(files[name], options.out / name)
     return verdicts
 
@@ -94,24 +100,32 @@ def _clear(out: Path) -> None:
     (out / "episodes").mkdir(parents=True, exist_ok=True)
     (out / REPORT_SCRIPT).touch()  # marks the folder as a report's, should this one be cut short
     stale = [*out.glob("episodes/[0-9]*.js"), *out.glob("episodes/[0-9]*.jpg")]
-    for path in (out / "index.html", *stale, *(out / name for name in _RETIRED_FILES)):
+    for path in (out / "index.html", *stale, *(out / name for name in _RETIRED_FILES.split())):
         path.unlink(missing_ok=True)
 
 
 def _draw(episode: Place, id: str, settled: Settled, options: ReportOptions) -> _Drawn:
-    """Checks one episode, and writes its script and its thumbnail."""
+    """Checks one episode, and writes its script and its small pictures."""
     folder = options.out / "episodes"
     try:
         with opened(episode) as reader:
             verdict = check_episode(reader, str(episode), options.limits, options.events, settled)
-            script = script_setting("document.currentScript.playback", _playback(reader, verdict, settled, options))
+            script = script_setting("document.currentScript.data", _playback(reader, verdict, settled, options))
             (folder / f"{id}.js").write_bytes(script)
-            with suppress(MalformedError):
-                if camera_names(reader):
-                    (folder / f"{id}.jpg").write_bytes(thumbnail(reader))
-            return _Drawn(Facts(reader.duration_s, (folder / f"{id}.jpg").exists(), reader.facts), verdict)
+            _write_pictures(reader, folder, id)
+            return _Drawn(facts_of(reader), verdict)
     except DataError as error:
-        return _Drawn(Facts(None, False, {}, explain(error)), unreadable(str(episode), error))
+        return _Drawn(Facts(None, [], {}, error=explain(error)), unreadable(str(episode), error))
+
+
+def _write_pictures(reader: Reader, folder: Path, id: str) -> None:
+    """The page says which are missing."""
+    with suppress(DataError):
+        (folder / f"{id}.jpg").write_bytes(thumbnail(reader))
+    for number, camera in enumerate(camera_names(reader)):
+        with suppress(DataError):
+            for end, jpeg in end_pictures(reader, camera, reader.facts.get("trim")).items():
+                (folder / f"{id}.{number}.{end}.jpg").write_bytes(jpeg)
 
 
 def _playback(reader: Reader, verdict: Verdict, settled: Settled, options: ReportOptions) -> Playback | dict[str, str]:

@@ -1,4 +1,4 @@
-"""The requests of the Review screen. Whatever reads a file runs on a thread, so that the server stays responsive."""
+"""The requests of Review and Overview. Whatever reads a file runs on a thread, so that the server stays responsive."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -17,10 +17,12 @@ from .assets import to_json
 from .changes import Editor
 from .entries import Entry
 from .library import Library
-from .playback import picture, playback_of, thumbnail
+from .pictures import end_pictures, picture, thumbnail
+from .playback import playback_of
 from .robots import Basis, settled_for
 
 _OPEN_EPISODES = 4  # for a few people, each with one on the screen
+_KEPT_ENDS = 1024  # pairs of pictures, of about 20 kB
 _PICTURE_SIDE = 1280
 _PICTURE_QUALITY = 85
 _PICTURE_THREADS = 4
@@ -61,10 +63,16 @@ def _thumbnail(entry: Entry) -> bytes:
         return thumbnail(reader)
 
 
+@lru_cache(_KEPT_ENDS)
+def _end_pictures(entry: Entry, camera: str, trim: tuple[float, ...]) -> dict[str, bytes]:
+    with closing(Reader(entry.path, labels={}, quiet=True)) as reader:
+        return end_pictures(reader, camera, trim)
+
+
 class ReviewRoutes:
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, editor: Editor) -> None:
         self._library = library
-        self._editor = Editor(library)
+        self._editor = editor
         # A camera keeps to one thread, whose H.264 decoder can then go on from the frame before.
         self._picture_threads = [ThreadPoolExecutor(1, "picture") for _ in range(_PICTURE_THREADS)]
         self._thumbnail_thread = ThreadPoolExecutor(1, "thumbnail")
@@ -76,6 +84,7 @@ class ReviewRoutes:
             web.get("/api/findings", self._findings),
             web.get("/api/frame", self._frame),
             web.get("/api/thumbnail", self._thumbnail),
+            web.get("/api/{end:first|last}", self._end_picture),
             web.post("/api/change", self._change),
         ]
 
@@ -107,7 +116,16 @@ class ReviewRoutes:
         jpeg = await asyncio.wrap_future(self._thumbnail_thread.submit(_thumbnail, self._entry(request)))
         return web.Response(body=jpeg, content_type="image/jpeg", headers=_FOREVER)
 
+    async def _end_picture(self, request: web.Request) -> web.Response:
+        """The page adds the trim to the address, which is then new whenever the picture is."""
+        entry = self._entry(request)
+        wanted = (entry, request.query.get("camera", ""), tuple(entry.facts.labels.get("trim") or ()))
+        jpegs = await asyncio.wrap_future(self._thumbnail_thread.submit(_end_pictures, *wanted))
+        return web.Response(body=jpegs[request.match_info["end"]], content_type="image/jpeg", headers=_FOREVER)
+
     async def _change(self, request: web.Request) -> web.Response:
-        undo = await asyncio.to_thread(self._editor.apply, request.query.get("episode", ""), await json_object(request))
+        reverse = await asyncio.to_thread(
+            self._editor.apply, request.query.get("episode", ""), await json_object(request)
+        )
         listing = await asyncio.to_thread(self._library.listing)
-        return json_response(to_json({"undo": undo, "listing": orjson.Fragment(listing or b"null")}))
+        return json_response(to_json({"reverse": reverse, "listing": orjson.Fragment(listing or b"null")}))

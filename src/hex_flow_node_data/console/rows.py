@@ -5,10 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..episodes.labels import Labels, Segment
+from ..episodes.manifest import OUTCOMES
+from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_text
+from ..episodes.tally import tally
 from ..exporting.formats import FORMATS
 from ..quality.comparing import check_set
 from ..quality.verdicts import Verdict
+from .pictures import camera_names
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,9 @@ class Facts:
     """What an episode's summary tells, with no message read."""
 
     duration_s: float | None
-    has_camera: bool
+    cameras: list[str]
     labels: Labels
+    is_recovered: bool = False
     error: str | None = None  # why it cannot be read
 
 
@@ -27,11 +32,13 @@ class Row:
     name: str
     path: str
     duration_s: float | None
-    has_camera: bool
+    cameras: list[str]
+    is_recovered: bool
     error: str | None
     task: str | None
     outcome: str | None
-    quality: object
+    result: str  # the column of `info --by` in which it counts
+    quality: float | str | None
     note: str | None
     conditions: dict[str, str]  # quality and metadata, as `export --where` spells them
     trim: list[float] | None
@@ -54,6 +61,10 @@ class Listing:
     formats: tuple[str, ...] = tuple(FORMATS)
 
 
+def facts_of(reader: Reader) -> Facts:
+    return Facts(reader.duration_s, camera_names(reader), reader.facts, reader.ended == "recovered")
+
+
 def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None) -> Row:
     labels = facts.labels
     conditions = {"quality": labels.get("quality"), **labels.get("metadata", {})}
@@ -62,10 +73,12 @@ def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None)
         name=safe_text(name),
         path=safe_text(path),
         duration_s=facts.duration_s,
-        has_camera=facts.has_camera,
+        cameras=facts.cameras,
+        is_recovered=facts.is_recovered,
         error=facts.error and safe_text(facts.error),
         task=labels.get("task") or None,
         outcome=labels.get("outcome"),
+        result=_result_of(labels),
         quality=labels.get("quality"),
         note=labels.get("note"),
         conditions={key: _spelled(value) for key, value in conditions.items() if value is not None},
@@ -74,6 +87,12 @@ def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None)
         verdict=verdict["verdict"] if verdict else None,
         reason=safe_text(verdict["reason"]) if verdict else "",
     )
+
+
+def _result_of(labels: Labels) -> str:
+    """An outcome that was typed by hand may be any word."""
+    counts = vars(tally([labels])) if labels.get("outcome") in OUTCOMES else {}
+    return next((name for name, count in counts.items() if count), "unlabelled")
 
 
 def _spelled(value: object) -> str:

@@ -10,10 +10,12 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from ..episodes.labels import ConflictError
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
 from ..settings.nodes import NodeSettings
 from .assets import REPORT_SCRIPT, page_files, script_setting
+from .changes import Editor
 from .guard import add_headers, guard, is_loopback, new_token
 from .library import Library
 from .record_routes import RecordRoutes
@@ -47,7 +49,8 @@ async def _one_line_errors(request: web.Request, handler: Handler) -> web.Stream
     try:
         return await handler(request)
     except (DataError, OSError) as error:
-        raise web.HTTPBadRequest(text=safe_text(explain(error))) from None
+        refusal = web.HTTPConflict if isinstance(error, ConflictError) else web.HTTPBadRequest
+        raise refusal(text=safe_text(explain(error))) from None
 
 
 def _page_routes() -> list[web.RouteDef]:
@@ -61,7 +64,7 @@ def _page_routes() -> list[web.RouteDef]:
             raise web.HTTPNotFound
         return web.FileResponse(files[name])
 
-    return [web.get("/", send_file), web.get("/{name}", send_file)]
+    return [web.get("/", send_file), web.get("/{name:.+}", send_file)]
 
 
 async def serve(
@@ -75,10 +78,11 @@ async def serve(
     token = None if is_loopback(listener.getsockname()[0]) else new_token()
     library = Library(folder, robot)
     link = RecorderLink(library.folder, settings)
-    record = RecordRoutes(link, library, settings)
+    editor = Editor(library)
+    record = RecordRoutes(link, library, editor, settings)
     app = web.Application(middlewares=[guard(token), _one_line_errors])
     app.on_response_prepare.append(add_headers)
-    app.add_routes([*ReviewRoutes(library).routes(), *record.routes(), *_page_routes()])
+    app.add_routes([*ReviewRoutes(library, editor).routes(), *record.routes(), *_page_routes()])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_CLOSING_S)
     await runner.setup()
     await web.SockSite(runner, listener).start()

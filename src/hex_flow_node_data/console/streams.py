@@ -15,6 +15,7 @@ Indexes = NDArray[np.int64]
 
 _LEAST_MISSING = 2  # with this many samples missing in a row, a line between the others would be a guess
 _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being scheduled late
+_LEAST_REACH_S = 0.15  # topics begin and end this far apart in a healthy take, by their latencies
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class Stream:
     seconds: Seconds  # of recording, in that order
     before_gaps: Indexes  # the positions in that order after which a gap begins
     on_change: bool
+    reach_s: float  # how long before its first message and after its last it still counts as flowing
 
     @property
     def name(self) -> str:
@@ -55,4 +57,6 @@ def stream_of(episode: RobotEpisode, name: str, clock: Clock) -> Stream:
     missing = np.zeros(len(order) - 1) if on_change else missing_after(times_ns, episode.period_ns(name))
     before_gaps = np.flatnonzero((missing >= _LEAST_MISSING) & (np.diff(common_s) > _LEAST_GAP_S))
     # What was acquired just before the take began is shown at its start.
-    return Stream(episode.loaded[name], order, common_s, clock.to_recording(common_s).clip(0), before_gaps, on_change)
+    seconds = clock.to_recording(common_s).clip(0)
+    reach_s = max((_LEAST_MISSING + 0.5) * episode.period_ns(name) / 1e9, _LEAST_REACH_S)
+    return Stream(episode.loaded[name], order, common_s, seconds, before_gaps, on_change, reach_s)

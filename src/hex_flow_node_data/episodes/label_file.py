@@ -1,4 +1,4 @@
-"""The contents of a labels file: the labels, and the history that undoes their changes. No I/O."""
+"""The contents of a labels file: the labels, and the history that undoes and redoes their changes. No I/O."""
 
 import json
 import math
@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from difflib import get_close_matches
+from enum import Enum
 from functools import cache
 from typing import Any
 
@@ -42,6 +43,12 @@ class Step:
     before: Labels = field(default_factory=dict)  # the values that it replaced
     added: list[str] = field(default_factory=list)  # the labels that had no value
     moved: str | None = None  # discarded or restored
+    undone_at: str | None = None  # an id as of a change; then `before` and `added` tell what the undo did
+
+
+class Direction(Enum):
+    UNDO = "undo"
+    REDO = "redo"
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class LabelFile:
     labels: Labels = field(default_factory=dict)
     history: list[Step] = field(default_factory=list)
     unfinished: Unfinished | None = None
+    undone: list[Step] = field(default_factory=list)  # the last is the first to redo
 
     def edited(
         self, changes: Mapping[str, Any], add: Iterable[Any], remove: Iterable[Any], change: str, below: Labels
@@ -72,16 +80,26 @@ class LabelFile:
         return replace(self, labels=merge_labels(self.labels, changes) | cleared).after(step)
 
     def after(self, step: Step) -> "LabelFile":
-        return replace(self, history=[*self.history, step][-MAX_HISTORY:])
+        return replace(self, history=[*self.history, step][-MAX_HISTORY:], undone=[])
 
-    def undone(self, change: str | None = None) -> tuple["LabelFile", list[Step]]:
-        """Without its last change, and the steps that this took back. None are, if `change` is not the last."""
-        labels, history, steps = dict(self.labels), list(self.history), []
-        change = change or self.last_change
-        while history and history[-1].change == change:
-            steps.append(step := history.pop())
+    def next_step(self, direction: Direction) -> Step | None:
+        steps = self.history if direction is Direction.UNDO else self.undone
+        return steps[-1] if steps else None
+
+    def stepped(self, direction: Direction, change: str | None = None) -> tuple["LabelFile", list[Step]]:
+        """With one change undone or redone, and that change's steps. It has none, if `change` is not the next."""
+        is_undo = direction is Direction.UNDO
+        labels, history, undone, steps = dict(self.labels), list(self.history), list(self.undone), []
+        source, target = (history, undone) if is_undo else (undone, history)
+        change = change or (source[-1].change if source else None)
+        while source and source[-1].change == change:
+            steps.append(step := source.pop())
+            names = [*step.before, *step.added]
+            before = {name: labels[name] for name in names if name in labels}
+            added = [name for name in names if name not in labels]
+            target.append(replace(step, before=before, added=added, undone_at=new_change() if is_undo else None))
             labels = {name: value for name, value in labels.items() if name not in step.added} | step.before
-        return replace(self, labels=labels, history=history), steps
+        return replace(self, labels=labels, history=history, undone=undone), steps
 
     def settled(self, duration_s: float, lost_lead_s: float) -> "LabelFile":
         """For an episode that has been recovered: it lasts `duration_s`, and has lost its first `lost_lead_s`."""
@@ -101,19 +119,22 @@ class LabelFile:
         spans = {"segments": check_segments(kept), "trim": trim and (moved(*trim) or trim)}
         return replace(self, labels=merge_labels(self.labels, spans), unfinished=None)
 
-    @property
-    def last_change(self) -> str | None:
-        return self.history[-1].change if self.history else None
-
     def to_bytes(self) -> bytes:
         """Empty if there is nothing to store."""
         entries = dict(self.labels)
-        if self.history:
-            entries["history"] = [{name: v for name, v in asdict(step).items() if v} for step in self.history]
+        for entry, steps in (("history", self.history), ("undone", self.undone)):
+            if steps:
+                entries[entry] = [{name: value for name, value in asdict(step).items() if value} for step in steps]
         if self.unfinished:
             entries["unfinished"] = asdict(self.unfinished)
         text = json.dumps(entries, indent=2, ensure_ascii=False, default=str) + "\n" if entries else ""
         return text.encode(errors="replace")
+
+
+def ends_discarded(steps: Iterable[Step], direction: Direction) -> bool | None:
+    """Whether the episode belongs in `discarded/` once these steps are undone or redone; None if they move nothing."""
+    moves = [step.moved for step in steps if step.moved in ("discarded", "restored")]
+    return (moves[-1] == "discarded") == (direction is Direction.REDO) if moves else None
 
 
 def parse_file(data: bytes, path: str) -> LabelFile:
@@ -122,8 +143,9 @@ def parse_file(data: bytes, path: str) -> LabelFile:
         entries = load_json(data.strip() or b"{}")  # from bytes, json copes with a BOM and UTF-16
         if not isinstance(entries, dict):
             raise DataError("it must be a JSON object with text under task, outcome and note")
-        history, unfinished = _take_history(entries), _take_unfinished(entries)
-        return LabelFile(_labels_of(entries, path), history, unfinished)
+        history, undone = _take_steps(entries, "history"), _take_steps(entries, "undone")
+        unfinished = _take_unfinished(entries)
+        return LabelFile(_labels_of(entries, path), history, unfinished, undone)
     except DataError as error:
         raise DataError(f"{path}: {error}; mend or remove it") from None
     except RecursionError:
@@ -132,16 +154,22 @@ def parse_file(data: bytes, path: str) -> LabelFile:
         raise DataError(f"{path} is not JSON ({error}); mend or remove it") from None
 
 
-def _take_history(entries: dict[str, Any]) -> list[Step]:
+def _take_steps(entries: dict[str, Any], entry: str) -> list[Step]:
     """An entry of that name that is not ours stays among the labels."""
     try:
-        steps = [Step(**step) for step in entries.get("history", [])]
+        steps = [Step(**step) for step in entries.get(entry, [])]
     except TypeError:
         return []
-    if not all(isinstance(s.change, str) and isinstance(s.before, dict) and isinstance(s.added, list) for s in steps):
+    if not all(map(_is_sound, steps)):
         return []
-    entries.pop("history", None)
+    entries.pop(entry, None)
     return [replace(step, before={name: safe_value(value) for name, value in step.before.items()}) for step in steps]
+
+
+def _is_sound(step: Step) -> bool:
+    has_ids = isinstance(step.change, str) and isinstance(step.undone_at, str | None)
+    has_names = isinstance(step.added, list) and all(isinstance(name, str) for name in step.added)
+    return has_ids and has_names and isinstance(step.before, dict)
 
 
 def _take_unfinished(entries: dict[str, Any]) -> Unfinished | None:

@@ -9,7 +9,7 @@ from ..errors import DataError
 from ..jobs.places import Place
 from . import labels
 from .folder import DAMAGED, DISCARDED, is_episode_name, natural_order, stem_of
-from .label_file import LabelFile, Step, parse_file
+from .label_file import Direction, LabelFile, Step, ends_discarded, parse_file
 
 
 def is_discarded(episode: Place) -> bool:
@@ -28,8 +28,8 @@ def discarded_below(folder: Place) -> Iterator[Place]:
                 yield from discarded_below(folder / name)
 
 
-def last_change(episode: Place) -> str | None:
-    return labels.last_change(episode.local) if episode.local else _read(episode).last_change
+def next_step(episode: Place, direction: Direction) -> Step | None:
+    return labels.next_step(episode.local, direction) if episode.local else _read(episode).next_step(direction)
 
 
 def write(episode: Place, changes: Mapping[str, Any], segments: Iterable[labels.Segment], change: str) -> None:
@@ -51,17 +51,14 @@ def restore(episode: Place, change: str) -> Place:
     return _move(episode, _back(episode), _read(episode).after(Step(change, moved="restored")))
 
 
-def undo(episode: Place, change: str) -> tuple[Place, list[Step]]:
-    """Where the episode is now, and the steps that were taken back."""
+def step(episode: Place, direction: Direction, change: str) -> tuple[Place, list[Step]]:
+    """Undoes or redoes the change. Returns where the episode is now, and the steps that were taken."""
     if episode.local:
-        path, steps = labels.undo(episode.local, change)
+        path, steps = labels.step(episode.local, direction, change)
         return Place.of(path), steps
-    file, steps = _read(episode).undone(change)
-    moves = {step.moved for step in steps}
-    if is_discarded(episode) and "discarded" in moves:
-        return _move(episode, _back(episode), file), steps
-    if not is_discarded(episode) and "restored" in moves:
-        return _move(episode, _aside(episode), file), steps
+    file, steps = _read(episode).stepped(direction, change)
+    if ends_discarded(steps, direction) is (not is_discarded(episode)):
+        return _move(episode, _back(episode) if is_discarded(episode) else _aside(episode), file), steps
     _store(episode, file)
     return episode, steps
 

@@ -1,4 +1,4 @@
-"""Labels beside an episode, discarding, and undoing both. The MCAP file itself is never changed.
+"""Labels beside an episode, discarding, and undoing and redoing both. The MCAP file itself is never changed.
 
 Each edit reads, merges and writes under its folder's lock, so that two people who label at once lose nothing.
 """
@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from ..errors import DataError
 from .folder import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
-from .label_file import LabelFile, Step, Unfinished, parse_file
+from .label_file import Direction as Direction
+from .label_file import LabelFile, Step, Unfinished, ends_discarded, parse_file
 from .label_file import new_change as new_change
 from .label_values import Labels as Labels
 from .label_values import Segment as Segment
@@ -21,9 +22,13 @@ from .label_values import check_span as check_span
 from .label_values import merge_labels as merge_labels
 
 
-class Undone(NamedTuple):
+class ConflictError(DataError):
+    """The labels are no longer as a change expects them, so trying again would not help."""
+
+
+class Stepped(NamedTuple):
     path: Path  # where the episode is now
-    steps: list[Step]  # the last first
+    steps: list[Step]  # in the order in which they were taken
 
 
 def labels_path(episode: Path) -> Path:
@@ -102,26 +107,26 @@ def restore(episode: Path, change: str | None = None) -> Path:
     return _note_move(_move_back(episode), Step(change or new_change(), moved="restored"))
 
 
-def last_change(episode: Path) -> str | None:
-    return read_file(labels_paths(episode)[-1]).last_change
+def next_step(episode: Path, direction: Direction) -> Step | None:
+    """What would be undone, or redone."""
+    return read_file(labels_paths(episode)[-1]).next_step(direction)
 
 
-def undo(episode: Path, change: str | None = None) -> Undone:
-    """Takes back the episode's last change. With `change`, only if that is still the last one."""
-    _, steps = read_file(labels_paths(episode)[-1]).undone(change)
+def step(episode: Path, direction: Direction, change: str | None = None) -> Stepped:
+    """Undoes the episode's last change, or redoes the one undone last. With `change`, only if it is that one."""
+    _, steps = read_file(labels_paths(episode)[-1]).stepped(direction, change)
     if not steps:
-        raise DataError(f"{episode} has {'been changed again since' if change else 'no change to undo'}")
-    for step in steps:  # first the moves, which can be refused
-        if step.moved == "discarded" and is_discarded(episode):
-            episode = _move_back(episode)
-        elif step.moved == "restored" and not is_discarded(episode):
-            episode = _move_aside(episode)
+        raise ConflictError(
+            f"{episode} has {'been changed again since' if change else f'no change to {direction.value}'}"
+        )
+    if ends_discarded(steps, direction) is (not is_discarded(episode)):  # first the move, which can be refused
+        episode = _move_back(episode) if is_discarded(episode) else _move_aside(episode)
     with editing(episode) as (path, file):
-        file, steps = file.undone(steps[0].change)
+        file, steps = file.stepped(direction, steps[0].change)
         if not steps:
-            raise DataError(f"{episode} has been changed again since")
+            raise ConflictError(f"{episode} has been changed again since")
         store(path, file.to_bytes())
-    return Undone(episode, steps)
+    return Stepped(episode, steps)
 
 
 def read_file(path: Path) -> LabelFile:

@@ -21,7 +21,8 @@ from .values import ValuesOutlet
 _WAITING_STATES = 2000  # half a second of a full desk
 _MAX_STATE_BYTES = 2**16  # bounds the memory of those that wait
 _BUSY_POLL_S, _IDLE_POLL_S = 0.02, 0.1
-_STATUS_TEXTS = ("error", "path", "task", "subtask", "warning", "live_url")  # null at first, which tells no type
+# These are null at first, which tells no type.
+_STATUS_TEXTS = ("error", "path", "task", "next_task", "subtask", "no_episode", "warning", "live_url")
 
 ToFrame = Callable[[Any], Frame]
 ToJson = Callable[[Any], Encoded]

@@ -13,25 +13,24 @@ _OUTCOMES = {"y": "success", "n": "failure"}
 class RecordKeys:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._start_was_refused = False
+        self._warned_at = 0  # the number of the refused start that the operator has been told of
 
     def press(self, key: str) -> None:
         key = key.lower()
         if (command := self._command(key)) is None:
             return
-        refused, self._start_was_refused = self._start_was_refused, False
-        if refused and key in "ynd" and not self._recorder.take:
+        recorder = self._recorder
+        if key in "ynd" and recorder.start_was_refused and self._warned_at != recorder.starts:
+            self._warned_at = recorder.starts
             log.warning("the start was refused, so nothing was recorded; press again to reach the take before")
             return
-        is_start = command == commands.start()
         try:
-            reply = self._recorder.obey(command)
+            reply = recorder.obey(command)
         except DataError as error:
-            self._recorder.report(str(error))
-            self._start_was_refused = is_start
+            recorder.report(str(error))
             return
-        if is_start and reply:  # the recorder reports a refusal itself
-            self._start_was_refused = reply.exception() is not None
+        if reply and command == commands.start():
+            reply.exception()  # waits, so that the next key knows of a refusal, which the recorder reports itself
 
     def _command(self, key: str) -> Command | None:
         take = self._recorder.take

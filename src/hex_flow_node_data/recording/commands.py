@@ -18,7 +18,7 @@ _LABELS = ("outcome", "task", "metadata", "quality", "note")
 class Command:
     event: Event
     labels: Labels = field(default_factory=dict)
-    episode: str | None = None  # the file name to label or discard; None: the running take, else the last one
+    episode: str | None = None  # the file name to stop, label or discard; None: the running take, else the last one
     text: str | None = None  # of a subtask
     ended: str = "stopped"
     reason: str | None = None
@@ -28,8 +28,14 @@ def start(**labels: Any) -> Command:
     return Command(Event.START, check_labels(labels))
 
 
-def stop(**labels: Any) -> Command:
-    return Command(Event.STOP, check_labels(labels))
+def stop(episode: int | str | None = None, **labels: Any) -> Command:
+    """If `episode` has ended meanwhile, it gets the labels, and a later take goes on."""
+    return Command(Event.STOP, check_labels(labels), _file_name(episode))
+
+
+def set_task(task: str | None = None) -> Command:
+    """For each later take whose start names no task."""
+    return Command(Event.SET_TASK, check_labels({"task": task}))
 
 
 def label(episode: int | str | None = None, **labels: Any) -> Command:
@@ -62,11 +68,12 @@ class _Op(NamedTuple):
 
 _OPS = {
     "start": _Op(start, ("task", "metadata")),
-    "stop": _Op(stop, _LABELS),
+    "stop": _Op(stop, (*_LABELS, "episode")),
     "label": _Op(label, (*_LABELS, "episode")),
     "discard": _Op(discard, ("note", "episode")),
     "mark": _Op(mark, ("text",)),
     "intervene": _Op(intervene, ("on",)),
+    "task": _Op(set_task, ("task",)),
 }
 
 

@@ -27,6 +27,11 @@ class TakeResult:
     file: os.stat_result | None = None  # tells its file from another that has come to have its name
     outcome: str | None = None
     discarded: bool = False
+    reason: str | None = None  # why it ended by itself
+
+    def refuse(self, refusal: DataError) -> None:
+        self.opened.set_exception(refusal)
+        self.done.set_exception(refusal)
 
     def is_at(self, path: Path) -> bool:
         return self.file is not None and path.exists() and os.path.samestat(self.file, path.stat())

@@ -21,6 +21,7 @@ class Event(Enum):
     MARK = auto()
     INTERVENTION_ON = auto()
     INTERVENTION_OFF = auto()
+    SET_TASK = auto()
     FAULT = auto()  # the disk is full, a write failed, or the time is up
     SHUTDOWN = auto()
 
@@ -33,6 +34,7 @@ class Action(Enum):
     LABEL_RUNNING = auto()
     LABEL_LAST = auto()
     DISCARD_LAST = auto()
+    SET_TASK = auto()  # for the takes to come
 
 
 _SEGMENT_EVENTS = (Event.MARK, Event.INTERVENTION_ON, Event.INTERVENTION_OFF)
@@ -45,6 +47,7 @@ _STEPS: dict[State, dict[Event, tuple[State, Action] | str]] = {
         **dict.fromkeys((Event.STOP, *_SEGMENT_EVENTS), "no take is running"),
         Event.LABEL: (State.IDLE, Action.LABEL_LAST),
         Event.DISCARD: (State.IDLE, Action.DISCARD_LAST),
+        Event.SET_TASK: (State.IDLE, Action.SET_TASK),
         Event.SHUTDOWN: (State.SHUT_DOWN, Action.NOTHING),
     },
     State.RECORDING: {
@@ -53,11 +56,13 @@ _STEPS: dict[State, dict[Event, tuple[State, Action] | str]] = {
         Event.STOP: (State.IDLE, Action.CLOSE),
         **dict.fromkeys((Event.LABEL, *_SEGMENT_EVENTS), (State.RECORDING, Action.LABEL_RUNNING)),
         Event.DISCARD: (State.IDLE, Action.CLOSE_AND_DISCARD),
+        Event.SET_TASK: (State.RECORDING, Action.SET_TASK),
         Event.FAULT: (State.IDLE, Action.CLOSE),
         Event.SHUTDOWN: (State.SHUT_DOWN, Action.CLOSE),
     },
     State.SHUT_DOWN: dict.fromkeys(
-        (Event.START, Event.STOP, Event.LABEL, Event.DISCARD, *_SEGMENT_EVENTS), "the recorder is shutting down"
+        (Event.START, Event.STOP, Event.LABEL, Event.DISCARD, Event.SET_TASK, *_SEGMENT_EVENTS),
+        "the recorder is shutting down",
     ),
 }
 

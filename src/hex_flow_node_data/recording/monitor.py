@@ -17,7 +17,7 @@ from .machine import Event
 from .recorder import Recorder
 from .status import LastTake, Status, TopicStatus
 from .take import Take
-from .take_file import free_mb
+from .take_file import free_mb, is_full
 
 _STATUS_S = 0.5  # between two statuses, unless something changes
 _MIN_GAP_S = 0.02  # between two statuses, however many bad commands come
@@ -140,15 +140,19 @@ class Monitor:
             topics=self._topics(shown),
             queue_mb=round(recorder.budget.used_bytes / 2**20, 1),
             free_mb=None if free is None else round(free),
+            disk_full=free is not None and is_full(free, settings),
             minutes_left=round(usable_bytes / self._bytes_per_s / 60, 1) if self._bytes_per_s else None,
             error=recorder.error and safe_text(recorder.error),
             error_count=recorder.error_count,
             warning=shown.loss_warning if shown else None,
             folder=safe_text(str(settings.record_path)),
-            task=(task := take.task if take else settings.task) and safe_text(task),
+            task=(task := take.task if take else recorder.next_task) and safe_text(task),
+            next_task=recorder.next_task and safe_text(recorder.next_task),
             subtask=take.labels.segments.subtask if take else None,
             marks=take.labels.segments.marks if take else 0,
             intervening=take.labels.segments.intervening if take else False,
+            starts=recorder.starts,
+            no_episode=(why := recorder.no_episode) and safe_text(why),
             last=self._last_take(),
             tally=tally(recorder.history),
             live_url=self._live_url,
@@ -157,6 +161,7 @@ class Monitor:
     def _topics(self, take: Take | None) -> dict[str, TopicStatus]:
         streams, now_ns = self._recorder.streams, self._recorder.clock.now_ns()
         then_ns, counts = self._counts[0]
+        blocking = self._recorder.silent(self._recorder.settings.required_topics)
         topics = {}
         for name, stream in streams.items():
             lane = take.pipeline.lanes.get(name) if take else None
@@ -170,6 +175,7 @@ class Monitor:
                 role=stream.spec.role.value,
                 key=stream.spec.key,
                 on_change=bool(stream.latched) or not has_rhythm(stream.spec, stream.hz),
+                blocks_start=name in blocking,
             )
         return topics
 
@@ -182,5 +188,6 @@ class Monitor:
                     outcome=take.outcome,
                     discarded=take.discarded,
                     saved=take.done.done(),
+                    reason=take.reason and safe_text(take.reason),
                 )
         return None

@@ -44,6 +44,8 @@ class Recorder(Intake):
         self.id = uuid.uuid4().hex
         self.risks: Callable[[], list[str]] = list
         self.source_metadata: SourceMetadata = lambda _: {}
+        self.next_task = settings.task
+        self.starts = 0  # refused ones too
         self.take: Take | None = None
         self.last: Take | None = None
         self.history: list[TakeResult] = []  # of the takes that have been stopped
@@ -52,6 +54,7 @@ class Recorder(Intake):
         self.changed = threading.Event()
         self.warnings = Throttle()
         self._state = State.IDLE
+        self._latest: TakeResult | None = None  # of the latest start
         self._unfinished: list[Take] = []
         self._codecs = Codecs(settings.color_codec, settings.depth_codec, settings.jpeg_quality)
         self._encoders = EncoderPool(self.budget.gather_s)
@@ -67,16 +70,33 @@ class Recorder(Intake):
         with self._lock:
             if only and only is not self.take:
                 return None
-            state, action = step(self._state, command.event)
-            if command.episode and not (self.take and self.take.name == command.episode):
-                state, action = self._state, Action.LABEL_LAST
+            is_about_another = command.episode and not (self.take and self.take.name == command.episode)
+            state, action = step(self._state, Event.LABEL if is_about_another else command.event)
+            if is_about_another:
+                action = Action.LABEL_LAST
             reply = self._act(action, command)
             self._state = state
         if action is not Action.NOTHING:
             self.changed.set()
         return reply
 
+    @property
+    def start_was_refused(self) -> bool:
+        return bool(self._latest and self._latest.opened.done() and self._latest.opened.exception())
+
+    @property
+    def no_episode(self) -> str | None:
+        """Why the latest start has left none."""
+        if not ((latest := self._latest) and latest.done.done()):
+            return None
+        if error := latest.done.exception():
+            return str(error)
+        return None if latest.path else "no message arrived, so the take left no episode"
+
     def _act(self, action: Action, command: Command) -> Reply | None:
+        if action is Action.SET_TASK:
+            self.next_task = command.labels.get("task", "").strip() or None
+            return None
         if action is Action.OPEN:
             return self._open(command).result.opened
         if action in (Action.LABEL_LAST, Action.DISCARD_LAST):
@@ -95,8 +115,12 @@ class Recorder(Intake):
         return take.result.done
 
     def _open(self, command: Command) -> Take:
+        self.starts += 1
         if silent := self.silent(self.settings.required_topics):
-            raise DataError(f"cannot start a take: REQUIRED_TOPICS are silent: {', '.join(silent)}")
+            refusal = DataError(f"cannot start a take: REQUIRED_TOPICS are silent: {', '.join(silent)}")
+            self._latest = TakeResult()
+            self._latest.refuse(refusal)
+            raise refusal
         now_ns, offset_ns = self._tick(), self.clock.unix_offset_ns()
         pipeline = Pipeline(self.budget, self._encoders, self._codecs, offset_ns, self.warnings)
         if self._begin_feeding(pipeline, now_ns).shortened:
@@ -105,7 +129,7 @@ class Recorder(Intake):
             start_ns=self._opened_ns + offset_ns,
             clock_source=self.clock.source,
             clock_offset_ns=offset_ns,
-            task=self.settings.task,
+            task=self.next_task,
             metadata=self.settings.metadata,
             topics={name: topic_counts(0) for name in self.streams},
         )
@@ -113,6 +137,7 @@ class Recorder(Intake):
             manifest["monotonic_offset_ns"] = open_clock(None).unix_offset_ns()
         hooks = Hooks(lambda take, fault: self.obey(fault, only=take), self.report, self.source_metadata)
         self.take = take = Take(merge_labels(manifest, command.labels), pipeline, now_ns, hooks)
+        self._latest = take.result
         take.result.opened.add_done_callback(lambda _: self.changed.set())
         take.result.done.add_done_callback(lambda _: self.changed.set())
         TakeFile(take, self.settings).begin(self.last.result.opened if self.last else None)

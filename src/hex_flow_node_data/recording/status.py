@@ -15,6 +15,7 @@ class TopicStatus(TypedDict):
     role: str
     key: str | None  # Zenoh's
     on_change: bool  # it is no camera and no state, or is latched, so its silence may be no fault
+    blocks_start: bool  # it is required, and silent
 
 
 class LastTake(TypedDict):
@@ -23,6 +24,7 @@ class LastTake(TypedDict):
     outcome: str | None
     discarded: bool
     saved: bool  # false while it is closing
+    reason: str | None  # why it ended by itself
 
 
 class Status(TypedDict):
@@ -35,15 +37,19 @@ class Status(TypedDict):
     topics: dict[str, TopicStatus]
     queue_mb: float
     free_mb: int | None
+    disk_full: bool  # a start would be refused
     minutes_left: float | None
     error: str | None
     error_count: int
     warning: str | None  # loss that was seen, with the remedy
     folder: str
-    task: str | None  # of the running take, else the default
+    task: str | None  # of the running take, else `next_task`
+    next_task: str | None  # for a start that names none
     subtask: str | None
     marks: int  # how many subtasks the running take has begun
     intervening: bool
+    starts: int  # refused ones too
+    no_episode: str | None  # why the latest start has left none
     last: LastTake | None
     tally: dict[str, int]  # of this recorder's takes: success, failure, unlabelled and discarded
     live_url: str | None

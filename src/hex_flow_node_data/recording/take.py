@@ -65,6 +65,7 @@ class Take:
     def close(self, command: Command, end_ns: int, *, discarded: bool) -> None:
         self.labels.segments.end_all(end_ns)
         self.result.outcome, self.result.discarded = self.labels.given.get("outcome"), discarded
+        self.result.reason = command.reason
         end_ns += self.manifest["clock_offset_ns"]
         self.manifest.update(ended=command.ended, reason=command.reason, end_ns=end_ns)
         self.closed.set()

@@ -30,6 +30,10 @@ def free_mb(folder: Path) -> float:
     return shutil.disk_usage(folder).free / 2**20
 
 
+def is_full(free: float, settings: RecordSettings) -> bool:
+    return free < settings.min_free_mb
+
+
 class TakeFile:
     def __init__(self, take: Take, settings: RecordSettings) -> None:
         self._take = take
@@ -50,8 +54,7 @@ class TakeFile:
             take.hooks.end(take, Command(Event.FAULT))
             take.pipeline.abandon()
             take.hooks.report(str(refusal))
-            take.result.opened.set_exception(refusal)
-            take.result.done.set_exception(refusal)
+            take.result.refuse(refusal)
             return
         try:
             self._record(writer)
@@ -84,8 +87,9 @@ class TakeFile:
         return writer
 
     def _shortage(self, folder: Path) -> str | None:
-        free, least = free_mb(folder), self._settings.min_free_mb
-        return f"only {free:.0f} MB of disk is free, below MIN_FREE_MB={least:g}" if free < least else None
+        if not is_full(free := free_mb(folder), self._settings):
+            return None
+        return f"only {free:.0f} MB of disk is free, below MIN_FREE_MB={self._settings.min_free_mb:g}"
 
     def _record(self, writer: EpisodeWriter) -> None:
         take = self._take
@@ -132,6 +136,7 @@ class TakeFile:
         take = self._take
         take.fault = Command(Event.FAULT, ended=ended, reason=reason)
         take.hooks.end(take, take.fault)
+        take.result.reason = reason  # it may have been stopped already
         take.hooks.report(f"{take.name or 'the take'} has ended: {reason}")
 
     def _finish(self, writer: EpisodeWriter) -> None:

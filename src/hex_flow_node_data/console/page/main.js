@@ -1,96 +1,74 @@
-// Shows the screen that the address names, hands it the keys, and keeps the list of episodes fresh.
+// Shows the screen that the address names, and keeps the list of episodes fresh.
 "use strict";
 
 const REFRESH_MS = 1500;
 const REFRESH_WHILE_CHECKING_MS = 600;
-const CLOCK_MS = 200;
-const KEY_NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc" };
+const CLOCK_MS = 100;
 
+/** @type {PageScreen | null} */
 let currentScreen = null;
+
+/** @returns {"record" | "review" | "overview"} */
+function tabInAddress() {
+  const tab = Address.get("screen");
+  return (tab === "record" && !REPORT) || tab === "overview" ? tab : "review";
+}
+
+/** @returns {PageScreen} */
+function screenInAddress() {
+  const tab = tabInAddress();
+  if (tab === "record") return RecordScreen;
+  if (Address.get("episode") !== null) return EpisodeScreen;
+  return tab === "overview" ? OverviewScreen : ListScreen;
+}
 
 function showScreen() {
   const { listing } = Library;
   if (!listing) return;
-  const isRecord = !REPORT && Address.get("screen") === "record";
-  const wanted = isRecord ? RecordScreen : Address.get("episode") === null ? ListScreen : EpisodeScreen;
+  const wanted = screenInAddress();
   if (wanted !== currentScreen) {
-    currentScreen?.leave();
+    releaseFocus();
+    currentScreen?.leave?.();
     if (currentScreen) currentScreen.element.hidden = true;
     currentScreen = wanted;
     wanted.element.hidden = false;
+    $("selection").hidden = wanted !== ListScreen && wanted !== OverviewScreen;
     Recorder.askForCameras();
+    Recorder.showElsewhere();
   }
   document.title = `${listing.title} · hex-flow-data`;
   document.body.classList.toggle("read-only", listing.read_only);
   $("title").textContent = listing.title;
   $("read-only").hidden = !listing.read_only;
-  Object.assign($("to-record"), {
-    href: Address.with({ screen: "record" }),
-    ariaCurrent: isRecord,
-    hidden: Boolean(REPORT),
-  });
-  Object.assign($("to-review"), {
-    href: Address.with({ screen: "review", ...EpisodeScreen.addressOf(null) }),
-    ariaCurrent: !isRecord,
-  });
-  const tasks = [...new Set(Library.rows.map((row) => row.task).filter(Boolean))];
-  renderIfChanged($("known-tasks"), tasks, () => tasks.map((value) => make("option", { value })));
-  wanted.show();
-}
-
-const usableKeys = () => (currentScreen?.keys ?? []).filter((key) => !(key.writes && Library.listing.read_only));
-
-function showKeys() {
-  const name = (key) => make("kbd", {}, KEY_NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key));
-  const lines = usableKeys().flatMap(({ keys, does }) => [
-    make("dt", {}, ...keys.flatMap((key) => [name(key), " "])),
-    make("dd", {}, does),
-  ]);
-  $("keys")
-    .querySelector("dl")
-    .replaceChildren(...lines);
-  $("keys").showModal();
-}
-
-function handleKey(event) {
-  // AltGr, which some keyboards need for [ and ], may come as Ctrl and Alt.
-  const isShortcut = event.metaKey || (event.ctrlKey !== event.altKey && !event.getModifierState("AltGraph"));
-  if (isShortcut || $("keys").open) return;
-  // Page Down types nothing, so a pedal that sends it works even if the focus was left in a field.
-  if (event.target.matches("input") && event.key !== "PageDown") {
-    if (["Enter", "Escape"].includes(event.key)) event.target.blur();
-    return;
+  $("to-record").hidden = Boolean(REPORT);
+  for (const screen of /** @type {const} */ (["record", "review", "overview"])) {
+    const href = Address.with({ screen, ...(screen === "record" ? {} : EpisodeScreen.addressOf(null)) });
+    Object.assign($(`to-${screen}`), { href, ariaCurrent: String(screen === tabInAddress()) });
   }
-  if (event.key === "?") return showKeys();
-  const pressed = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const key = usableKeys().find(({ keys }) => keys.includes(pressed));
-  if (!key || (key.when && !key.when())) return;
-  event.preventDefault();
-  if (event.target.matches("button")) event.target.blur(); // or Space would also press it
-  if (!event.repeat || key.repeats) key.run(event); // a pedal that is held down must act once
+  const tasks = [...new Set(Library.rows.flatMap((row) => row.task ?? []))];
+  renderIfChanged($("known-tasks"), tasks, () => tasks.map((value) => make("option", { value })));
+  wanted.show(listing);
 }
 
 async function keepFresh() {
   for (;;) {
-    const problem = await Library.refresh().then(
-      () => Library.listing.problem,
-      (error) => error.message,
-    );
-    Object.assign($("problem"), { textContent: problem ?? "", hidden: !problem });
+    showText($("problem"), await Library.refresh().then(() => Library.listing?.problem, messageOf));
     do await sleep(Library.rows.some((row) => !row.verdict) ? REFRESH_WHILE_CHECKING_MS : REFRESH_MS);
     while (document.hidden);
   }
 }
 
 async function start() {
-  $("show-keys").onclick = showKeys;
-  addEventListener("hashchange", showScreen);
-  addEventListener("keydown", handleKey);
+  listenToKeys();
+  addEventListener("hashchange", () => {
+    showScreen();
+    Player.followAddress();
+  });
   if (REPORT) return Library.refresh();
-  for (const type of ["click", "keydown"]) addEventListener(type, Sounds.allow, { capture: true });
-  addEventListener("storage", loadSession);
-  loadSession();
+  Sounds.listen();
+  Session.listen();
   if (!location.hash) {
+    /** @type {News | null} */
     const news = await request("api/recorder").catch(() => null);
     Address.note({ screen: news?.status || news?.is_expected ? "record" : "review" });
   }

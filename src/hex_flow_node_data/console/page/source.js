@@ -1,65 +1,81 @@
 // Where episodes come from: the console's server, or the files of a report. No other script knows which.
 "use strict";
 
-/** The server's answer, or an error with its one line. With a `body` it is a POST. */
+/** A request that was overtaken by another change, so that repeating it would not help. */
+class ConflictError extends Error {}
+
+/**
+ * The server's answer, or an error with its one line. With a `body` it is a POST.
+ * @param {string} path
+ * @param {object} [body]
+ */
 async function request(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const headers = { "Content-Type": "application/json" };
+  const post = { method: "POST", headers, body: JSON.stringify(body), keepalive: Turns.isPageClosing };
   const response = await fetch(path, body ? post : {}).catch(() => {
     throw new Error("The console does not answer. Is hex-flow-data console still running?");
   });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new (response.status === 409 ? ConflictError : Error)(await response.text());
   return response.status === 204 ? null : response.json();
 }
 
+/** @type {(what: string, row: {id: string}, more?: Record<string, string>) => string} */
 const episodeUrl = (what, row, more = {}) => `api/${what}?${new URLSearchParams({ episode: row.id, ...more })}`;
 
+/** @type {EpisodeSource} */
 const ServedSource = {
-  /** Null if nothing has changed since that version. */
-  listing: (version) => request(`api/episodes?since=${version ?? ""}`),
+  listing: (version) => request(`api/episodes?since=${version}`),
   playback: (row) => request(episodeUrl("playback", row)),
   findings: (row) => request(episodeUrl("findings", row)),
   thumbnailUrl: (row) => episodeUrl("thumbnail", row),
-  frameUrl: (row, camera, index) => episodeUrl("frame", row, { camera: camera.name, number: camera.numbers[index] }),
+  endUrl: (row, camera, end) => episodeUrl(end, row, { camera, trim: String(row.trim) }),
+  frameUrl: (row, { name, numbers }, index) => episodeUrl("frame", row, { camera: name, number: `${numbers[index]}` }),
 };
 
-const ReportSource = {
-  listing: async () => REPORT.listing,
-  findings: async (row) => REPORT.findings[row.id],
+/**
+ * A page on disk may not fetch a file, but it may run one. That script leaves its data on its own element.
+ * @param {string} path
+ */
+function loadFromReport(path) {
+  return new Promise((resolve, reject) => {
+    const script = make("script", { src: path });
+    script.onload = () => resolve(Reflect.get(script, "data"));
+    script.onerror = () => reject(new Error(`The report's file ${path} is missing.`));
+    document.head.append(script);
+    script.remove();
+  });
+}
+
+/** @type {(report: NonNullable<typeof REPORT>) => EpisodeSource} */
+const reportSource = (report) => ({
+  listing: async () => report.listing,
+  playback: (row) => loadFromReport(`episodes/${row.id}.js`),
+  findings: async (row) => report.findings[Number(row.id)],
   thumbnailUrl: (row) => `episodes/${row.id}.jpg`,
-  frameUrl: (row, camera, index) => `data:image/jpeg;base64,${camera.pictures[index]}`,
+  endUrl: (row, camera, end) => `episodes/${row.id}.${row.cameras.indexOf(camera)}.${end}.jpg`,
+  frameUrl: (_, camera, index) => `data:image/jpeg;base64,${camera.pictures[index]}`,
+});
 
-  /** A page on disk may not fetch a file, but it may run one. That script leaves its data on its own element. */
-  playback: (row) =>
-    new Promise((resolve, reject) => {
-      const script = make("script", { src: `episodes/${row.id}.js` });
-      script.onload = () => resolve(script.playback);
-      script.onerror = () => reject(new Error(`The report's file episodes/${row.id}.js is missing.`));
-      document.head.append(script);
-      script.remove();
-    }),
-};
+const Source = REPORT ? reportSource(REPORT) : ServedSource;
 
-const Source = REPORT ? ReportSource : ServedSource;
-
-/** The episodes as last heard of. Its entries are those of `Listing` in rows.py. */
+/** The episodes as last heard of. */
 const Library = {
+  /** @type {Listing | null} */
   listing: null,
+  /** @type {Row[]} */
   rows: [],
+  turns: new Turns(), // one request at a time, so that a listing from before a change cannot arrive after it
+
+  /** @type {(name: string | null) => Row | undefined} */
   find: (name) => Library.rows.find((row) => row.name === name),
 
+  /** @param {Listing | null} listing */
   take(listing) {
     if (!listing) return;
-    Object.assign(Library, { listing, rows: listing.episodes });
+    [Library.listing, Library.rows] = [listing, listing.episodes];
     showScreen();
   },
 
-  /** One request at a time, so that a listing from before a change cannot arrive after it. */
-  queue: Promise.resolve(),
-  inTurn(work) {
-    const result = Library.queue.then(work);
-    Library.queue = result.catch(() => {});
-    return result;
-  },
-
-  refresh: () => Library.inTurn(async () => Library.take(await Source.listing(Library.listing?.version))),
+  /** @returns {Promise<void>} */
+  refresh: () => Library.turns.take(async () => Library.take(await Source.listing(Library.listing?.version ?? ""))),
 };

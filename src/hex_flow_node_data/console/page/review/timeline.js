@@ -5,13 +5,21 @@ const CLICK_PX = 5; // a pointer that moves less than this has clicked, not drag
 const TICKS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600];
 
 const Timeline = {
-  surfaces: [], // the timeline itself, then each plot
+  /** @type {{marks: HTMLElement, cursor: HTMLElement, ownMarks: () => HTMLElement[]}[]} its own, then each plot's */
+  surfaces: [],
   tool: "seek",
-  highlight: null, // [from, to] of the finding that was clicked
-  dragged: null, // [from, to] of a trim or a segment in the making
+  /** @type {number[] | null} the stretch of the finding that was clicked */
+  highlight: null,
+  /** @type {number[] | null} a trim or a segment in the making */
+  dragged: null,
 
+  /** @type {(seconds: number) => number} */
   percent: (seconds) => ((seconds - Player.view[0]) / (Player.view[1] - Player.view[0])) * 100,
 
+  /**
+   * @param {string} selector
+   * @param {number[]} span
+   */
   band(selector, [from, to], text = "") {
     const [left, right] = [from, to].map((seconds) => clamp(Timeline.percent(seconds), -1, 101));
     const band = make(`div.${selector}`, {}, text);
@@ -19,7 +27,11 @@ const Timeline = {
     return band;
   },
 
-  /** Makes an element that spans the view follow the cursor and the pointer. `ownMarks` gives its other bands. */
+  /**
+   * Makes an element that spans the view follow the cursor and the pointer.
+   * @param {HTMLElement} element
+   * @param {() => HTMLElement[]} ownMarks its other bands
+   */
   attach(element, ownMarks) {
     const surface = { marks: make("div.marks"), cursor: make("div.cursor"), ownMarks };
     element.append(surface.marks);
@@ -29,8 +41,7 @@ const Timeline = {
 
   showMarks() {
     if (!Player.playback) return;
-    const whole = Player.playback.duration_s;
-    const trim = EpisodeScreen.row.trim;
+    const [whole, trim] = [Player.duration, EpisodeScreen.row?.trim];
     const cuts = trim
       ? [
           [0, trim[0]],
@@ -41,7 +52,8 @@ const Timeline = {
       marks.replaceChildren(
         ...cuts.map((cut) => Timeline.band("cut", cut)),
         ...ownMarks(),
-        ...["highlight", "dragged"].filter((kind) => Timeline[kind]).map((kind) => Timeline.band(kind, Timeline[kind])),
+        ...(Timeline.highlight ? [Timeline.band("highlight", Timeline.highlight)] : []),
+        ...(Timeline.dragged ? [Timeline.band("dragged", Timeline.dragged)] : []),
         cursor,
       );
     }
@@ -63,7 +75,7 @@ const Timeline = {
     for (let count = Math.ceil(from / step); count * step < to; count++) {
       ticks.push(Timeline.band("tick", [count * step, (count + 1) * step], `${Number((count * step).toFixed(1))} s`));
     }
-    const segments = EpisodeScreen.row.segments.map(({ kind, start_s, end_s, text }) =>
+    const segments = (EpisodeScreen.row?.segments ?? []).map(({ kind, start_s, end_s, text }) =>
       Timeline.band(`segment.${kind === "intervention" ? kind : "subtask"}`, [start_s, end_s], text || kind),
     );
     const flags = EpisodeScreen.findings
@@ -72,20 +84,23 @@ const Timeline = {
     return [...ticks, ...segments, ...flags];
   },
 
-  /** A click always seeks. A drag does what the tool says, or moves the end of the trim whose handle it began on. */
+  /**
+   * A click always seeks. A drag does what the tool says, or moves the end of the trim whose handle it began on.
+   * @param {HTMLElement} element
+   * @param {PointerEvent} down
+   */
   drag(element, down) {
-    const whole = Player.playback.duration_s;
+    const whole = Player.duration;
+    /** @param {PointerEvent} event */
     const timeAt = ({ clientX }) => {
       const [box, [from, to]] = [element.getBoundingClientRect(), Player.view];
       const seconds = from + clamp((clientX - box.left) / box.width, 0, 1) * (to - from);
       const frame = Player.snap(seconds);
-      // Far from any frame, as in a gap, the cursor goes where it was put.
-      const isNear = Math.abs(frame - seconds) < Player.playback.step_s && frame >= from && frame <= to;
-      return isNear && seconds > 0 && seconds < whole ? frame : seconds;
+      return frame >= from && frame <= to && seconds > 0 && seconds < whole ? frame : seconds;
     };
-    const handleEnd = down.target.dataset.end;
-    const tool = handleEnd ? "trim" : Timeline.tool;
-    const anchor = handleEnd ? (EpisodeScreen.row.trim ?? [0, whole])[1 - handleEnd] : timeAt(down);
+    const handle = Timeline.handles.findIndex((candidate) => candidate.contains(/** @type {Node} */ (down.target)));
+    const tool = handle < 0 ? Timeline.tool : "trim";
+    const anchor = handle < 0 ? timeAt(down) : (EpisodeScreen.row?.trim ?? [0, whole])[1 - handle];
     const before = Player.time;
     const finish = () => {
       element.onpointermove = element.onpointerup = element.onpointercancel = Timeline.dragged = null;
@@ -100,7 +115,7 @@ const Timeline = {
       Timeline.showMarks();
     };
     element.onpointerup = () => {
-      const span = Timeline.dragged;
+      const span = tool === "seek" ? null : Timeline.dragged; // a key may have begun a segment
       finish();
       if (span && span[0] < span[1]) Labelling.setSpan(tool, span);
     };
@@ -111,19 +126,20 @@ const Timeline = {
     Player.seek(timeAt(down));
   },
 
+  /** @param {string} tool */
   chooseTool(tool) {
     Timeline.tool = tool;
-    for (const button of $("tools").children) button.ariaPressed = button.value === tool;
+    for (const button of buttonsIn($("tools"))) button.ariaPressed = String(button.value === tool);
   },
 
   handles: [0, 1].map((end) => {
     const handle = make("div.handle.writes", { title: `Drag to trim the ${end ? "end" : "start"}` });
-    handle.dataset.end = end;
+    handle.dataset.end = String(end);
     return handle;
   }),
 };
 
-$("timeline").append(make("div.track", {}, ...Timeline.handles));
-Timeline.attach($("timeline").firstChild, Timeline.trackMarks);
+$("track").append(...Timeline.handles);
+Timeline.attach($("track"), Timeline.trackMarks);
 Timeline.chooseTool("seek");
-for (const button of $("tools").children) button.onclick = () => Timeline.chooseTool(button.value);
+for (const button of buttonsIn($("tools"))) button.onclick = () => Timeline.chooseTool(button.value);

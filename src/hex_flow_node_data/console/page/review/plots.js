@@ -1,36 +1,52 @@
 // A plot for each state, with the commands that move it dashed in the same colours.
 "use strict";
 
-const PAIRING_S = 0.015; // as in training rows, a sample this near counts even from the edge of a gap
-
 const COLOURS = ["#62a8ff", "#f2b84b", "#43cf8b", "#ff8a8a", "#cf8cff", "#4fd8de", "#f58fd0", "#b9cf5a"];
 const PLOT_PX = 128;
 const AXIS_PX = 56; // --axis in review.css
 const RIGHT_PX = 12;
+const AXIS = {
+  stroke: "#97a3b6",
+  font: "11px sans-serif",
+  grid: { stroke: "#252e3c", width: 1 },
+  ticks: { show: false },
+};
 
+/** @type {(column: number) => string} */
 const colourOf = (column) => COLOURS[column % COLOURS.length];
+/** @type {(value: number | null) => string} */
 const shortNumber = (value) => (value === null ? "–" : Math.abs(value) >= 1000 ? value.toFixed(0) : value.toFixed(3));
 
-/** A topic's columns as uPlot takes them: with nulls inside each gap, so that no line crosses it. */
+/**
+ * A topic's columns as uPlot takes them: with nulls inside each gap, so that no line crosses it.
+ * @param {Trace} trace
+ */
 function tableOf({ t, columns, gaps, holds }) {
+  /** @type {[number[], ...(number | null)[][]]} */
   const table = [[], ...columns.map(() => [])];
+  const [times, ...lines] = table;
+  /** @type {(time: number, index: number | null) => void} */
   const add = (time, index) => {
-    table[0].push(time);
-    columns.forEach((column, number) => table[number + 1].push(index === null ? null : column.values[index]));
+    times.push(time);
+    for (const [number, { values }] of columns.entries()) lines[number].push(index === null ? null : values[index]);
   };
   const beforeGap = new Set(gaps.map(([from]) => lastAtOrBefore(t, from)));
   const instant = 1e-5; // less than the time between any two samples
   t.forEach((time, index) => {
     add(time, index);
-    const next = t[index + 1] ?? Player.playback.duration_s;
+    const next = t[index + 1] ?? Player.duration;
     if (next <= time) return;
     if (holds) add(next - instant, index);
-    else if (beforeGap.has(index)) [time + instant, next - instant].forEach((inside) => add(inside, null));
+    else if (beforeGap.has(index)) for (const inside of [time + instant, next - instant]) add(inside, null);
   });
   return table;
 }
 
 class PlotView {
+  /** @type {uPlot | undefined} */
+  chart;
+
+  /** @param {Plot} plot */
   constructor({ title, traces }) {
     this.traces = traces;
     this.outputs = traces.map((trace) => trace.columns.map(() => make("output")));
@@ -57,12 +73,6 @@ class PlotView {
   }
 
   draw() {
-    const axis = {
-      stroke: "#97a3b6",
-      font: "11px sans-serif",
-      grid: { stroke: "#252e3c", width: 1 },
-      ticks: { show: false },
-    };
     const series = this.traces.flatMap((trace, index) =>
       trace.columns.map(({ name }) => ({
         stroke: colourOf(this.traces[0].columns.findIndex((column) => column.name === name)),
@@ -71,6 +81,7 @@ class PlotView {
         points: { show: false },
       })),
     );
+    /** @type {uPlot.Options} */
     const options = {
       width: $("plots").clientWidth,
       height: PLOT_PX,
@@ -80,8 +91,8 @@ class PlotView {
       pxAlign: false,
       scales: { x: { time: false, range: () => Player.view } },
       axes: [
-        { ...axis, size: 0, values: () => [], grid: { show: false } },
-        { ...axis, size: AXIS_PX, space: 24 },
+        { ...AXIS, size: 0, values: () => [], grid: { show: false } },
+        { ...AXIS, size: AXIS_PX, space: 24 },
       ],
       series: [{}, ...series],
     };
@@ -92,25 +103,26 @@ class PlotView {
       tables.map((table) => table.map(() => expandNulls)),
     );
     this.chart = new uPlot(options, data, this.element);
-    const gaps = this.traces.flatMap((trace) => trace.gaps);
+    const gaps = this.traces.flatMap((trace) => silencesOf(trace, Player.duration));
     Timeline.attach(this.chart.over, () => gaps.map((gap) => Timeline.band("gap", gap)));
   }
 
+  /** @param {number} time */
   showValues(time) {
-    this.traces.forEach(({ t, columns, gaps, holds }, trace) => {
-      const index = holds ? lastAtOrBefore(t, time) : nearestIndex(t, time);
-      const inGap = gaps.some(([from, to]) => from < time && time < to);
-      const missing = index < 0 || (inGap && Math.abs(t[index] - time) > PAIRING_S);
-      columns.forEach(({ values }, number) => {
-        this.outputs[trace][number].textContent = shortNumber(missing ? null : values[index]);
+    this.traces.forEach((trace, number) => {
+      const { index, absence } = sampleAt(trace, time);
+      trace.columns.forEach(({ values }, column) => {
+        this.outputs[number][column].textContent = shortNumber(absence ? null : values[index]);
       });
     });
   }
 }
 
 const Plots = {
+  /** @type {PlotView[]} */
   views: [],
 
+  /** @param {Plot[]} plots */
   open(plots) {
     Plots.views = plots.map((plot) => new PlotView(plot));
     $("plots").replaceChildren(...Plots.views.map((view) => view.element));
@@ -119,20 +131,24 @@ const Plots = {
   },
 
   close() {
-    for (const view of Plots.views) view.chart.destroy();
+    for (const view of Plots.views) view.chart?.destroy();
     Plots.views = [];
     Timeline.surfaces.length = 1;
   },
 
   showView() {
-    for (const { chart } of Plots.views) chart.setScale("x", { min: Player.view[0], max: Player.view[1] });
+    for (const { chart } of Plots.views) chart?.setScale("x", { min: Player.view[0], max: Player.view[1] });
   },
 
+  /** @param {number} time */
   showValues(time) {
     for (const view of Plots.views) view.showValues(time);
   },
 
-  /** Tints the plots of these topics, and scrolls to the first of them. */
+  /**
+   * Tints the plots of these topics, and scrolls to the first of them.
+   * @param {(string | null)[]} topics
+   */
   reveal(topics) {
     const named = Plots.views.filter((view) => view.traces.some((trace) => topics.includes(trace.topic)));
     for (const view of Plots.views) view.element.classList.toggle("named", named.includes(view));
@@ -142,5 +158,5 @@ const Plots = {
 };
 
 new ResizeObserver(() => {
-  for (const { chart } of Plots.views) chart.setSize({ width: $("plots").clientWidth, height: PLOT_PX });
+  for (const { chart } of Plots.views) chart?.setSize({ width: $("plots").clientWidth, height: PLOT_PX });
 }).observe($("plots"));

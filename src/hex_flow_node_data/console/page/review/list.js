@@ -4,42 +4,42 @@
 const ROW_PX = 68;
 const SPARE_ROWS = 6; // above and below those in sight, for scrolling and for the Tab key
 
-function duration(seconds) {
-  return seconds < 120 ? `${seconds.toFixed(1)} s` : `${(seconds / 60).toFixed(1)} min`;
-}
-
-const keptSeconds = (row) => (row.trim ? Math.min(row.trim[1], row.duration_s) - row.trim[0] : (row.duration_s ?? 0));
+/** @param {Row} row */
 const verdictBadge = (row) => badge(row.verdict ?? "checking");
+
+/** @type {Key[]} */
+const LIST_KEYS = [
+  { keys: ["j"], does: "Open the first episode", run: () => ListScreen.openFirst() },
+  SEARCH_KEY,
+  ...UNDO_KEYS,
+];
 
 const ListScreen = {
   element: $("list"),
+  /** @type {Row[]} */
   rows: [],
-  elements: new Map(), // what a row shows → its element
+  /** @type {Map<string, HTMLElement>} what a row shows → its element */
+  elements: new Map(),
+  /** @type {string | null} */
   scrollKey: null,
+  /** @type {string | null} */
   lastOpened: null,
 
-  keys: [
-    {
-      keys: ["j"],
-      does: "Open the first episode",
-      run: () => ListScreen.rows[0] && EpisodeScreen.go(ListScreen.rows[0]),
-    },
-    { keys: ["/"], does: "Search", run: () => Filters.search.focus() },
-    { keys: ["u"], does: "Undo the last change", writes: true, run: () => Labelling.undo() },
-  ],
+  keys: LIST_KEYS,
 
-  show() {
-    const rows = (ListScreen.rows = Filters.rows());
-    Filters.show();
-    ExportCommand.show(rows);
-    ListScreen.showTotals(rows);
+  openFirst() {
+    if (ListScreen.rows.length) EpisodeScreen.go(ListScreen.rows[0]);
+  },
+
+  /** @param {Listing} listing */
+  show(listing) {
+    const rows = Filters.rows();
+    ListScreen.rows = rows;
+    Filters.show(rows);
+    ExportCommand.show(rows, listing);
     $("rows").style.height = `${rows.length * ROW_PX}px`;
     $("no-rows").hidden = rows.length > 0;
-    $("no-rows").replaceChildren(
-      ...(Library.rows.length
-        ? notice("No episode matches", "Change or clear the filters.")
-        : notice("No episodes yet", `Takes appear here as they are saved in ${Library.listing.sources.join(", ")}.`)),
-    );
+    $("no-rows").replaceChildren(...Filters.emptiness(listing));
     // Each set of filters has its own scroll position, which outlives a reload.
     const scrollKey = `scroll ${location.pathname}${location.hash}`;
     if (ListScreen.scrollKey !== scrollKey) $("scroller").scrollTop = Number(sessionStorage.getItem(scrollKey));
@@ -49,25 +49,6 @@ const ListScreen = {
 
   leave() {
     ListScreen.scrollKey = null;
-  },
-
-  showTotals(rows) {
-    const all = Library.rows.length;
-    const seconds = rows.reduce((sum, row) => sum + keptSeconds(row), 0);
-    const verdicts = ["fit", "doubtful", "unfit", "checking"]
-      .map((word) => [word, rows.filter((row) => (row.verdict ?? "checking") === word).length])
-      .filter(([, count]) => count);
-    $("totals").replaceChildren(
-      make(
-        "strong",
-        {},
-        `${rows.length < all ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(all, "episode")}`,
-      ),
-      make("span.muted", {}, duration(seconds)),
-      ...verdicts.map(([word, count]) => badge(word, `${count.toLocaleString("en")} ${word}`)),
-    );
-    $("clear-filters").href = Filters.clearedAddress();
-    $("clear-filters").hidden = !Filters.active().length && !Address.get("search");
   },
 
   showRows() {
@@ -88,9 +69,13 @@ const ListScreen = {
     });
   },
 
+  /**
+   * @param {Row} row
+   * @param {number} position
+   */
   rowElement(row, position) {
     const extras = [...Object.entries(row.conditions).map((pair) => pair.join(" ")), row.note].filter(Boolean);
-    const picture = row.has_camera && make("img.thumbnail", { src: Source.thumbnailUrl(row), alt: "" });
+    const picture = row.cameras.length > 0 && make("img.thumbnail", { src: Source.thumbnailUrl(row), alt: "" });
     const element = make(
       `a.row.${row.name === ListScreen.lastOpened ? "last-opened" : ""}`,
       { href: Address.with({ episode: row.name }) },
@@ -119,7 +104,7 @@ const ListScreen = {
 
 $("scroller").onscroll = () => {
   if (!ListScreen.scrollKey) return;
-  sessionStorage.setItem(ListScreen.scrollKey, $("scroller").scrollTop);
+  sessionStorage.setItem(ListScreen.scrollKey, String($("scroller").scrollTop));
   ListScreen.showRows();
 };
 new ResizeObserver(() => ListScreen.scrollKey && ListScreen.showRows()).observe($("scroller"));
