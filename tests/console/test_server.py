@@ -45,7 +45,7 @@ def test_each_frame_is_served_and_no_other(console):
     assert [datasets.number_in(simplejpeg.decode_jpeg(frame.body)) for frame in frames] == list(range(64, 79))
     for wrong in ({"number": 15}, {"number": -1}, {"camera": "left_arm_state"}, {"episode": "../" + row["name"]}):
         answer = console.ask("api/frame", **({"episode": row["id"], "camera": "head_color", "number": 0} | wrong))
-        assert answer.status == 400 and b"\n" not in answer.body
+        assert answer.status == (409 if "episode" in wrong else 400) and b"\n" not in answer.body
     assert console.ask("..%2fserver.py").status == 404
 
 
@@ -115,6 +115,7 @@ def test_a_discard_is_undone_and_redone_and_a_segment_that_has_changed_is_not_do
         change = answer["reverse"]
     assert read_labels(takes / row["name"]) == {"segments": [segment]}
     assert console.change(row, **first).json["listing"]["episodes"][0]["segments"] == []
+    (takes / "discarded").rmdir()
 
 
 def test_only_the_recorders_own_commands_are_passed_on(console):

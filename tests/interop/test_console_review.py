@@ -1,8 +1,8 @@
 """The Review screen in a real browser: served, and as a report that is opened from disk."""
 
-import contextlib
 import os
 import re
+import signal
 import subprocess
 
 import numpy as np
@@ -14,46 +14,10 @@ from hex_flow_node_data.messages.compression import Codecs
 from tests.support import datasets, wire
 from tests.support.console import Console, until
 from tests.support.episodes import START_NS, desk_messages, moving_state, stream, write_episode
-from tests.support.page import DESKTOP, TABLET, browser
+from tests.support.page import DESKTOP, LOW, TABLET
 from tests.support.processes import BIN, cli
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><b>&amp;%{x}'
-
-
-@pytest.fixture(scope="module")
-def one_browser():
-    with browser() as page:
-        yield page
-
-
-@pytest.fixture
-def page(one_browser):
-    one_browser.resize(DESKTOP)
-    yield one_browser
-    one_browser.driver.get("about:blank")
-    assert one_browser.script_errors() == []
-
-
-@pytest.fixture
-def takes(tmp_path):
-    (tmp_path / "my takes").mkdir()
-    return tmp_path / "my takes"
-
-
-@pytest.fixture
-def serve(takes):
-    """Gives the page's address."""
-    with contextlib.ExitStack() as stack:
-        yield lambda: stack.enter_context(Console(takes)).url
-
-
-@pytest.fixture(params=["served", "report"])
-def publish(request, takes, serve):
-    def report():
-        assert cli("report", takes, "--out", takes.parent / "page", "--jobs", 1).code == 0
-        return (takes.parent / "page/index.html").as_uri()
-
-    return serve if request.param == "served" else report
 
 
 def listed(page):
@@ -84,6 +48,7 @@ def test_a_painted_frame_number_matches_the_cursor_late_in_a_long_episode(page, 
     cursor, plot = page.box(".u-over .cursor"), page.box(".u-over")
     assert (cursor["left"] + 1 - plot["left"]) / plot["width"] == pytest.approx(number / 4000, abs=0.001)
     assert page.box(".track .cursor")["left"] == pytest.approx(cursor["left"], abs=1.5)
+    until(lambda: f"t={page.seconds():.1f}" in page.driver.current_url)
     page.driver.refresh()
     page.expect("figcaption", f"frame {number} ")
     page.press(" ")
@@ -331,3 +296,97 @@ def test_an_empty_folder_a_broken_file_and_a_lost_server_are_each_explained(page
     page.press("y")
     page.expect("#toast", "was not changed")
     page.look("lost_server")
+
+
+def test_keys_that_are_typed_into_a_menu_choose_in_it_and_do_nothing_else(page, takes, serve):
+    path = write_episode(takes, desk_messages())
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.seconds()
+    page.press("4")
+    until(lambda: page.value("#quality") == "4")
+    page.find("#speed").send_keys("2")
+    assert page.value("#speed") == "2"
+    page.press(Keys.ESCAPE, Keys.ESCAPE)
+    page.find("#filter-verdict").send_keys("unfit")
+    page.expect("#no-rows", "No episode matches")
+    assert "verdict=unfit" in page.driver.current_url
+    page.click("#clear-filters")
+    page.choose("#filter-outcome", "none")  # by a click, after which keys are shortcuts again
+    page.press("jn")
+    until(lambda: read_labels(path) == {"quality": 4, "outcome": "failure"})
+
+
+def test_a_stream_shows_nothing_as_current_before_it_begins_or_after_it_ends(page, takes, publish):
+    early = stream("z_arm_state", moving_state, 100, 2)
+    write_episode(takes, datasets.robot(9) + early + datasets.camera(seconds=2, start_s=1))
+    page.open(publish() + "#episode=episode_000001.mcap")
+    remark = "return document.querySelector('#cameras figure').dataset.remark"
+    for seconds, words, has_value in ((0, "no frame yet", True), (1.5, "", True), (5, "this camera has ended", False)):
+        page.run(f"location.hash = 'episode=episode_000001.mcap&t={seconds}'")
+        until(lambda at=seconds, words=words: (page.seconds(), page.run(remark)) == (at, words))
+        plots = page.texts(".plot header")
+        assert ("–" not in next(text for text in plots if "z_arm" in text)) == has_value
+    page.look("ended")
+    page.choose("#speed", "¼×")
+    page.click("#play")
+    until(lambda: page.seconds() != 5)
+    page.click("#play")
+    assert 5 <= (paused_s := page.seconds()) < 9
+    page.press(Keys.LEFT)
+    assert page.seconds() == pytest.approx(paused_s - 1 / 30, abs=0.015)
+
+
+def test_edits_are_corrected_cancelled_kept_over_a_reload_and_redone(page, takes):
+    def texts():
+        return [segment["text"] for segment in read_labels(path).get("segments", [])]
+
+    path = write_episode(takes, desk_messages())
+    write_labels(path, {}, add=[{"kind": "subtask", "start_s": 0, "end_s": 0.5, "text": "gras"}])
+    with Console(takes) as console:
+        page.open(console.url + "#episode=episode_000001.mcap")
+        page.seconds()
+        for typed, saved in (("p", "grasp"), (" it", "grasp it")):
+            page.find("#segments input").send_keys(typed, Keys.ENTER)
+            until(lambda saved=saved: texts() == [saved])
+        page.find("#segments input").send_keys(" now")
+        page.click("#segments .writes")
+        until(lambda: not page.texts("#segments input"))
+        assert texts() == []
+        page.press("enever mind", Keys.ESCAPE, "tpour")
+        page.driver.refresh()
+        until(lambda: page.value("#task") == "pour")
+        assert read_labels(path) == {"task": "pour"}
+        page.press("3")
+        until(lambda: page.value("#quality") == "3")
+        assert console.process.stop(signal.SIGTERM) == 0
+    page.press("u")
+    page.expect("#toast", "was not changed", "does not answer")
+    page.press("ekept", Keys.ENTER)
+    until(lambda: page.find("#note").get_attribute("aria-invalid"))
+    with Console(takes, "--port", console.url[:-1].rpartition(":")[2]):
+        page.press("u")
+        until(lambda: page.value("#quality") == "")
+        page.press("r")
+        until(lambda: page.value("#quality") == "3")
+        page.press("e", Keys.ENTER)
+        until(lambda: read_labels(path).get("note") == "kept")
+
+
+def test_search_finds_part_of_a_chinese_task(page, takes, publish):
+    for task in ("把红色的杯子放到盘子里", "把蓝色的积木叠起来"):
+        write_episode(takes, desk_messages(0.2), task=task)
+    page.open(publish())
+    page.find("#search").send_keys("积木")
+    until(lambda: listed(page) == [2])
+
+
+def test_a_low_window_shows_the_cameras_and_several_plots(page, takes, serve):
+    arms = [item for side in "abcd" for item in stream(f"{side}_arm_state", moving_state, 100, 3)]
+    write_episode(takes, desk_messages(3) + arms)
+    page.resize(LOW)
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.expect("figcaption", "frame")
+    assert page.count_in_sight(".u-over") >= 2 and page.count_in_sight("#cameras figure") == 2
+    assert page.box("#plots")["height"] > 400 and page.is_in_sight("#discard") and page.is_in_sight("#findings")
+    assert page.box(".track")["left"] == pytest.approx(page.box(".u-over")["left"], abs=1.5)
+    page.look("episode")

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import socket
 import time
 
@@ -9,10 +10,11 @@ import pytest
 from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from PIL import Image
 
-from tests.support import wire
+from hex_flow_node_data import Episode, import_bag
+from tests.support import cases, wire
 from tests.support.desk import File
 from tests.support.episodes import OFFSET_NS, START_NS, desk_messages, write_episode
-from tests.support.processes import until
+from tests.support.processes import ROOT, until
 from tests.support.viewer import Viewer
 
 
@@ -119,6 +121,46 @@ def test_view_plays_the_newest_episode_and_follows_the_viewers_controls(bare_des
     jump = int(np.argmax(np.diff(times, prepend=0)))
     assert times[jump : jump + 21] == [*range(2_800_000_000, 3_000_000_000, 10_000_000), 0]
     assert node.stop() == 0
+
+
+def test_view_draws_imported_frames_and_poses_and_gives_no_topic_a_ros_types_name(bare_desk, tmp_path):
+    def sent(topic, child, t):
+        return t, topic, cases.msg("tf2_msgs/TFMessage", [cases.transform(t, child, 0.5)])
+
+    turned = cases.msg("geometry_msgs/Quaternion", 0.0, 0.0, 1.0, 0.0)
+    pose = cases.msg("geometry_msgs/Pose", cases.msg("geometry_msgs/Point", 1.0, 2.0, 3.0), turned)
+    rows = [sent("/tf", child, t) for t in cases.ticks(20, 3) for child in ("tool", "marker")]
+    rows += [
+        (t, "/goal", cases.msg("geometry_msgs/PoseStamped", cases.header(t, "map"), pose)) for t in cases.ticks(20)
+    ]
+    cases.write(tmp_path / "bag", [sent("/tf_static", "cam", 0), *rows])
+    path = import_bag(tmp_path / "bag", bare_desk.folder)
+    node = bare_desk.run("hex-flow-data", "view", path, "--port", 0)
+    with Viewer(node.expect(r"open (ws://\S+)").group(1)) as viewer:
+
+        def drawn(topic):
+            transform = json.loads(viewer.next(topic)[1])
+            return [transform[name] for name in ("parent_frame_id", "child_frame_id", "translation", "rotation")]
+
+        viewer.subscribe("/tf_tf", "/tf_static_tf", "/goal_tf")
+        assert drawn("/goal_tf") == ["map", "goal", {"x": 1, "y": 2, "z": 3}, {"x": 0, "y": 0, "z": 1, "w": 0}]
+        assert {tuple(drawn("/tf_tf")[:2]) for _ in range(4)} == {("base", "tool"), ("base", "marker")}
+        assert drawn("/tf_static_tf")[:2] == ["base", "cam"], "its one message is past"
+        assert "press play" not in node.expect("the episode has ended.*\n").group()
+    topics = ("/tf", "/tf_static", "/goal")
+    stored = {schema.name for schema in File(path).summary.schemas.values()}
+    assert (
+        {viewer.channels[topic]["schemaName"] for topic in topics} == {f"{topic} as JSON" for topic in topics} <= stored
+    )
+    assert Episode(path).topics["/tf"].type == "tf2_msgs/msg/TFMessage"
+
+
+def test_both_layouts_show_the_same_topics_and_the_current_one_has_nothing_that_current_viewers_reject():
+    old, new = ((ROOT / f"example/{name}_layout.json").read_text() for name in ("foxglove", "current_viewers"))
+    topics = r'"(?:cameraTopic|imageTopic|value|topicPath)": "(.*)"'
+    assert re.findall(topics, old) == re.findall(topics, new) != []
+    assert set(re.findall(r'"(\w+!\w+)"', new)) == json.loads(new)["configById"].keys()
+    assert "ImageViewPanel" not in new and "followingViewWidth" not in new
 
 
 @pytest.mark.slow

@@ -15,7 +15,9 @@ from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec, spec_of_table
 from hex_flow_node_data.messages.stored import Encoded, json_encoding
 from hex_flow_node_data.messages.topics import builtin_table
-from tests.support import wire
+from hex_flow_node_data.ros.mapping import TopicMapping
+from hex_flow_node_data.ros.types import Decoder
+from tests.support import bags, cases, wire
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import until
 from tests.support.viewer import Viewer
@@ -44,6 +46,23 @@ def test_both_generations_of_viewers_get_messages_in_order_whatever_else_they_as
         viewer.socket.send('{"op": "unsubscribe", "subscriptionIds": [0]}')
         until(lambda: not outlet.watched)
         assert viewer.socket.subprotocol == subprotocol
+
+
+def test_a_viewer_that_stamps_by_the_servers_time_gets_each_message_at_its_own_and_no_step_back(server):
+    outlet, camera = server.outlet("value", ENCODING), server.outlet("camera", ENCODING, newest_only=True)
+    times_ns = [10**9 + number * 10**7 for number in range(100)]
+    with Viewer(server.url) as viewer:
+        viewer.subscribe("value", "camera")
+        until(lambda: outlet.watched)
+        for time_ns in times_ns:
+            outlet.send(b"1", time_ns)
+            camera.send(b"late", time_ns - 30_000_000)
+            server.tell_time(time_ns + 15_000_000)  # ahead of the next message, which is under way
+        assert [viewer.next("value") and viewer.times[-1] for _ in times_ns] == times_ns
+        assert viewer.times == times_ns
+        server.tell_time(10**9, now=True)
+        outlet.send(b"1", 10**9)
+        assert viewer.next("value")[0] == viewer.times[-1] == 10**9
 
 
 def test_nothing_is_encoded_for_a_stalled_viewer_and_it_wakes_to_the_newest(server):
@@ -109,11 +128,25 @@ def test_a_pose_becomes_a_transform_and_a_broken_one_is_left_out(server):
     }
 
 
+def test_static_ros_frames_from_before_the_view_began_reach_a_viewer_that_comes_later(server):
+    kind = "tf2_msgs/msg/TFMessage"
+    mapping = TopicMapping("/tf_static", Decoder(kind))
+    messages = [cases.msg("tf2_msgs/TFMessage", [cases.transform(0, child, 1.0)]) for child in ("cam", "tool")]
+    payloads = [bytes(bags.store().serialize_cdr(message, kind)) for message in messages]
+    LiveView(server, [], time.time_ns).add_values(lambda: mapping.spec, mapping.values, lambda: payloads)
+    with Viewer(server.url) as viewer:
+        viewer.subscribe("/tf_static_tf")
+        drawn = [json.loads(viewer.next("/tf_static_tf")[1]) for _ in payloads]
+    assert {(item["parent_frame_id"], item["child_frame_id"]) for item in drawn} == {("base", "cam"), ("base", "tool")}
+
+
 def test_topics_that_come_late_are_shown_by_their_roles(server):
     live = LiveView(server, [], time.time_ns)
     with Viewer(server.url) as viewer:
         live.add_camera(TopicSpec("/range", Role.DEPTH, Decoding.IMAGE), lambda pixels: from_pixels(1, pixels))
-        live.add_values(TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: Encoded(ENCODING, b'{"x": %d}' % x))
+        live.add_values(
+            lambda: TopicSpec("/force", Role.OTHER, Decoding.JSON), lambda x: Encoded(ENCODING, b'{"x": %d}' % x)
+        )
         until(lambda: live.watched == {"/force"})
         live.offer("/force", 1)
         until(lambda: not live.watched)

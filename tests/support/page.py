@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import time
 
 import numpy as np
 from PIL import Image
@@ -11,14 +12,16 @@ from .console import until
 from .datasets import number_in
 from .peers import chromium, screenshot
 
-DESKTOP, TABLET = (1440, 900), (768, 1024)
+DESKTOP, TABLET, LOW = (1440, 900), (768, 1024), (1024, 700)
 
 _TEXTS = "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility()).map(e => e.innerText)"
 _BOX = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
-# Whether its middle is in the window, and neither scrolled away nor covered.
+# For each: whether its middle is in the window, and neither scrolled away nor covered.
 _IN_SIGHT = """
-const element = document.querySelector(arguments[0]), box = element.getBoundingClientRect();
-return element.contains(document.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2));
+return [...document.querySelectorAll(arguments[0])].map((element) => {
+  const box = element.getBoundingClientRect();
+  return element.contains(document.elementFromPoint(box.left + box.width / 2, box.top + box.height / 2));
+});
 """
 _OVERFLOWING = """
 const isCut = (element) => element.getBoundingClientRect().right > innerWidth;
@@ -66,6 +69,15 @@ class Page:
 
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
 
+    def pedal(self, key, button):
+        """As an operator presses: once the button is lit, and not twice within a pedal's bounce."""
+        time.sleep(0.2)
+        until(self.find(f"#take-{button}").is_enabled, what=button)
+        self.click(f"#take-{button}") if self.size == TABLET else self.press(key)
+
+    def value(self, selector):
+        return self.find(selector).get_property("value")
+
     def choose(self, selector, text):
         from selenium.webdriver.support.select import Select
 
@@ -74,8 +86,11 @@ class Page:
     def box(self, selector):
         return self.run(_BOX, selector)
 
+    def count_in_sight(self, selector):
+        return self.run(_IN_SIGHT, selector).count(True)
+
     def is_in_sight(self, selector):
-        return self.run(_IN_SIGHT, selector)
+        return self.run(_IN_SIGHT, selector)[0]
 
     def drag(self, selector, *shares):
         """Along an element, through these shares of its width: by finger on a tablet, else by mouse."""
@@ -125,8 +140,8 @@ class Page:
 
 
 @contextlib.contextmanager
-def browser(size=DESKTOP):
-    with chromium(webgl=False) as driver:
+def browser(size=DESKTOP, **options):
+    with chromium(webgl=False, **options) as driver:
         page = Page(driver)
         page.resize(size)
         yield page

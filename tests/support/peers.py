@@ -67,7 +67,7 @@ class Namespace:
 
 
 @contextlib.contextmanager
-def chromium(webgl=True):
+def chromium(webgl=True, host="127.0.0.1"):
     """WebGL is drawn by the CPU, which also makes every other page several times slower."""
     from selenium import webdriver
 
@@ -80,7 +80,7 @@ def chromium(webgl=True):
     flags += " no-first-run disable-background-networking disable-component-update disable-sync"
     for flag in flags.split() + (["no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {host}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as page:
         yield page

@@ -13,6 +13,7 @@ class Viewer:
             url, subprotocols=[subprotocol], max_size=None, proxy=None, close_timeout=0.1, **options
         )
         self.socket = self._context.__enter__()
+        self.times = []  # as the server has told them; viewers stamp each message with the last
         self.channels, self.info, self.problems, self._names = {}, None, [], []
 
     def __enter__(self):
@@ -26,6 +27,7 @@ class Viewer:
         """A binary frame, or None after a text frame."""
         frame = self.socket.recv(20)
         if isinstance(frame, bytes):
+            self.times += struct.unpack_from("<Q", frame, 1) if frame[0] == 2 else ()
             return frame
         event = json.loads(frame)
         if event["op"] == "advertise":

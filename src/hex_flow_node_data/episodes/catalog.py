@@ -25,7 +25,7 @@ from ..messages.spec import (
     role_of,
     spec_of_table,
 )
-from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
+from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame, reshaped_name
 from ..messages.topics import builtin_names, builtin_table, table_name_for
 from . import frame_index
 from .labels import Labels, merge_labels, read_labels
@@ -92,6 +92,8 @@ def _type_name(name: str, encoding: ChannelEncoding, metadata: Mapping[str, str]
         and table_name_for(name) != IMAGE_TABLE
     ):
         table = table_name_for(name)  # the files of 0.0.2.1 name no type
+    if not table and encoding.schema_name == reshaped_name(name):
+        return metadata.get("ros_type", encoding.schema_name)
     return table or ("values" if metadata.get("origin") == "log" else encoding.schema_name) or "bytes"
 
 

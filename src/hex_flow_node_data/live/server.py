@@ -22,7 +22,7 @@ from ..terminal import Throttle
 from . import protocol
 from .origins import is_admitted
 from .protocol import Playback as Playback
-from .viewer import Viewer
+from .viewer import JUMP, TICK, Viewer
 
 _TIME_INTERVAL_S = 0.1  # often enough for a plot to move smoothly
 _MAX_REQUEST_BYTES = 2**20  # far above a subscription to every topic
@@ -38,17 +38,19 @@ class Outlet:
     def __init__(self, server: "Server", number: int, newest_only: bool) -> None:
         self._server = server
         self._number = number
-        self._key = number if newest_only else None
+        self._newest_only = newest_only
 
     @property
     def watched(self) -> bool:
         """A stalled viewer does not count, so nothing is encoded for it."""
         return any(self._number in viewer.subscriptions and not viewer.is_stalled for viewer in self._server.viewers)
 
-    def send(self, data: bytes, time_ns: int) -> None:
+    def send(self, data: bytes, time_ns: int, series: str = "") -> None:
+        """Where only the newest message counts, it replaces one of the same `series`."""
+        key = (self._number, series) if self._newest_only else None
         for viewer in self._server.viewers:
             if (subscription := viewer.subscriptions.get(self._number)) is not None:
-                viewer.post(protocol.message_data(subscription, time_ns, data), self._key)
+                viewer.post(protocol.message_data(subscription, time_ns, data), key, time_ns)
 
 
 class Server:
@@ -97,9 +99,11 @@ class Server:
         return Outlet(self, number, newest_only)
 
     def tell_time(self, time_ns: int, *, now: bool = False) -> None:
+        """For the pauses between messages, and with `now` for a jump, after which viewers forget what they showed."""
         if now or time.monotonic() >= self._time_due_s:
             self._time_due_s = time.monotonic() + _TIME_INTERVAL_S
-            self._tell_all(protocol.current_time(time_ns), "jump" if now else "time")
+            for viewer in self.viewers:
+                viewer.post(None, JUMP if now else TICK, time_ns)
 
     def tell_playback(self, state: Playback, *, did_seek: bool = False) -> None:
         self._tell_all(protocol.playback_state(state, did_seek), "playback", steering_only=True)

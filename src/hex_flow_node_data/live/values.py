@@ -1,70 +1,59 @@
 """One topic of numbers as viewers get it."""
 
-from collections.abc import Mapping
-from math import hypot, isfinite
-from typing import Any
+import time
+from collections.abc import Callable, Iterable
 
 import orjson
 
 from ..messages.channel_encoding import ChannelEncoding
-from ..messages.json_schema import inferred_schema
-from ..messages.spec import TopicSpec
-from ..messages.stored import json_encoding
-from .protocol import timestamp
+from ..messages.spec import PARENT_FRAMES, TopicSpec
+from .poses import TRANSFORM, has_poses, poses_in
 from .server import Server
 
-_WORLD = "world"  # the messages name no frame, so all poses are drawn from one origin
 _POSE_INTERVAL_NS = 30_000_000  # a screen shows no more
-_POSE_FIELDS = (b'"pose_pos"', b'"pose_quat"')
-
-
-def _transform(name: str, time_ns: int, position: list[float], quaternion: list[float]) -> dict[str, Any]:
-    return {
-        "timestamp": timestamp(time_ns),
-        "parent_frame_id": _WORLD,
-        "child_frame_id": name,
-        "translation": dict(zip("xyz", position, strict=True)),
-        "rotation": dict(zip("wxyz", quaternion, strict=True)),
-    }
-
-
-_TRANSFORM = json_encoding("foxglove.FrameTransform", inferred_schema(_transform("", 0, [0.0] * 3, [0.0] * 4)))
+_REPEAT_S = 1.0
 
 
 class ValuesOutlet:
-    """JSON. A state's pose also goes to `<name>_tf`, which a 3D panel draws as labelled axes."""
+    """JSON. Its poses also go to `<name>_tf`, which a 3D panel draws as labelled axes."""
 
     def __init__(self, server: Server, spec: TopicSpec, encoding: ChannelEncoding) -> None:
-        self._name = spec.name
+        self.spec = spec  # may be replaced, as a ROS topic gains frames
         self._values = server.outlet(spec.name, encoding)
-        has_pose = not spec.is_command and all(field in encoding.schema for field in _POSE_FIELDS)
-        self._pose = server.outlet(f"{spec.name}_tf", _TRANSFORM, newest_only=True) if has_pose else None
-        self._pose_ns = 0
+        is_drawn = has_poses(spec, encoding.schema)
+        self._poses = server.outlet(f"{spec.name}_tf", TRANSFORM, newest_only=True) if is_drawn else None
+        self._drawn_ns: dict[str, int] = {}  # by frame
+        self._repeat_due_s = 0.0
 
     @property
     def watched(self) -> bool:
-        return self._values.watched or bool(self._pose and self._pose.watched)
+        return self._values.watched or bool(self._poses and self._poses.watched)
 
     def wants(self, time_ns: int) -> bool:
         """Whether a message of this time is worth encoding."""
-        return self._values.watched or self._is_pose_due(time_ns)
+        if self._values.watched:
+            return True
+        may_hold_any_frame = PARENT_FRAMES in self.spec.details
+        return self.watched and (may_hold_any_frame or all(self._is_due(name, time_ns) for name in self._drawn_ns))
 
     def send(self, data: bytes, time_ns: int) -> None:
         self._values.send(data, time_ns)
-        if self._pose and self._is_pose_due(time_ns) and (pose := _pose_in(orjson.loads(data))):
-            self._pose_ns = time_ns
-            self._pose.send(orjson.dumps(_transform(self._name, time_ns, *pose)), time_ns)
+        self._draw(data, time_ns)
 
-    def _is_pose_due(self, time_ns: int) -> bool:
-        return bool(self._pose and abs(time_ns - self._pose_ns) >= _POSE_INTERVAL_NS and self._pose.watched)
+    def repeat_poses(self, standing: Callable[[], Iterable[bytes]], time_ns: int) -> None:
+        """Now and then, those of messages that stand for ever, which a viewer forgets at a jump or never got."""
+        if self._poses and self._poses.watched and time.monotonic() >= self._repeat_due_s:
+            self._repeat_due_s = time.monotonic() + _REPEAT_S
+            for data in standing():
+                self._draw(data, time_ns)
 
+    def _draw(self, data: bytes, time_ns: int) -> None:
+        if not (self._poses and self._poses.watched):
+            return
+        for pose in poses_in(self.spec, orjson.loads(data)):
+            if self._is_due(pose.child, time_ns):
+                self._drawn_ns = self._drawn_ns | {pose.child: time_ns}  # a new dict, since another thread may walk it
+                self._poses.send(orjson.dumps(pose.as_transform(time_ns)), time_ns, pose.child)
 
-def _pose_in(values: Mapping[str, Any]) -> tuple[list[float], list[float]] | None:
-    """The position and the unit quaternion, if the message has sound ones."""
-    try:
-        position, quaternion = list(values["pose_pos"]), list(values["pose_quat"])
-        length = hypot(*quaternion)
-        is_sound = (len(position), len(quaternion)) == (3, 4) and length > 0 and isfinite(hypot(length, *position))
-    except (KeyError, TypeError):
-        return None
-    return (position, [part / length for part in quaternion]) if is_sound else None
+    def _is_due(self, frame: str, time_ns: int) -> bool:
+        return abs(time_ns - self._drawn_ns.get(frame, -_POSE_INTERVAL_NS)) >= _POSE_INTERVAL_NS

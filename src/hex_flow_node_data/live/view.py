@@ -36,9 +36,16 @@ class _Camera:
 
 @dataclass
 class _Values:
-    spec: TopicSpec
+    spec: Callable[[], TopicSpec]
     encode: ToJson
     outlet: ValuesOutlet | None  # None until a first message has shown its schema
+    latched: Callable[[], Iterable[Any]] = list
+
+    def to_json(self, payload: Any) -> bytes:
+        assert self.outlet
+        data = self.encode(payload).data
+        self.outlet.spec = self.spec()
+        return data
 
 
 class LiveView:
@@ -69,14 +76,19 @@ class LiveView:
         outlet = known.outlet if isinstance(known, _Camera) else CameraOutlet(self._server, spec)
         self._topics[spec.name] = _Camera(outlet, to_frame)
 
-    def add_values(self, spec: TopicSpec, encode: ToJson) -> None:
-        """As `add_camera`. The topic is in `watched` until its first message has shown its schema."""
-        known = self._topics.get(spec.name)
-        self._topics[spec.name] = _Values(spec, encode, known.outlet if isinstance(known, _Values) else None)
+    def add_values(
+        self, spec: Callable[[], TopicSpec], encode: ToJson, latched: Callable[[], Iterable[Any]] = list
+    ) -> None:
+        """As `add_camera`. The topic is in `watched` until its first message has shown its schema.
+
+        `spec` is asked anew after each `encode`. `latched` gives the payloads that stand, however long ago they came.
+        """
+        known = self._topics.get(name := spec().name)
+        self._topics[name] = _Values(spec, encode, known.outlet if isinstance(known, _Values) else None, latched)
 
     def _add_table(self, spec: TopicSpec, encoder: StateEncoder) -> None:
         outlet = ValuesOutlet(self._server, spec, encoder.encoding)
-        self._topics[spec.name] = _Values(spec, encoder.encode, outlet)
+        self._topics[spec.name] = _Values(lambda: spec, encoder.encode, outlet)
 
     def offer(self, name: str, payload: Any) -> None:
         """For topics in `watched`. Never blocks."""
@@ -103,17 +115,29 @@ class LiveView:
             time.sleep(_BUSY_POLL_S if self.watched and self._server.viewers else _IDLE_POLL_S)
             topics = self._topics.copy()
             self.watched = frozenset(name for name, topic in topics.items() if not topic.outlet or topic.outlet.watched)
+            now_ns = self._now_ns()  # before the work, so that no state that comes during it lies in the viewers' past
             for _ in range(len(self._waiting)):
                 self._show(*self._waiting.popleft())
             for name in list(self._newest):
-                self._show(self._topics[name], self._now_ns(), self._newest.pop(name))
-            self._server.tell_time(self._now_ns())
+                self._show(self._topics[name], now_ns, self._newest.pop(name))
+            for topic in topics.values():
+                if isinstance(topic, _Values):
+                    self._show_latched(topic, now_ns)
+            self._server.tell_time(now_ns)
+
+    def _show_latched(self, topic: _Values, time_ns: int) -> None:
+        if topic.outlet:
+            with suppress(DataError):
+                topic.outlet.repeat_poses(lambda: map(topic.to_json, topic.latched()), time_ns)
+        elif payloads := list(topic.latched()):  # they came before the view began
+            self._show(topic, time_ns, payloads[-1])
 
     def _show(self, topic: _Camera | _Values, time_ns: int, payload: Any) -> None:
         with suppress(DataError):  # the recorder reports malformed messages
             if isinstance(topic, _Camera):
                 topic.outlet.send(topic.to_frame(payload), time_ns)
             elif topic.outlet is None:
-                topic.outlet = ValuesOutlet(self._server, topic.spec, topic.encode(payload).encoding)
+                encoding = topic.encode(payload).encoding
+                topic.outlet = ValuesOutlet(self._server, topic.spec(), encoding)
             elif topic.outlet.wants(time_ns):
-                topic.outlet.send(topic.encode(payload).data, time_ns)
+                topic.outlet.send(topic.to_json(payload), time_ns)

@@ -14,6 +14,7 @@ IMAGE_TABLE = "HexImgSimple"
 
 _COMMAND_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
 _QUATERNION_NAME = re.compile(r"quat|orientation|rotation", re.IGNORECASE)
+PARENT_FRAMES = "parent_frames"  # in the `details` of ROS transforms: JSON that gives each frame its parent
 
 
 class Role(Enum):

@@ -51,6 +51,11 @@ class Encoded(NamedTuple):
     raw: bytes | None = None  # for `<topic>/raw`, if `data` could not hold all of it
 
 
+def reshaped_name(topic: str) -> str:
+    """The schema's name for a ROS topic as JSON. Under its ROS type's, viewers would expect ROS's own fields."""
+    return f"{topic} as JSON"
+
+
 def json_encoding(name: str, schema: bytes) -> ChannelEncoding:
     return ChannelEncoding("json", name, "jsonschema", schema)
 

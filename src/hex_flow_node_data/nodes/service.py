@@ -50,7 +50,11 @@ class _LiveTap:
         elif stream.to_frame:
             self.view.add_camera(spec, stream.to_frame)
         else:
-            self.view.add_values(spec, stream.encode)
+            self.view.add_values(
+                lambda: stream.spec,
+                stream.encode,
+                lambda: [arrival.payload for arrival in stream.latched.copy().values()],
+            )
 
 
 class RecorderService:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ..episodes.reader import Reader
@@ -14,7 +15,8 @@ from ..live.server import Playback, Server
 from ..live.values import ValuesOutlet
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema
-from ..messages.stored import Stored, json_encoding, table_encoding
+from ..messages.spec import Origin
+from ..messages.stored import Stored, json_encoding, reshaped_name, table_encoding
 from ..replaying.player import Player
 from ..terminal import Throttle, log
 
@@ -54,8 +56,20 @@ class _Viewing:
             return ValuesOutlet(self.server, spec, table_encoding(spec.table, "json"))
         # Not the stored schema: in an older file it may declare a matrix, which would hide the topic.
         first = next(self._reader.stored([name]))
-        encoding = json_encoding(first.encoding.schema_name or name, inferred_schema(self._reader.values(first)))
-        return ValuesOutlet(self.server, spec, encoding)
+        schema_name = reshaped_name(name) if spec.origin is Origin.ROS2 else first.encoding.schema_name or name
+        return ValuesOutlet(self.server, spec, json_encoding(schema_name, inferred_schema(self._reader.values(first))))
+
+    def _repeat_standing_poses(self, time_ns: int) -> None:
+        """Such as those of /tf_static, which an episode holds once, at its start."""
+        for name, outlet in self._outlets.items():
+            if isinstance(outlet, ValuesOutlet) and outlet.spec.on_change:
+                with suppress(DataError):  # playing reports it
+                    outlet.repeat_poses(partial(self._json_until, name, time_ns), time_ns)
+
+    def _json_until(self, topic: str, time_ns: int) -> list[bytes]:
+        """The newest first."""
+        messages = list(self._reader.stored([topic], self._start_ns, time_ns + 1))
+        return [to_json(self._reader.values(stored)) for stored in reversed(messages)]
 
     def _emit(self, time_ns: int, topic: str, stored: Stored) -> None:
         """Decodes only now, and only what is watched."""
@@ -79,13 +93,15 @@ class _Viewing:
         if request.time_ns is not None or (self._ended and request.playing):
             self._ended = False
             self._player.seek(self._start_ns if request.time_ns is None else request.time_ns)
+            self.server.tell_time(self._player.position_ns, now=True)
             self._again.set()
             self._still_ns = None if request.playing else request.time_ns
         return self._state()
 
     def keep_time(self, stop: Stop) -> None:
         while not stop.wait(_POLL_S):
-            self.server.tell_time(self._player.position_ns or self._start_ns)
+            self.server.tell_time(position_ns := self._player.position_ns or self._start_ns)
+            self._repeat_standing_poses(position_ns)
             if self._player.playhead.paused and not self.server.has_subscribers:
                 self._player.change(paused=False)  # the next viewer may have no play button
             if (time_ns := self._still_ns) is not None:
@@ -107,6 +123,9 @@ class _Viewing:
                     return
             stop.wait(_SUBSCRIBING_S)
             self._again.clear()
+            if self._ended:  # a new viewer has been told the time of the end
+                self._player.seek(self._start_ns)
+                self.server.tell_time(self._start_ns, now=True)
             self._ended = False
             self.server.tell_playback(self._state())
             while self._player.play(self._reader, self._topics, self._start_ns, self._end_ns) and loop:
@@ -117,7 +136,7 @@ class _Viewing:
                 return
             self._ended = True
             self.server.tell_playback(self._state())
-            log.info("the episode has ended; press play or connect again to repeat it")
+            log.info("the episode has ended; connect again to repeat it, or start with --loop")
             while self.server.has_subscribers and not self._again.is_set():
                 if stop.wait(_POLL_S):
                     return

@@ -15,8 +15,8 @@ from ..messages.frames import Frame
 from ..messages.json_form import fill_absent, has_infinity, to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.reflection import Table
-from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
-from ..messages.stored import json_encoding, table_encoding
+from ..messages.spec import PARENT_FRAMES, Decoding, Origin, Role, TopicSpec, quaternions_in
+from ..messages.stored import json_encoding, reshaped_name, table_encoding
 from .images import FrameMaker
 from .roles import can_latch, classify, is_context, is_static
 from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, stamp_ns
@@ -155,10 +155,12 @@ class TopicMapping:
         spec = replace(self.spec, joint_names=tuple(self.flatten.columns))
         if self.flatten.joint_fields:
             spec = replace(spec, details={**spec.details, "joint_fields": ",".join(self.flatten.joint_fields)})
+        if self.decoder.type == TRANSFORMS:
+            spec = replace(spec, details={**spec.details, PARENT_FRAMES: orjson.dumps(self.flatten.frames).decode()})
         if spec.table:
             self._encoding = table_encoding(spec.table, "json")
         else:
-            self._encoding = json_encoding(self.decoder.type, inferred_schema(self._example))
+            self._encoding = json_encoding(reshaped_name(spec.name), inferred_schema(self._example))
             spec = replace(spec, quaternions=quaternions_in(orjson.loads(self._encoding.schema)))
         self.spec = spec
 

@@ -52,6 +52,7 @@ class Flattener:
         self.columns: dict[str, int] = {}  # joint → its place in each of the joint fields; new joints go last
         self.joint_fields: dict[str, None] = {}
         self.fill = 0.0 if decoder.type == JOINT_JOG else math.nan  # a joint that is not jogged stands still
+        self.frames: dict[str, str] = {}  # the name of each transform's series → its parent frame
         self._type = decoder.type
         self._has_had_names = False
         self._unnamed_jog_width = 0
@@ -158,7 +159,9 @@ class Flattener:
     def _frame_name(self, transform: Any) -> str:
         """A marker that two cameras see, or an object that is picked up, has a series for each of its parents."""
         child, parent = transform.child_frame_id.lstrip("/"), transform.header.frame_id.lstrip("/")
-        return str(child if self._parents.setdefault(child, parent) == parent else f"{child}_in_{parent}")
+        name = str(child if self._parents.setdefault(child, parent) == parent else f"{child}_in_{parent}")
+        self.frames[name] = parent
+        return name
 
     def _numbers(self, value: Any, path: str, names: list[str]) -> Any:
         """None if there are none. `names` belong to the lists that are as long as they."""
