@@ -47,12 +47,13 @@ def test_the_tally_is_that_of_info_and_a_range_narrows_it_and_the_export(page, t
     def tallied():
         return [line.split("\t")[:6] for line in page.texts("#tally-rows tr")]
 
+    def line(item):
+        counts = [str(item[name]) for name in ("success", "assisted", "failure", "unlabelled")]
+        rate = "{:.0%} ({:.0%} to {:.0%})".format(item["rate"], *item["interval"]) if item["interval"] else "–"
+        return [item["value"] or "(none)", *counts, rate]
+
     def of_info(*flags):
-        return [
-            [item["value"] or "(none)", *(str(item[name]) for name in ("success", "assisted", "failure", "unlabelled"))]
-            + ["{:.0%} ({:.0%} to {:.0%})".format(item["rate"], *item["interval"]) if item["interval"] else "–"]
-            for item in cli("info", takes, "--by", "policy", "--json", *flags).json["by"]
-        ]
+        return list(map(line, cli("info", takes, "--by", "policy", "--json", *flags).json["by"]))
 
     for number in range(15):
         metadata = {"x": number / 10} | ({"policy": "ab"[number % 2]} if number else {})

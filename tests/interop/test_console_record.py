@@ -33,8 +33,7 @@ def wait_for_moving_pictures(page, count):
 
 
 def fill(page, selector, text):
-    page.find(selector).clear()
-    page.find(selector).send_keys(text, "\n")
+    page.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, text, "\n")
 
 
 @pytest.mark.parametrize("size", [DESKTOP, TABLET])
@@ -97,6 +96,7 @@ def test_takes_of_the_demo_are_collected_reviewed_and_exported_as_trimmed(bare_d
     path = folder / "episode_000001.mcap"
     start_s, end_s = read_labels(path)["trim"]
     with Episode(path) as episode:
+        assert episode.labels["task"] == "stack the cups"
         assert [start_s, end_s] == pytest.approx([0.25 * episode.duration_s, 0.75 * episode.duration_s], abs=0.1)
         kept_ns = [frame.ts_ns for frame in episode.messages("head_color", start_s=start_s, end_s=end_s)]
     result = cli("export", folder, tmp_path / "set", "--format", "lerobot", "--outcome", "success", "--max-hold-s", 5)

@@ -46,7 +46,7 @@ test("errors and warnings leave the strip", () => {
 test("the line about the last take says what is so now", () => {
   const at = (place) => idle({}, { last: { name: "episode_000001.mcap", place } });
   const relabelled = row({ outcome: "failure", verdict: "unfit", reason: "Frozen." });
-  equal(banner(at("kept"), [relabelled]).detail, "Episode 1: failure, unfit. Frozen.");
+  equal(banner(at("kept"), [relabelled]).detail, "Episode 1: failure, unfit. Frozen");
   equal(banner(at("discarded"), [relabelled]).detail, "Episode 1: discarded");
   equal(banner(at("gone")).detail, "Episode 1: no longer in the folder");
   const empty = idle({ episode: null, no_episode: "no message arrived" }, { idle_s: 1 });

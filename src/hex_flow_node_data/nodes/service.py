@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import orjson
 
@@ -50,11 +51,11 @@ class _LiveTap:
         elif stream.to_frame:
             self.view.add_camera(spec, stream.to_frame)
         else:
-            self.view.add_values(
-                lambda: stream.spec,
-                stream.encode,
-                lambda: [arrival.payload for arrival in stream.latched.copy().values()],
-            )
+            self.view.add_values(lambda: stream.spec, stream.encode, partial(_latched_payloads, stream))
+
+
+def _latched_payloads(stream: Stream) -> list[object]:
+    return [arrival.payload for arrival in stream.latched.copy().values()]  # a copy, since its source may add one
 
 
 class RecorderService:

@@ -61,10 +61,10 @@ function lastTakeText(status, last, rows) {
     const kept = [(row ?? status.last).outcome ?? "no outcome yet", row?.verdict].filter(Boolean).join(", ");
     const fate = { saving: "saving", kept, discarded: "discarded", gone: "no longer in the folder" }[last.place];
     sentences.push(`Episode ${status.last.episode}: ${fate}`);
-    if (status.last.reason) sentences.push(`It ended by itself: ${status.last.reason}`);
     if (last.place === "kept" && row?.verdict && row.verdict !== "fit") sentences.push(row.reason);
+    if (status.last.reason) sentences.push(`It ended by itself: ${status.last.reason}`);
   }
-  return sentences.join(". ") || "Press Space to start a take.";
+  return sentences.map((text) => text.replace(/\.$/, "")).join(". ") || "Press Space to start a take.";
 }
 
 /**
