@@ -1,6 +1,6 @@
 """How quick the console is, and what it costs a recorder: python -m tests.benchmarks.console
 
-Takes under 2 minutes. Needs Chromium, scikit-image, and the right to make a network namespace.
+Takes a few minutes. Needs Chromium, scikit-image, and the right to make a network namespace.
 """
 
 import argparse
@@ -15,16 +15,19 @@ from typing import NamedTuple
 import numpy as np
 
 from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.terminal import table
 from tests.benchmarks import scene
 from tests.benchmarks.devices import ENDPOINT, report
 from tests.benchmarks.rig import Load, Run, cpu_s, result_of, rig_for
+from tests.support import wire
 from tests.support.console import Console
-from tests.support.episodes import desk_messages, write_episode
+from tests.support.episodes import desk_messages, stream, write_episode
 from tests.support.page import browser
 from tests.support.processes import BIN, ROOT, until
 
 SEEKS = 40
+DISTINCT_TAKES = 10  # of the overview's; the others are links to them
 
 # Each gives the milliseconds until the browser has painted what was asked for.
 UNTIL_LISTED = """
@@ -37,6 +40,20 @@ const [share, done] = arguments, began = performance.now();
 Player.seek(Player.snap(share * Player.playback.duration_s));
 const isShown = () => Cameras.views.every((view) => view.shown === view.wanted && !view.failed);
 const look = () => (isShown() ? requestAnimationFrame(() => done(performance.now() - began)) : setTimeout(look));
+look();
+"""
+UNTIL_OVERVIEW = """
+const [count, done] = arguments;
+const inSight = (selector, pane) => [...document.querySelectorAll(selector)].filter(
+  (element) => element.getBoundingClientRect().top < document.getElementById(pane).getBoundingClientRect().bottom);
+const isWhole = () => {
+  if (document.getElementById("motion-note").textContent !== `· ${count.toLocaleString("en")} takes`) return false;
+  const [pictures, charts] = [inSight(".tile img", "groups"), inSight(".chart", "parts")];
+  const areDrawn = charts.length && charts.every((chart) => chart.querySelector(".u-over"));
+  return areDrawn && pictures.length && pictures.every((picture) => picture.naturalWidth);
+};
+const afterPainting = () => setTimeout(() => done(performance.now()));
+const look = () => (isWhole() ? requestAnimationFrame(afterPainting) : setTimeout(look, 20));
 look();
 """
 COUNT_PICTURES = "window.pictures = 0; document.addEventListener('load', () => pictures++, true)"
@@ -84,6 +101,39 @@ def measure_list(page, folder, count):
         ),
         Outcome(restarted_ms < 1000, "the same, straight after a restart", f"{restarted_ms:.0f} ms"),
     ]
+
+
+def varied_take(number, seconds=3):
+    """Two arms with grippers, which move in a way of their own, and a camera of 640x480."""
+    random, frames = np.random.default_rng(number), scene.camera_payloads(0)[scene.camera_topics(0)[0]]
+
+    def joints(table, count):
+        phases = random.uniform(0, 1, count)
+        return lambda _, ts_ns: wire.message(table, ts_ns=ts_ns, jnt_pos=np.sin(ts_ns / 5e8 + phases))
+
+    restamp = builtin_codec("HexImgSimple").restamp
+    messages = stream("head_color", lambda n, ts_ns: restamp(frames[n % len(frames)], ts_ns), 10, seconds)
+    for side in ("left", "right"):
+        messages += stream(f"{side}_arm_state", joints("HexArmState", 6), 100, seconds)
+        messages += stream(f"{side}_grip_state", joints("HexGripState", 1), 100, seconds)
+    return messages
+
+
+def measure_overview(page, folder, count):
+    takes = [
+        write_episode(folder, varied_take(n), outcome=("failure", "success")[n % 5 > 0]) for n in range(DISTINCT_TAKES)
+    ]
+    for number in range(len(takes), count):
+        os.link(takes[number % len(takes)], folder / f"episode_{number + 1:06d}.mcap")
+    with Console(folder) as console:
+        while any(row["verdict"] is None for row in console.rows()):
+            time.sleep(2)
+    with Console(folder) as console:  # a new one, at a new address, so that no picture is at hand
+        page.open(console.url + "#screen=overview")
+        usable_ms = page.driver.execute_async_script(UNTIL_OVERVIEW, count)
+        page.look("overview_many")
+    target = f"Overview shows all that is in sight of {count} checked episodes in 2 s"
+    return [Outcome(usable_ms < 2000, target, f"{usable_ms:.0f} ms, straight after a restart")]
 
 
 def measure_seeks(page, folder, seconds):
@@ -149,6 +199,8 @@ def measure_recorder(seconds, cameras):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=2000, help="in the list")
+    parser.add_argument("--takes", type=int, default=500, help="in the overview")
+    parser.add_argument("--only-overview", action="store_true", help="measure nothing else")
     parser.add_argument("--seconds", type=float, default=10, help="of each take")
     parser.add_argument("--cameras", type=int, default=1, choices=(1, 2, 3), help="of the takes that are watched")
     parser.add_argument("--watch", help=argparse.SUPPRESS)
@@ -156,9 +208,12 @@ def main():
     if options.watch:
         return watch(options.watch)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, browser() as page:
-        outcomes = measure_list(page, Path(folder, "many"), options.episodes)
-        outcomes += measure_seeks(page, Path(folder, "long"), options.seconds)
-    outcomes += measure_recorder(options.seconds, options.cameras)
+        outcomes = measure_overview(page, Path(folder, "varied"), max(options.takes, DISTINCT_TAKES))
+        if not options.only_overview:
+            outcomes += measure_list(page, Path(folder, "many"), options.episodes)
+            outcomes += measure_seeks(page, Path(folder, "long"), options.seconds)
+    if not options.only_overview:
+        outcomes += measure_recorder(options.seconds, options.cameras)
     rows = [("met" if outcome.is_met else "MISSED", outcome.target, outcome.measured) for outcome in outcomes]
     print(*table(("", "target", "measured"), rows), sep="\n")
 

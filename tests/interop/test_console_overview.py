@@ -2,10 +2,13 @@
 
 import subprocess
 
+import numpy as np
+import pytest
+
 from hex_flow_node_data.episodes.labels import write_labels
-from tests.support import datasets
+from tests.support import datasets, wire
 from tests.support.console import until
-from tests.support.episodes import write_episode
+from tests.support.episodes import motion, stream, write_episode
 from tests.support.page import DESKTOP, LOW, TABLET
 from tests.support.processes import BIN, cli
 
@@ -78,3 +81,28 @@ def test_the_tally_is_that_of_info_and_a_range_narrows_it_and_the_export(page, t
     assert "x>=0.3" in page.text("#command")
     subprocess.run(page.text("#command"), shell=True, check=True, cwd=tmp_path, env={"PATH": str(BIN)})
     assert sorted(int(path.stem[-6:]) for path in (tmp_path / "dataset").rglob("*.mcap")) == list(range(4, 12))
+
+
+def test_a_click_on_the_odd_line_opens_its_take_at_that_moment(page, takes, publish):
+    def moving(bump):
+        def state(_, ts_ns):
+            lift = bump * np.exp(-(((datasets.seconds_of(ts_ns) - 2) / 0.5) ** 2))
+            return wire.arm_state(ts_ns, jnt_pos=motion(ts_ns) / 4 + lift)
+
+        return stream("left_arm_state", state, 50, 4) + datasets.camera(hz=10, seconds=4)
+
+    for number in range(6):
+        write_episode(takes, moving(2 if number == 3 else number / 50), outcome="failure" if number == 3 else "success")
+    url = publish()
+    for size in (DESKTOP, TABLET):
+        page.resize(size)
+        page.open(url + "#screen=overview")
+        until(lambda: page.text("#motion-note") == "· 6 takes" and page.texts(".u-over"), 90)
+        assert page.texts("#parts h3") == ["left_arm · rad"] and len(page.texts(".chart small")) == 6
+        page.look("overview_motion")
+        pixels = page.pixels(".u-over").astype(int)
+        rows, columns = np.nonzero(pixels[..., 0] - pixels[..., 1] > 50)  # the failure's red
+        box, top = page.box(".u-over"), rows.argmin()
+        page.drag_through([{"x": box["left"] + int(columns[top]), "y": box["top"] + int(rows[top]) + 2}])
+        page.expect("#episode-name", "episode_000004")
+        assert page.seconds() == pytest.approx(2, abs=0.3)

@@ -1,5 +1,6 @@
 """The Review screen in a real browser: served, and as a report that is opened from disk."""
 
+import json
 import os
 import re
 import signal
@@ -9,11 +10,12 @@ import numpy as np
 import pytest
 from selenium.webdriver import Keys
 
+from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.labels import read_labels, write_labels
 from hex_flow_node_data.messages.compression import Codecs
-from tests.support import datasets, wire
+from tests.support import cases, datasets, wire
 from tests.support.console import Console, until
-from tests.support.episodes import START_NS, desk_messages, moving_state, stream, write_episode
+from tests.support.episodes import START_NS, desk_messages, moving_command, moving_state, stream, write_episode
 from tests.support.page import DESKTOP, LOW, TABLET
 from tests.support.processes import BIN, cli
 
@@ -370,6 +372,58 @@ def test_edits_are_corrected_cancelled_kept_over_a_reload_and_redone(page, takes
         until(lambda: page.value("#quality") == "3")
         page.press("e", Keys.ENTER)
         until(lambda: read_labels(path).get("note") == "kept")
+
+
+def test_parts_that_share_a_topic_are_plotted_apart_and_open_questions_are_shown_until_answered(page, takes, serve):
+    cases.two_publishers(takes.parent / "bag")
+    import_bag(takes.parent / "bag", takes)
+    page.open(serve() + "#episode=episode_000001.mcap&t=1")
+    page.expect("#questions", "open question", "finger", timeout_s=90)
+    page.click("#questions summary")
+    page.expect("#questions li", "hex-flow-data robot")
+    page.look("questions")
+    parts = {
+        "left": {"state": "joint_states", "joints": cases.NAMES, "command": "joint_command"},
+        "hand": {"state": "joint_states", "joints": ["finger"], "command": "next-state", "unit": "m"},
+    }
+    (takes / "robot.yml").write_text(json.dumps({"parts": parts}))
+    until(lambda: page.texts(".plot strong")[:2] == ["left", "hand"] and not page.texts("#questions"), 90)
+    arm, hand = page.texts(".plot header")[:2]
+    assert re.search(rf"rad · /joint_states → /joint_command, dashed\s+{cases.NAMES[0]}\s+0.100\s+→\s+0.105", arm), arm
+    assert re.search(r"m · /joint_states\s+finger\s+0.020", hand), hand
+    page.look("parts")
+    is_line = np.ptp(page.pixels(".plot:nth-child(2) .u-over").astype(int), axis=2) > 60
+    assert is_line.any(axis=0)[:-40].mean() > 0.97, "the gripper's line is broken"
+
+
+def test_a_trim_to_a_frozen_camera_makes_the_take_fit(page, takes, serve):
+    def freezing(number, ts_ns):
+        return wire.image(ts_ns, wire.picture(min(number, 90)))
+
+    arm = stream("a_arm_state", moving_state, 100, 5) + stream("a_arm_ctrl", moving_command, 50, 5)
+    write_episode(takes, arm + stream("head_color", freezing, 30, 5, delay_ms=40))
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.expect("#verdict", "unfit", "same picture", timeout_s=90)
+    page.expect(".finding", " at ")
+    page.press("f]")
+    page.expect("#verdict", "It gives", timeout_s=90)
+    assert page.text("#verdict .badge") == "fit"
+
+
+def test_the_command_for_fit_or_doubtful_exports_as_many_as_it_promises(page, takes, publish, tmp_path):
+    arm = stream("a_arm_state", moving_state, 100, 3) + stream("a_arm_ctrl", moving_command, 50, 3)
+    for number in range(5):
+        frames = datasets.camera(seconds=3, first=number)
+        more = datasets.camera("side_color", seconds=3) if number == 3 else []
+        write_episode(takes, arm + (frames[:30] + frames[48:] if number == 1 else frames) + more)
+    page.open(publish() + "#verdict=usable")
+    page.expect("#totals", "5 episodes", "3 fit", "2 doubtful", timeout_s=90)
+    page.expect("#export", "3 episodes into", "without 2", "episode_000002: ", "episode_000004: ")
+    page.look("export_stops")
+    subprocess.run(page.text("#command"), shell=True, check=True, cwd=tmp_path, env={"PATH": str(BIN)})
+    assert datasets.read_json(tmp_path / "dataset/meta/info.json")["total_episodes"] == 3
+    page.choose("#format", "mcap")
+    page.expect("#export", "5 episodes into")
 
 
 def test_search_finds_part_of_a_chinese_task(page, takes, publish):

@@ -46,3 +46,13 @@ test("a range includes its ends, and no episode without a number", () => {
   deepEqual(within("min.x=0&max.x=0.1"), ["0", "1e-1"]);
   deepEqual(within("max.x=0"), ["-0.5", "0"]);
 });
+
+test("the export command leaves out the episodes at which it would stop, where the format has rows", () => {
+  const usual = { verdict: "fit", shape: "a", stop: null, modes: { ctrl: "pos" } };
+  const odd = [{ shape: "b" }, {}, { modes: {} }, { modes: { ctrl: "mit" } }, { stop: "a long hold" }, { shape: null }];
+  const episodes = odd.map((entries, index) => row({ ...usual, ...entries, path: `${index}.mcap` }));
+  const listing = { episodes, sources: ["takes"], sources_are_exact: true, row_formats: ["zarr"], robot_file: "r.yml" };
+  const command = (format) => exportOf(listing, new URLSearchParams(), format).command;
+  equal(command("zarr"), "hex-flow-data export 1.mcap 2.mcap 5.mcap dataset --format zarr --robot r.yml");
+  equal(command("mcap"), "hex-flow-data export takes dataset --format mcap --robot r.yml");
+});

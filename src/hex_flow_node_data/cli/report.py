@@ -22,11 +22,12 @@ def report(
     """Write the console's Review and Overview screens as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
     from ..episodes.finding import places_of
+    from ..jobs.places import Place
     from ..jobs.runner import Runner
-    from ..robot.file import load_robot
 
     sources, episodes = places_of(paths), find(paths)
-    options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events), load_robot(robot))
+    robot_file = str(Place.of(robot)) if robot else None
+    options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events), robot_file)
     with Runner(jobs) as runner:
         verdicts = write_report(sources, episodes, runner, options)
     show([tally(verdicts), f"open {options.out / 'index.html'}"])

@@ -4,7 +4,7 @@ import hashlib
 import os
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..episodes.labels import Labels
 from ..episodes.manifest import package_version
 from ..quality.verdicts import Verdict
 from .assets import to_json
+from .outlook import Outlook
 
 _SUBFOLDER = ".console"
 
@@ -27,6 +28,7 @@ class Known:
     is_recovered: bool
     recorded: Labels  # those of its manifest
     verdict: Verdict | None = None  # of the episode alone, before it is compared with others
+    outlook: Outlook = field(default_factory=Outlook)
     checked_with: Any = None  # the labels that the verdict depends on
 
 
@@ -40,7 +42,7 @@ class Cache:
     def load(self, name: str) -> Known | None:
         with suppress(OSError, ValueError, TypeError, KeyError):
             stored = orjson.loads(self._path(name).read_bytes())
-            known = Known(**stored["known"])
+            known = Known(**stored["known"] | {"outlook": Outlook(**stored["known"]["outlook"])})
             is_whole = known.verdict is None or set(known.verdict) >= Verdict.__required_keys__
             return known if is_whole and stored["version"] == self._version else None
         return None

@@ -11,10 +11,11 @@ from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.runner import follow_parent
-from ..quality.check import check_episode
+from ..quality.check import judge
 from ..quality.comparing import slimmed
 from ..quality.verdicts import Verdict
 from ..settings.thresholds import Thresholds
+from .outlook import Outlook, outlook_of
 from .robots import Basis, settled_for
 
 _NICENESS = 10  # a tenth of a core that something else wants; with less, a busy machine would never finish a check
@@ -26,7 +27,7 @@ class Checker:
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
 
-    def check(self, path: Path, labels: Labels, basis: Basis) -> Verdict:
+    def check(self, path: Path, labels: Labels, basis: Basis) -> tuple[Verdict, Outlook]:
         context = multiprocessing.get_context("spawn")  # the server has threads, which a fork would break
         self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker, (os.getpid(),))
         try:
@@ -42,8 +43,8 @@ def _start_worker(console: int) -> None:
     follow_parent(console)
 
 
-def _check(path: Path, labels: Labels, basis: Basis) -> Verdict:
+def _check(path: Path, labels: Labels, basis: Basis) -> tuple[Verdict, Outlook]:
     with closing(Reader(path, labels=labels, quiet=True)) as reader:
-        whole = check_episode(reader, str(path), Thresholds(), {}, settled_for(path, basis))
-    verdict: Verdict = safe_value(slimmed(whole))
-    return verdict
+        judged = judge(reader, str(path), Thresholds(), {}, settled_for(path, basis))
+        verdict: Verdict = safe_value(slimmed(judged.verdict))
+        return verdict, outlook_of(judged)

@@ -11,6 +11,7 @@ from ..episodes.reader import Reader
 from ..errors import DataError, explain
 from ..quality.verdicts import Verdict
 from .cache import Known
+from .outlook import Outlook
 from .robots import Basis
 from .rows import Facts, facts_of
 
@@ -68,6 +69,10 @@ class Entry:
     def own_verdict(self) -> Verdict | None:
         """None if it has yet to be checked with the labels that it has now."""
         return self.known.verdict if self.known and self.known.checked_with == self.checked_labels else None
+
+    @property
+    def outlook(self) -> Outlook | None:
+        return self.known.outlook if self.known and self.own_verdict else None
 
     def reload_labels(self, folder: Path, *, force: bool = False) -> bool:
         """Whether they may have changed."""

@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -13,15 +14,16 @@ from ..episodes.finding import search
 from ..episodes.labels import ConflictError
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
-from ..quality.check import unreadable
+from ..quality.check import Judged, unreadable
 from ..quality.comparing import compare
 from ..settings.thresholds import Thresholds
 from .assets import to_json
 from .cache import Cache
 from .checker import Checker
 from .entries import Entry, is_inside, read_summary, stamp_of
+from .outlook import outlook_of
 from .robots import basis_of
-from .rows import Listing, are_independent, row_of, set_warnings
+from .rows import Listing, are_independent, open_questions, row_of, set_warnings
 
 _MAX_CHECKERS = 4
 _REST_FACTOR = 10  # a look at the folder is followed by a rest this many times as long, however many pages ask
@@ -65,6 +67,11 @@ class Library:
         if (entry := self._entries.get(id)) is None or not is_inside(entry.path, self.folder):
             raise ConflictError("this episode is no longer in the folder")
         return entry
+
+    def motions(self, ids: Iterable[str]) -> dict[str, str]:
+        """Each as JSON, for those of these episodes that have been checked."""
+        entries = self._entries
+        return {id: outlook.motion for id in ids if id in entries and (outlook := entries[id].outlook)}
 
     def hurry(self, entry: Entry) -> None:
         """Someone is looking at it, so its check comes next."""
@@ -134,7 +141,10 @@ class Library:
         entries = self._entries
         if self._must_compare:
             self._compare()
-        rows = [row_of(id, item.name, str(item.path), item.facts, item.compared) for id, item in entries.items()]
+        rows = [
+            row_of(id, item.name, str(item.path), item.facts, item.compared, item.outlook)
+            for id, item in entries.items()
+        ]
         return Listing(
             title=safe_text(self.folder.name),
             episodes=rows,
@@ -142,6 +152,8 @@ class Library:
             sources_are_exact=not self._outside and not any(row.error or row.duration_s is None for row in rows),
             only_ok_agrees=are_independent(entry.compared for entry in entries.values()),
             warnings=self._warnings,
+            questions=open_questions(entry.compared for entry in entries.values()),
+            robot_file=safe_text(str(self._robot)) if self._robot else None,
             read_only=self.folder.exists() and not os.access(self.folder, os.W_OK),
             version=self._version,
             problem=self._problem and safe_text(self._problem),
@@ -189,10 +201,11 @@ class Library:
         with self._lock:
             labels, basis, checked_with = entry.labels, entry.basis, entry.checked_labels
         try:
-            verdict = checker.check(entry.path, labels, basis)
-            entry.known = replace(entry.known, verdict=verdict, checked_with=checked_with)
+            verdict, outlook = checker.check(entry.path, labels, basis)
+            entry.known = replace(entry.known, verdict=verdict, outlook=outlook, checked_with=checked_with)
         except Exception as error:  # as above; and this verdict is not stored, so a restart tries again
             verdict = unreadable(str(entry.path), DataError(safe_text(explain(error))))
-            entry.known = replace(entry.known, verdict=verdict, checked_with=checked_with)
+            outlook = outlook_of(Judged(verdict))
+            entry.known = replace(entry.known, verdict=verdict, outlook=outlook, checked_with=checked_with)
         else:
             self._cache.store(entry.name, entry.known)

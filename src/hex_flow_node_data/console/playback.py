@@ -96,5 +96,5 @@ def playback_of(
     step_s = float(np.median(np.diff(cameras[0].t))) if cameras and len(cameras[0].t) > 1 else _STEP_S
     filling_s = max(step_s, _STEP_S, duration_s / _MOST_STEPS)
     steps = _steps(cameras[0], filling_s, duration_s) if cameras else np.arange(0, duration_s, filling_s).round(4)
-    plots = plots_of([stream for stream in streams.values() if not stream.topic.spec.is_image], episode.limbs, steps)
+    plots = plots_of(episode, clock, steps)
     return Playback(float(duration_s), clock, clock.note(), steps, step_s, cameras, plots + residuals)

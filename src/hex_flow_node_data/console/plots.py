@@ -1,59 +1,77 @@
-"""The numbers that the page draws: each state, with the commands that move it."""
+"""The numbers that the page draws: each part's state against its own command, and then what no part names."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..episodes.columns import STAMPS, Arrays
-from ..messages.spec import Role, TopicSpec
+from ..robot.episode import RobotEpisode
+from ..robot.fields import EARLIER, Column, Fields, Floats, gather, sent_together
 from ..robot.limb import Limb
-from .clock import Seconds
-from .streams import Indexes, Stream, nearest
-
-Floats = NDArray[np.float64]
+from .clock import Clock, Seconds
+from .streams import Indexes, Stream, nearest, stream_of
 
 _STRETCHES = 600  # about one for every two pixels of a plot
-_MAX_COLUMNS = 16  # more lines than this cannot be told apart
-_ROLE_ORDER = (Role.STATE, Role.COMMAND, Role.OTHER)
+_MAX_LINES = 16  # more than this cannot be told apart
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class Line:
     name: str
     values: NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
+    """The lines whose values come in the same messages."""
+
     topic: str | None
     t: Seconds
-    columns: list[Column]
+    lines: list[Line]
     gaps: list[list[float]]
     reach_s: float  # as a camera's
-    holds: bool  # each value stands until the next, as for a topic that is sent on change
+    holds: bool = False  # each value stands until the next, as for a topic that is sent on change
+    is_command: bool = False  # of the plot's other line that has the same name
 
 
 @dataclass(frozen=True, eq=False)
 class Plot:
     title: str
-    traces: list[Trace]  # a topic, then the commands to compare it with
+    unit: str | None
+    names: list[str]  # of its lines, in the order of the legend
+    traces: list[Trace]
 
 
-def plots_of(streams: list[Stream], limbs: list[Limb], frames_s: Seconds) -> list[Plot]:
-    """`frames_s` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
-    streams = sorted(streams, key=lambda stream: _ROLE_ORDER.index(stream.topic.spec.role))
-    states = {c.topic: s.topic for limb in limbs for s, c in limb.target_of.items()}
-    plots: dict[str, Plot] = {}
-    for stream in streams:
-        if not (columns := _columns(stream.topic.spec, stream.topic.arrays)):
-            continue
-        trace, plot = _trace(stream, columns, frames_s), plots.get(states.get(stream.name, ""))
-        if plot and (matched := _named_as(trace, plot.traces[0])):
-            plot.traces.append(matched)
-        else:
-            plots[stream.name] = Plot(stream.name, [trace])
-    return list(plots.values())
+Named = Mapping[str, Column]
+
+
+def plots_of(episode: RobotEpisode, clock: Clock, steps: Seconds) -> list[Plot]:
+    """`steps` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
+    plots = []
+    for title, unit, states, commands in (*_of_parts(episode), *_of_other_topics(episode)):
+        names = list(states)
+        for first in range(0, len(names), _MAX_LINES):
+            own = names[first : first + _MAX_LINES]
+            traces = [
+                trace
+                for named in (states, commands)
+                for trace in _traces(episode, {n: named[n] for n in own if n in named}, clock, steps, named is commands)
+            ]
+            plots += [Plot(title, unit, own, traces)] if traces else []
+    return plots
+
+
+def short_names(limb: Limb, columns: Named) -> dict[str, Column]:
+    """Without the part's name, which the title gives."""
+    return {name.removeprefix(f"{limb.name}."): column for name, column in columns.items()}
+
+
+def unit_of(limb: Limb, columns: Named) -> str | None:
+    """A part's unit is that of its joints, and says nothing of a pose or a velocity."""
+    are_joints = all(column.joint_like for column in columns.values())
+    applies = are_joints and (limb.part.kind == "position" or columns is limb.state)
+    return limb.part.unit if applies and limb.part.unit != "other" else None
 
 
 def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, frames_s: Seconds) -> Plot:
@@ -63,45 +81,62 @@ def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, f
         own_s = reference.common_s[positions]
         return ((other.common_s[nearest(other.common_s, own_s)] - own_s) * 1e3).round(3).astype(np.float32)
 
-    columns = [Column(other.name, residuals_ms(other)) for other in others[:_MAX_COLUMNS]]
-    trace = Trace(None, frames_s, columns, reference.gaps(frames_s, positions), reference.reach_s, holds=False)
-    return Plot(f"From each frame of {reference.name} to the nearest sample, ms", [trace])
+    lines = [Line(other.name, residuals_ms(other)) for other in others[:_MAX_LINES]]
+    trace = Trace(None, frames_s, lines, reference.gaps(frames_s, positions), reference.reach_s)
+    title = f"From each frame of {reference.name} to the nearest sample"
+    return Plot(title, "ms", [line.name for line in lines], [trace])
 
 
-def _columns(spec: TopicSpec, arrays: Arrays) -> dict[str, Floats]:
-    """What a training row takes of the topic, by name."""
-    numeric = [name for name, array in arrays.items() if name not in STAMPS and array.dtype.kind in "biuf"]
-    numeric = [name for name in numeric if arrays[name].size]
-    preferred = [name for name in spec.default_fields or ("jnt_pos",) if name in numeric]
-    columns: dict[str, Floats] = {}
-    for field in preferred or numeric:
-        array = arrays[field]
-        table = array.reshape(len(array), -1).T
-        names = [f"{field}[{number}]" for number in range(len(table))] if array.ndim > 1 else [field]
-        if field == "jnt_pos" and len(spec.joint_names) == len(table):
-            names = list(spec.joint_names)
-        # Of a keyboard's many keys, only those that were pressed say anything.
-        shown = [
-            (name, column) for name, column in zip(names, table, strict=True) if array.dtype != bool or column.any()
-        ]
-        columns |= {name: column.astype(float) for name, column in shown[:_MAX_COLUMNS]}
-    return dict(list(columns.items())[:_MAX_COLUMNS])
+def _of_parts(episode: RobotEpisode) -> Iterator[tuple[str, str | None, Named, Named]]:
+    """A command that is another quantity than its part's state, such as a velocity, gets a plot of its own."""
+    for limb in episode.limbs:
+        states = short_names(limb, limb.state)
+        targets = {name: limb.target_of[column] for name, column in states.items() if column in limb.target_of}
+        yield limb.name, unit_of(limb, limb.state), states, targets
+        others = {name: c for name, c in short_names(limb, limb.command).items() if c not in targets.values()}
+        yield f"{limb.name} command", unit_of(limb, limb.command), others, {}
 
 
-def _trace(stream: Stream, columns: dict[str, Floats], frames_s: Seconds) -> Trace:
-    ordered = np.stack(list(columns.values()))[:, stream.order]
-    wanted = [_extremes(ordered), nearest(stream.seconds, frames_s)]
+def _of_other_topics(episode: RobotEpisode) -> Iterator[tuple[str, None, Named, Named]]:
+    in_parts = {column for limb in episode.limbs for column in limb.tracks}
+    for name, fields in episode.fields.items():
+        columns = [column for column in _telling_columns(fields) if column not in in_parts][:_MAX_LINES]
+        has_one_field = len({column.field for column in columns}) == 1
+        yield name, None, {(has_one_field and c.joint) or c.within_topic: c for c in columns}, {}
+
+
+def _telling_columns(fields: Fields) -> Iterator[Column]:
+    """Those that a row would take. Of a keyboard's many keys, only the ones that were pressed say anything."""
+    if len(fields.topic) and not fields.spec.is_image:
+        for field in [field for field in fields.usual(as_command=False) if field in fields] or fields:
+            is_flag = fields.topic.arrays[field].dtype == bool
+            yield from (column for column in fields.columns(field) if not is_flag or column.values[:EARLIER].any())
+
+
+def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Seconds, is_command: bool) -> Iterator[Trace]:
+    """One for each publisher, since several may share a topic."""
+    for columns, messages in sent_together(dict.fromkeys(named.values())):
+        own = {name: column for name, column in named.items() if column in columns}
+        values = gather(own.values())
+        stream = stream_of(episode, columns[0].topic, clock, messages, columns) if len(messages) else None
+        seconds, kept, gaps = _thinned(stream, values, steps) if stream else (np.empty(0), values[:0], [])
+        holds = stream is None or stream.on_change
+        if holds and np.isfinite(values[EARLIER]).all() and not (len(seconds) and seconds[0] == 0):
+            seconds, kept = np.append(0, seconds), np.vstack([values[EARLIER], kept])  # its value from before the take
+        with np.errstate(over="ignore"):  # a value beyond float32 is left out, as NaN is
+            lines = list(map(Line, own, kept.T.astype(np.float32, order="C")))
+        if len(seconds):
+            yield Trace(columns[0].topic, seconds, lines, gaps, stream.reach_s if stream else 0, holds, is_command)
+
+
+def _thinned(stream: Stream, values: Floats, steps: Seconds) -> tuple[Seconds, Floats, list[list[float]]]:
+    """The times, the values and the gaps of the samples that are worth drawing. `values` has a row a message."""
+    ordered = values[stream.order]
+    wanted = [_extremes(ordered.T), nearest(stream.seconds, steps)]
     if stream.on_change:
-        wanted.append((np.searchsorted(stream.seconds, frames_s, "right") - 1).clip(0))
+        wanted.append((np.searchsorted(stream.seconds, steps, "right") - 1).clip(0))
     positions, seconds = stream.select(*wanted)
-    gaps, kept = stream.gaps(seconds, positions), ordered[:, positions]
-    earlier = _columns(stream.topic.spec, stream.topic.before or {})
-    if stream.on_change and seconds[0] > 0 and earlier.keys() == columns.keys():  # its value from before the take
-        seconds, kept = np.append(0, seconds), np.hstack([list(earlier.values()), kept])
-    with np.errstate(over="ignore"):  # a value beyond float32 is left out, as NaN is
-        kept = kept.astype(np.float32, order="C")
-    named = [Column(name, values) for name, values in zip(columns, kept, strict=True)]
-    return Trace(stream.name, seconds, named, gaps, stream.reach_s, stream.on_change)
+    return seconds, ordered[positions], stream.gaps(seconds, positions)
 
 
 def _extremes(columns: Floats) -> Indexes:
@@ -111,14 +146,3 @@ def _extremes(columns: Floats) -> Indexes:
     stretches = np.pad(columns, ((0, 0), (0, -count % length)), "edge").reshape(len(columns), -1, length)
     starts = np.arange(stretches.shape[1]) * length
     return np.asarray(np.minimum([starts + stretches.argmin(2), starts + stretches.argmax(2)], count - 1).ravel())
-
-
-def _named_as(command: Trace, state: Trace) -> Trace | None:
-    """The command with each column named as the state's that it sets; None if that cannot be told."""
-    names = [column.name for column in state.columns]
-    if all(column.name in names for column in command.columns):
-        return command
-    is_plain_list = all(column.name.startswith(("jnt_pos[", "data")) for column in command.columns)
-    if is_plain_list and len(command.columns) == len(names):
-        return replace(command, columns=list(map(Column, names, (column.values for column in command.columns))))
-    return None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.opening import opened
@@ -20,23 +21,25 @@ from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.preview import Previewer
-from ..quality.check import check_episode, unreadable
+from ..quality.check import Judged, judge, unreadable
 from ..quality.checking import settle_each
 from ..quality.comparing import compare
 from ..quality.verdicts import Verdict
-from ..robot.description import Robot
+from ..robot.file import load_robot
 from ..samples.recipe.definition import Asked, Settled
 from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
+from .outlook import Outlook, outlook_of
 from .pictures import camera_names, end_pictures, picture, thumbnail
 from .playback import Playback, playback_of
-from .rows import Facts, Listing, are_independent, facts_of, row_of, set_warnings
+from .rows import Facts, Listing, are_independent, facts_of, open_questions, row_of, set_warnings
 from .streams import Indexes, Stream, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60
+_SCRIPT_DATA = "document.currentScript.data"  # where a script that is loaded on demand leaves what it holds
 # Of reports by earlier versions.
 _RETIRED_FILES = (
     "plotly.min.js summary.js report.css record.css review.css cameras.js command.js episode.js filters.js "
@@ -50,44 +53,47 @@ class ReportOptions:
     frames: int  # pictures to keep of each camera
     limits: Thresholds
     events: Mapping[str, Events]
-    robot: Robot | None = None
+    robot_file: str | None = None
 
 
 class _Drawn(NamedTuple):
     facts: Facts
     verdict: Verdict
+    outlook: Outlook
 
 
 def write_report(
     sources: list[Place], episodes: list[EpisodeFile], runner: Runner, options: ReportOptions
 ) -> list[Verdict]:
     """Writes `index.html` last, so that a report that opens is whole."""
-    files = page_files()
+    files, robot = page_files(), load_robot(options.robot_file)
     _clear(options.out)
-    settled = settle_each(episodes, Settler(Asked(robot=options.robot), options.events))
+    settled = settle_each(episodes, Settler(Asked(robot=robot), options.events))
     drawn = runner.map("drawing", _draw, [(file.place, str(n), settled[n], options) for n, file in enumerate(episodes)])
-    verdicts = [verdict for _, verdict in drawn]
+    verdicts = [item.verdict for item in drawn]
     refuse_unknown_topics("`events`", options.events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, options.limits)
     rows = [
-        row_of(str(number), file.name, str(file.place), facts, verdict)
-        for number, (file, (facts, verdict)) in enumerate(zip(episodes, drawn, strict=True))
+        row_of(str(number), file.name, str(file.place), *item)
+        for number, (file, item) in enumerate(zip(episodes, drawn, strict=True))
     ]
     listing = Listing(
         title=safe_value(", ".join(source.name for source in sources)),
         episodes=rows,
         sources=safe_value([str(source) for source in sources]),
         sources_are_exact=not any(row.error for row in rows),
-        only_ok_agrees=options.limits == Thresholds()
-        and not (options.events or options.robot)
-        and are_independent(verdicts),
+        only_ok_agrees=options.limits == Thresholds() and not options.events and are_independent(verdicts),
         warnings=set_warnings(verdicts),
+        questions=open_questions(verdicts),
+        robot_file=options.robot_file and safe_value(options.robot_file),
         read_only=True,
     )
     findings = safe_value([verdict["incidents"] for verdict in verdicts])
     (options.out / REPORT_SCRIPT).write_bytes(
         script_setting("const REPORT", {"listing": listing, "findings": findings})
     )
+    motions = {row.id: orjson.Fragment(item.outlook.motion) for row, item in zip(rows, drawn, strict=True)}
+    (options.out / "motions.js").write_bytes(script_setting(_SCRIPT_DATA, motions))
     for name in sorted(files, key=lambda name: name == "index.html"):
         (options.out / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(files[name], options.out / name)
@@ -109,13 +115,14 @@ def _draw(episode: Place, id: str, settled: Settled, options: ReportOptions) -> 
     folder = options.out / "episodes"
     try:
         with opened(episode) as reader:
-            verdict = check_episode(reader, str(episode), options.limits, options.events, settled)
-            script = script_setting("document.currentScript.data", _playback(reader, verdict, settled, options))
+            judged = judge(reader, str(episode), options.limits, options.events, settled)
+            script = script_setting(_SCRIPT_DATA, _playback(reader, judged.verdict, settled, options))
             (folder / f"{id}.js").write_bytes(script)
             _write_pictures(reader, folder, id)
-            return _Drawn(facts_of(reader), verdict)
+            return _Drawn(facts_of(reader), judged.verdict, outlook_of(judged))
     except DataError as error:
-        return _Drawn(Facts(None, [], {}, error=explain(error)), unreadable(str(episode), error))
+        verdict = unreadable(str(episode), error)
+        return _Drawn(Facts(None, [], {}, error=explain(error)), verdict, outlook_of(Judged(verdict)))
 
 
 def _write_pictures(reader: Reader, folder: Path, id: str) -> None:

@@ -85,6 +85,7 @@ class ReviewRoutes:
             web.get("/api/frame", self._frame),
             web.get("/api/thumbnail", self._thumbnail),
             web.get("/api/{end:first|last}", self._end_picture),
+            web.post("/api/motions", self._motions),
             web.post("/api/change", self._change),
         ]
 
@@ -122,6 +123,14 @@ class ReviewRoutes:
         wanted = (entry, request.query.get("camera", ""), tuple(entry.facts.labels.get("trim") or ()))
         jpegs = await asyncio.wrap_future(self._thumbnail_thread.submit(_end_pictures, *wanted))
         return web.Response(body=jpegs[request.match_info["end"]], content_type="image/jpeg", headers=_FOREVER)
+
+    async def _motions(self, request: web.Request) -> web.Response:
+        """A POST, because an address cannot hold so many ids."""
+        ids = (await json_object(request)).get("episodes")
+        if not isinstance(ids, list):
+            raise DataError("episodes must be a list of ids")
+        motions = self._library.motions(map(str, ids))
+        return json_response(to_json({id: orjson.Fragment(motion) for id, motion in motions.items()}))
 
     async def _change(self, request: web.Request) -> web.Response:
         reverse = await asyncio.to_thread(

@@ -10,8 +10,10 @@ from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_text
 from ..episodes.tally import tally
 from ..exporting.formats import FORMATS
+from ..exporting.formats.base import AlignedFormat
 from ..quality.comparing import check_set
 from ..quality.verdicts import Verdict
+from .outlook import Outlook
 from .pictures import camera_names
 
 
@@ -45,6 +47,10 @@ class Row:
     segments: list[Segment]
     verdict: str | None  # None: not checked yet
     reason: str
+    robot: str | None  # these four are the `Outlook`'s, once it is checked
+    stop: str | None
+    shape: str | None
+    modes: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -55,17 +61,20 @@ class Listing:
     sources_are_exact: bool  # exporting them takes these episodes and no others
     only_ok_agrees: bool  # `export --only-ok` would come to the same verdicts, whatever other filters leave
     warnings: list[str]  # about all episodes together
+    questions: list[str]  # that its folders leave open
+    robot_file: str | None  # if one was given
     read_only: bool
     version: str = ""
     problem: str | None = None
     formats: tuple[str, ...] = tuple(FORMATS)
+    row_formats: tuple[str, ...] = tuple(name for name, kind in FORMATS.items() if issubclass(kind, AlignedFormat))
 
 
 def facts_of(reader: Reader) -> Facts:
     return Facts(reader.duration_s, camera_names(reader), reader.facts, reader.ended == "recovered")
 
 
-def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None) -> Row:
+def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None, outlook: Outlook | None) -> Row:
     labels = facts.labels
     conditions = {"quality": labels.get("quality"), **labels.get("metadata", {})}
     return Row(
@@ -86,6 +95,10 @@ def row_of(id: str, name: str, path: str, facts: Facts, verdict: Verdict | None)
         segments=labels.get("segments", []),
         verdict=verdict["verdict"] if verdict else None,
         reason=safe_text(verdict["reason"]) if verdict else "",
+        robot=outlook.robot if outlook else None,
+        stop=outlook.stop if outlook else None,
+        shape=outlook.shape if outlook else None,
+        modes=outlook.modes if outlook else {},
     )
 
 
@@ -106,6 +119,10 @@ def are_independent(verdicts: Iterable[Verdict | None]) -> bool:
         and not any(item["kind"] == "inconsistent" and item["severity"] != "note" for item in verdict["findings"])
         for verdict in verdicts
     )
+
+
+def open_questions(verdicts: Iterable[Verdict | None]) -> list[str]:
+    return list(dict.fromkeys(safe_text(text) for verdict in verdicts if verdict for text in verdict["questions"]))
 
 
 def set_warnings(verdicts: Iterable[Verdict]) -> list[str]:

@@ -1,12 +1,15 @@
 """When each message of a topic lies on the page's time axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..episodes.loading import LoadedTopic
+from ..messages.spec import Role
 from ..robot.episode import RobotEpisode
+from ..robot.fields import Column
 from ..timing.pairing import pair
 from ..timing.rhythm import missing_after
 from .clock import Clock, Seconds, common_seconds, strictly_rising
@@ -15,6 +18,7 @@ Indexes = NDArray[np.int64]
 
 _LEAST_MISSING = 2  # with this many samples missing in a row, a line between the others would be a guess
 _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being scheduled late
+_FEWEST_FOR_RHYTHM, _REGULAR_SHARE = 10, 0.8  # messages, and the share of their intervals in which none is missing
 _LEAST_REACH_S = 0.15  # topics begin and end this far apart in a healthy take, by their latencies
 
 
@@ -50,13 +54,21 @@ def nearest(samples_s: Seconds, moments_s: Seconds) -> Indexes:
     return pair(moments_ns, samples_ns, np.inf, "nearest").index
 
 
-def stream_of(episode: RobotEpisode, name: str, clock: Clock) -> Stream:
-    order = np.argsort(episode.times_ns(name), kind="stable")
-    times_ns = episode.times_ns(name)[order]
-    common_s, on_change = common_seconds(episode.timeline, times_ns), not episode.is_steady(name)
-    missing = np.zeros(len(order) - 1) if on_change else missing_after(times_ns, episode.period_ns(name))
-    before_gaps = np.flatnonzero((missing >= _LEAST_MISSING) & (np.diff(common_s) > _LEAST_GAP_S))
+def stream_of(
+    episode: RobotEpisode, name: str, clock: Clock, messages: Indexes | None = None, columns: Sequence[Column] = ()
+) -> Stream:
+    """Of a topic, or of only these `messages`, which one of its publishers sent and which hold `columns`."""
+    all_ns = episode.times_ns(name)
+    messages = np.arange(len(all_ns)) if messages is None else messages
+    order = messages[np.argsort(all_ns[messages], kind="stable")]
+    common_s, period_ns = common_seconds(episode.timeline, all_ns[order]), episode.period_ns(name, all_ns[order])
+    missing = missing_after(all_ns[order], period_ns)
+    # A command or a sensor of the user's own may be sent either way, so its rhythm has to tell.
+    spec = episode.loaded[name].spec
+    has_rhythm = len(order) >= _FEWEST_FOR_RHYTHM and (missing == 0).mean() >= _REGULAR_SHARE
+    on_change = episode.is_on_change(name, *columns) or not (spec.is_image or spec.role is Role.STATE or has_rhythm)
+    before_gaps = np.flatnonzero((missing >= _LEAST_MISSING) & (np.diff(common_s) > _LEAST_GAP_S) & (not on_change))
     # What was acquired just before the take began is shown at its start.
     seconds = clock.to_recording(common_s).clip(0)
-    reach_s = max((_LEAST_MISSING + 0.5) * episode.period_ns(name) / 1e9, _LEAST_REACH_S)
+    reach_s = max((_LEAST_MISSING + 0.5) * period_ns / 1e9, _LEAST_REACH_S)
     return Stream(episode.loaded[name], order, common_s, seconds, before_gaps, on_change, reach_s)

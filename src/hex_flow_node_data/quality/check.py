@@ -1,6 +1,7 @@
 """Checks one episode."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,22 +37,26 @@ _PUBLISHER_CHECKS = (
 )
 
 
-def check_episode(
-    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], settled: Settled
-) -> Verdict:
-    return judge(reader, path, limits, events, settled)[0]
+class Judged(NamedTuple):
+    """A verdict, with what it rests on if the episode could be read."""
+
+    verdict: Verdict
+    episode: LoadedEpisode | None = None
+    rows: Rows | None = None
+
+    @property
+    def mismatch(self) -> str | None:
+        """What the robot names and this episode lacks, if that leaves it no rows."""
+        return self.rows.refusal if self.rows and self.rows.is_mismatch else None
 
 
-def judge(
-    reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], settled: Settled
-) -> tuple[Verdict, str | None]:
-    """Also gives what the robot names and this episode lacks, if that leaves it no rows."""
+def judge(reader: Reader, path: str, limits: Thresholds, events: Mapping[str, Events], settled: Settled) -> Judged:
     try:
         episode = LoadedEpisode(reader, limits, events, settled.recipe)
         rows = make_rows(episode, settled.needs)
-        return _verdict(episode, rows, path, settled), rows.refusal if rows.is_mismatch else None
+        return Judged(_verdict(episode, rows, path, settled), episode, rows)
     except Exception as error:  # whatever one episode does, the others must still be checked
-        return unreadable(path, error), None
+        return Judged(unreadable(path, error))
 
 
 def unreadable(path: str, error: Exception) -> Verdict:

@@ -33,7 +33,8 @@ def _check(
 ) -> tuple[Verdict | None, str | None]:
     try:
         with opened(episode) as reader:
-            return judge(reader, str(episode), limits, events, settled)
+            judged = judge(reader, str(episode), limits, events, settled)
+            return judged.verdict, judged.mismatch
     except GoneError:
         return None, None
     except DataError as error:

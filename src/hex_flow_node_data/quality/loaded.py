@@ -18,6 +18,8 @@ from ..timing.rhythm import slowest
 from .findings import overlap_s
 from .series import Series, by_publisher
 
+_NEAR_PERIODS = 2
+
 
 class LoadedEpisode(RobotEpisode):
     def __init__(self, reader: Reader, limits: Thresholds, events: Mapping[str, Events], recipe: Recipe) -> None:
@@ -30,7 +32,7 @@ class LoadedEpisode(RobotEpisode):
         candidates = [whole for whole in observed if whole.spec.is_image] or observed
         self.reference = slowest({whole.name: whole.period_ns for whole in candidates}) if candidates else None
         trim_s = reader.facts.get("trim")
-        self.trim = Span(*(self.recording_to_common_s(seconds) for seconds in trim_s)) if trim_s else None
+        self.trim = self._on_common_clock(*trim_s) if trim_s else None
 
     def seconds(self, time_ns: int | np.integer) -> float:
         return round(max(self.timeline.seconds(time_ns), 0.0), 4)
@@ -56,6 +58,20 @@ class LoadedEpisode(RobotEpisode):
         start_s, end_s = self.trim or (-np.inf, np.inf)
         seconds = ((times_ns - self.timeline.origin_ns) / 1e9).clip(0)
         return np.asarray((seconds >= start_s) & (seconds <= end_s))
+
+    def _on_common_clock(self, start_s: float, end_s: float) -> Span:
+        """A trim. Rows are kept by when their frames arrived, so it reaches from the first such frame to the last."""
+        start, end = self.recording_to_common_s(start_s), self.recording_to_common_s(end_s)
+        if self.reference:
+            frames = self.topics[self.reference]
+            arrival_s = (frames.topic.stamps.arrival_ns - self.reader.start_ns) / 1e9
+            kept = np.flatnonzero((arrival_s >= start_s) & (arrival_s < end_s))
+            near_s = _NEAR_PERIODS * frames.period_ns / 1e9  # an end that lies in a gap keeps its own time
+            if len(kept) and start_s > 0 and arrival_s[kept[0]] - start_s <= near_s:
+                start = self.seconds(frames.times_ns[kept[0]])
+            if len(kept) and end_s < self.reader.duration_s and end_s - arrival_s[kept[-1]] <= near_s:
+                end = self.seconds(frames.times_ns[kept[-1]])
+        return Span(start, max(start, end))
 
     def _series(self, name: str) -> Series:
         is_listed = any(split_entry(entry, [name]) for entries in self.recipe.features.values() for entry in entries)

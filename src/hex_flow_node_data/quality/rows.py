@@ -73,7 +73,9 @@ def _as_note(finding: Finding, why: str) -> Finding:
 def _outside_trim(episode: LoadedEpisode, finding: Finding) -> Finding | None:
     if not (finding.span and episode.trim):
         return None
-    return _as_note(finding, "outside the trim") if episode.kept_s(finding.span) < 0 else None
+    # These begin at the last sound message, which a trim may keep.
+    only_touches = finding.kind in ("frozen", "gap") and finding.span.start_s >= episode.trim.end_s
+    return _as_note(finding, "outside the trim") if episode.kept_s(finding.span) < 0 or only_touches else None
 
 
 def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding) -> Finding:

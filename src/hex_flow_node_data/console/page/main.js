@@ -47,7 +47,18 @@ function showScreen() {
   }
   const tasks = [...new Set(Library.rows.flatMap((row) => row.task ?? []))];
   renderIfChanged($("known-tasks"), tasks, () => tasks.map((value) => make("option", { value })));
+  showQuestions(listing);
   wanted.show(listing);
+}
+
+/**
+ * They are shown while recording too, since an answer is cheapest while the desk is still set up.
+ * @param {Listing} listing
+ */
+function showQuestions({ questions }) {
+  $("questions").hidden = !questions.length;
+  showText($("questions-title"), `${counted(questions.length, "open question")} about the robot: ${questions[0]}`);
+  renderIfChanged($("question-list"), questions, () => questions.map((text) => make("li", {}, text)));
 }
 
 async function keepFresh() {

@@ -30,6 +30,8 @@ interface EpisodeSource {
   listing(version: string): Promise<Listing | null>;
   playback(row: Row): Promise<Playback | { error: string }>;
   findings(row: Row): Promise<FindingJson[]>;
+  /** By id, for those that have been checked. One that cannot be read has null. */
+  motions(rows: Row[]): Promise<Record<string, Motion | null>>;
   thumbnailUrl(row: Row): string;
   endUrl(row: Row, camera: string, end: "first" | "last"): string;
   frameUrl(row: Row, camera: Camera, index: number): string;

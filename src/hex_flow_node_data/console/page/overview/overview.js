@@ -18,6 +18,7 @@ const OverviewScreen = {
       ...(rows.length ? notice("No episode can be read", "Review says why.") : Filters.emptiness(listing)),
     );
     OutcomesBy.show(readable);
+    Motions.show(readable); // first, so that its request does not wait behind the pictures
     Ends.show(readable);
   },
 

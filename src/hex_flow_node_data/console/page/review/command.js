@@ -1,73 +1,30 @@
-// The command that exports exactly the episodes in the list.
+// Shows the command that exports the episodes in the list, and what it leaves out.
 "use strict";
 
-const LABEL_NAMES = ["task", "outcome", "note", "metadata", "trim", "segments"];
-
-/**
- * One word of a POSIX shell.
- * @param {string} text
- */
-const shellWord = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-
-const ExportCommand = {
-  /**
-   * The flags that select what this filter does; null if none can.
-   * @param {Filter} filter
-   * @param {Listing} listing
-   */
-  flagsOf({ name, facet, comparison, wanted }, listing) {
-    if (name === "outcome") return ["--outcome", wanted];
-    if (name === "verdict") return wanted === USABLE && listing.only_ok_agrees ? ["--only-ok"] : null;
-    if (!wanted || wanted !== wanted.trim()) return null;
-    const values = listing.episodes.map(facet.of).filter(Boolean);
-    // `export` takes 1 and 1.0 as equal, and true and True, where a filter here does not. It also reads more as numbers.
-    /** @param {string} other */
-    const isAlike = (other) => other.toLowerCase() === wanted.toLowerCase() || Number(other) === Number(wanted);
-    const agrees =
-      comparison === "="
-        ? !values.some((other) => other !== wanted && isAlike(other))
-        : [wanted, ...values].every((value) => Number.isFinite(numberIn(value)));
-    if (!agrees) return null;
-    if (facet.key === undefined) return ["--task", wanted];
-    // `--where` reads comparisons, spells lists its own way, and gives a label's name to the label.
-    const { key } = facet;
-    const isPlain = /^[\p{L}\p{N}_.-]+$/u.test(key) && !/[<>=![{]/.test(wanted) && !LABEL_NAMES.includes(key);
-    return isPlain ? ["--where", `${key}${comparison}${wanted}`] : null;
-  },
-
-  /**
-   * @param {Row[]} rows
-   * @param {Listing} listing
-   */
-  words(rows, listing) {
-    const flags = Filters.active().map((filter) => ExportCommand.flagsOf(filter, listing));
-    const byFlags = listing.sources_are_exact && flags.every(Boolean) && !Address.get("search");
-    const paths = byFlags ? listing.sources : rows.map((row) => row.path);
-    const selecting = byFlags ? flags.flatMap((words) => words ?? []) : [];
-    return ["hex-flow-data", "export", ...paths, "dataset", "--format", $("format").value, ...selecting];
-  },
-
-  /**
-   * @param {Row[]} listed
-   * @param {Listing} listing
-   */
-  show(listed, listing) {
-    const rows = listed.filter((row) => !row.error);
-    $("export").hidden = !rows.length;
-    const { formats } = listing;
-    renderIfChanged($("format"), formats, () => formats.map((name) => make("option", {}, name)));
-    const unfit = rows.filter((row) => row.verdict === "unfit").length;
-    $("export-note").textContent = [
-      `${counted(rows.length, "episode")} into the folder “dataset”`,
-      unfit && `${unfit} unfit among them`,
-      rows.length < listed.length && `without ${listed.length - rows.length} that cannot be read`,
-    ]
-      .filter(Boolean)
-      .join(" · ");
-    $("set-warnings").textContent = listing.warnings.map((text) => `In the whole set, ${text}.`).join(" ");
-    showText($("command"), ExportCommand.words(rows, listing).map(shellWord).join(" "));
-  },
-};
+/** @param {Listing} listing */
+function showExport(listing) {
+  const { formats, row_formats, questions, warnings } = listing;
+  renderIfChanged($("format"), formats, () => formats.map((name) => make("option", {}, name)));
+  const { command, rows, stops, unreadable } = exportOf(listing, Address.read(), $("format").value);
+  $("export").hidden = !rows.length && !stops.size;
+  const unfit = rows.filter((row) => row.verdict === "unfit").length;
+  const unchecked = rows.filter((row) => !row.verdict).length;
+  const waits = questions.length > 0 && row_formats.includes($("format").value);
+  $("export-note").textContent = [
+    `${counted(rows.length, "episode")} into the folder “dataset”${waits ? ", once the questions are answered" : ""}`,
+    unfit && `${unfit} unfit among them`,
+    unchecked && `${unchecked} not checked yet`,
+    stops.size && `without ${stops.size} at which it would stop`,
+    unreadable && `without ${unreadable} that cannot be read`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+  const reasons = [...stops].map(([row, why]) => `${shortName(row.name)}: ${why.replace(/\.$/, "")}.`);
+  showText($("export-stops"), reasons.join(" "));
+  $("set-warnings").textContent = warnings.map((text) => `In the whole set, ${text}.`).join(" ");
+  showText($("command"), rows.length ? command : "No listed episode can be exported in this format.");
+  $("copy").disabled = !rows.length;
+}
 
 $("format").onchange = () => showScreen();
 $("copy").onclick = () => {

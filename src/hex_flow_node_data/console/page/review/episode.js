@@ -41,6 +41,8 @@ const EpisodeScreen = {
   row: null,
   /** @type {FindingJson[]} the verdict's incidents, gravest first */
   findings: [],
+  /** @type {string | null} */
+  robot: null,
   chosen: -1, // the finding that was clicked
 
   keys: EPISODE_KEYS,
@@ -71,7 +73,11 @@ const EpisodeScreen = {
     $("verdict").replaceChildren(verdictBadge(row), row.reason || "The check is still running.");
     Labelling.show(row);
     Timeline.showMarks();
-    if (isNew) EpisodeScreen.load(row);
+    // The plots follow the robot's parts, so they are read again once a check has found those changed.
+    const hasNewRobot = Boolean(row.robot && EpisodeScreen.robot && row.robot !== EpisodeScreen.robot);
+    EpisodeScreen.robot = row.robot ?? EpisodeScreen.robot;
+    if (hasNewRobot) Player.close();
+    if (isNew || hasNewRobot) EpisodeScreen.load(row);
     EpisodeScreen.loadFindings(row);
   },
 
@@ -79,7 +85,7 @@ const EpisodeScreen = {
     if ($("episode").contains(document.activeElement)) releaseFocus();
     Labelling.leave();
     Player.close();
-    Object.assign(EpisodeScreen, { name: null, row: null, findings: [], chosen: -1 });
+    Object.assign(EpisodeScreen, { name: null, row: null, robot: null, findings: [], chosen: -1 });
     Timeline.highlight = Timeline.dragged = null;
   },
 

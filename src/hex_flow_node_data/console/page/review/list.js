@@ -36,7 +36,7 @@ const ListScreen = {
     const rows = Filters.rows();
     ListScreen.rows = rows;
     Filters.show(rows);
-    ExportCommand.show(rows, listing);
+    showExport(listing);
     $("rows").style.height = `${rows.length * ROW_PX}px`;
     $("no-rows").hidden = rows.length > 0;
     $("no-rows").replaceChildren(...Filters.emptiness(listing));

@@ -1,4 +1,4 @@
-// A plot for each state, with the commands that move it dashed in the same colours.
+// A plot for each part of the robot, with its command dashed in the same colours, and for what no part names.
 "use strict";
 
 const COLOURS = ["#62a8ff", "#f2b84b", "#43cf8b", "#ff8a8a", "#cf8cff", "#4fd8de", "#f58fd0", "#b9cf5a"];
@@ -18,17 +18,17 @@ const colourOf = (column) => COLOURS[column % COLOURS.length];
 const shortNumber = (value) => (value === null ? "–" : Math.abs(value) >= 1000 ? value.toFixed(0) : value.toFixed(3));
 
 /**
- * A topic's columns as uPlot takes them: with nulls inside each gap, so that no line crosses it.
+ * A trace as uPlot takes them: with nulls inside each gap, so that no line crosses it.
  * @param {Trace} trace
  */
-function tableOf({ t, columns, gaps, holds }) {
+function tableOf({ t, lines, gaps, holds }) {
   /** @type {[number[], ...(number | null)[][]]} */
-  const table = [[], ...columns.map(() => [])];
-  const [times, ...lines] = table;
+  const table = [[], ...lines.map(() => [])];
+  const [times, ...columns] = table;
   /** @type {(time: number, index: number | null) => void} */
   const add = (time, index) => {
     times.push(time);
-    for (const [number, { values }] of columns.entries()) lines[number].push(index === null ? null : values[index]);
+    for (const [number, { values }] of lines.entries()) columns[number].push(index === null ? null : values[index]);
   };
   const beforeGap = new Set(gaps.map(([from]) => lastAtOrBefore(t, from)));
   const instant = 1e-5; // less than the time between any two samples
@@ -47,37 +47,34 @@ class PlotView {
   chart;
 
   /** @param {Plot} plot */
-  constructor({ title, traces }) {
+  constructor({ title, unit, names, traces }) {
+    this.names = names;
     this.traces = traces;
-    this.outputs = traces.map((trace) => trace.columns.map(() => make("output")));
-    const [first, ...commands] = traces;
-    // The columns of one vector share its name, which is then said once.
-    const fields = new Set(first.columns.map(({ name }) => name.replace(/\[\d+\]$/, "")));
-    const field = fields.size === 1 && first.columns.length > 1 ? [...fields][0] : "";
-    const legend = first.columns.map((column, number) => {
-      const values = traces.flatMap((trace, index) => {
-        const output = this.outputs[index][trace.columns.findIndex(({ name }) => name === column.name)];
-        return output ? [index ? " → " : " ", output] : [];
+    this.outputs = traces.map(({ lines }) => lines.map(() => make("output")));
+    const legend = names.map((name, number) => {
+      const values = traces.flatMap(({ lines, is_command }, index) => {
+        const output = this.outputs[index][lines.findIndex((line) => line.name === name)];
+        return output ? [is_command ? " → " : " ", output] : [];
       });
-      const entry = make("span", {}, column.name.slice(field.length), ...values);
+      const entry = make("span", {}, name, ...values);
       entry.style.color = colourOf(number);
       return entry;
     });
-    const against = commands.length ? ` → ${commands.map(({ topic }) => topic).join(", ")}, dashed` : "";
-    const header = [
-      make("strong", {}, title),
-      make("span.muted", {}, field + against),
-      make("span.legend", {}, ...legend),
-    ];
-    this.element = make("div.plot", {}, make("header", {}, ...header));
+    const [states, commands] = [false, true].map((is_command) =>
+      [...new Set(traces.flatMap((trace) => (trace.is_command === is_command && trace.topic) || []))].join(", "),
+    );
+    const facts = [unit, states !== title && states].filter(Boolean).join(" · ");
+    const about = make("span.muted", {}, facts, commands && ` → ${commands}, dashed`);
+    const header = make("header", {}, make("strong", {}, title), about, make("span.legend", {}, ...legend));
+    this.element = make("div.plot", {}, header);
   }
 
   draw() {
-    const series = this.traces.flatMap((trace, index) =>
-      trace.columns.map(({ name }) => ({
-        stroke: colourOf(this.traces[0].columns.findIndex((column) => column.name === name)),
+    const series = this.traces.flatMap(({ lines, is_command }) =>
+      lines.map(({ name }) => ({
+        stroke: colourOf(this.names.indexOf(name)),
         width: 1.25,
-        dash: index ? [5, 4] : [],
+        dash: is_command ? [5, 4] : [],
         points: { show: false },
       })),
     );
@@ -111,8 +108,8 @@ class PlotView {
   showValues(time) {
     this.traces.forEach((trace, number) => {
       const { index, absence } = sampleAt(trace, time);
-      trace.columns.forEach(({ values }, column) => {
-        this.outputs[number][column].textContent = shortNumber(absence ? null : values[index]);
+      trace.lines.forEach(({ values }, line) => {
+        this.outputs[number][line].textContent = shortNumber(absence ? null : values[index]);
       });
     });
   }
