@@ -26,7 +26,7 @@ class MotionChart {
   /** @param {string} name */
   constructor(name) {
     this.marker = make("canvas.pointed");
-    this.element = make("div.chart", {}, make("small", {}, name));
+    this.element = make("div.chart", {}, make("small", {}, lineTitle(name)));
     // Hundreds of lines take a while, so only the charts in sight are drawn.
     new IntersectionObserver((entries) => {
       this.isInSight = entries.at(-1)?.isIntersecting ?? false;

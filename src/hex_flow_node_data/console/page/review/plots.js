@@ -14,6 +14,8 @@ const AXIS = {
 
 /** @type {(column: number) => string} */
 const colourOf = (column) => COLOURS[column % COLOURS.length];
+/** @type {(name: string) => string} a joint that has only a number must not read as a value */
+const lineTitle = (name) => name.replace(/^\d+$/, "[$&]");
 /** @type {(value: number | null) => string} */
 const shortNumber = (value) => (value === null ? "–" : Math.abs(value) >= 1000 ? value.toFixed(0) : value.toFixed(3));
 
@@ -56,7 +58,7 @@ class PlotView {
         const output = this.outputs[index][lines.findIndex((line) => line.name === name)];
         return output ? [is_command ? " → " : " ", output] : [];
       });
-      const entry = make("span", {}, name, ...values);
+      const entry = make("span", {}, lineTitle(name), ...values);
       entry.style.color = colourOf(number);
       return entry;
     });
