@@ -4,6 +4,7 @@ Takes a few minutes. Needs Chromium, scikit-image, and the right to make a netwo
 """
 
 import argparse
+import itertools
 import os
 import signal
 import sys
@@ -103,19 +104,24 @@ def measure_list(page, folder, count):
     ]
 
 
+def waving(table, paces, phases, lead_s, **fields):
+    def message(_, ts_ns):
+        return wire.message(table, ts_ns=ts_ns, jnt_pos=np.sin((ts_ns / 1e9 + lead_s) * paces + phases), **fields)
+
+    return message
+
+
 def varied_take(number, seconds=3):
     """Two arms with grippers, which move in a way of their own, and a camera of 640x480."""
     random, frames = np.random.default_rng(number), scene.camera_payloads(0)[scene.camera_topics(0)[0]]
 
-    def joints(table, count):
-        phases = random.uniform(0, 1, count)
-        return lambda _, ts_ns: wire.message(table, ts_ns=ts_ns, jnt_pos=np.sin(ts_ns / 5e8 + phases))
-
     restamp = builtin_codec("HexImgSimple").restamp
     messages = stream("head_color", lambda n, ts_ns: restamp(frames[n % len(frames)], ts_ns), 10, seconds)
-    for side in ("left", "right"):
-        messages += stream(f"{side}_arm_state", joints("HexArmState", 6), 100, seconds)
-        messages += stream(f"{side}_grip_state", joints("HexGripState", 1), 100, seconds)
+    for side, (part, joints) in itertools.product(("left", "right"), {"Arm": 6, "Grip": 1}.items()):
+        waves = random.uniform(1, 3, (2, joints))
+        messages += stream(f"{side}_{part.lower()}_state", waving(f"Hex{part}State", *waves, 0), 100, seconds)
+        commands = waving(f"Hex{part}Ctrl", *waves, 0.04, ctrl_mode=2)
+        messages += stream(f"{side}_{part.lower()}_ctrl", commands, 100, seconds)
     return messages
 
 

@@ -21,7 +21,7 @@ def test_thinning_keeps_a_spike_and_the_ends_of_a_gap(tmp_path):
     states = stream("a_arm_state", lambda n, ts_ns: wire.arm_state(ts_ns, jnt_pos=[9.0 * (n == 4321)] * 6), 500, 12)
     (plot,) = playback(tmp_path, states[:1000] + states[1500:]).plots
     (trace,) = plot.traces
-    assert len(trace.t) < 1500 and trace.columns[0].values.max() == 9
+    assert len(trace.t) < 1500 and trace.lines[0].values.max() == 9
     assert np.array(trace.gaps) == pytest.approx(np.array([[2, 3]]), abs=0.005)
 
 

@@ -151,6 +151,24 @@ def test_verdicts_outlive_the_console_and_a_copy_but_not_a_new_trim(tmp_path):
         assert [row["verdict"] for row in console.rows()] == [verdicts[0], None]
 
 
+@pytest.mark.slow
+def test_a_mistake_in_the_robot_file_is_the_folders_problem_and_not_each_episodes(tmp_path):
+    def problem():
+        console.checked_rows()
+        return console.ask("api/episodes").json["robot_problem"]
+
+    datasets.write_takes(tmp_path, 2)
+    (tmp_path / "robot.yml").write_text("parts: {arm: {stat: left_arm_state}}")
+    with Console(tmp_path) as console:
+        assert "robot.yml" in problem() and "stat" in problem()
+        assert not any("robot.yml" in row["reason"] or row["verdict"] == "unfit" for row in console.rows())
+        assert console.ask("api/playback", episode=console.rows()[0]["id"]).json["plots"]
+        (tmp_path / "robot.yml").write_text("parts: {arm: {state: left_arm_stat}}")
+        until(lambda: "fits no episode" in (problem() or ""))
+        (tmp_path / "robot.yml").write_text("parts: {arm: {state: left_arm_state, command: left_arm_ctrl}}")
+        until(lambda: problem() is None)
+
+
 def test_a_console_that_is_ended_as_its_check_begins_leaves_no_process(tmp_path):
     with Console(datasets.write_takes(tmp_path, 1)) as console:
         parent = psutil.Process(console.process.pid)

@@ -375,7 +375,9 @@ def test_edits_are_corrected_cancelled_kept_over_a_reload_and_redone(page, takes
 
 
 def test_parts_that_share_a_topic_are_plotted_apart_and_open_questions_are_shown_until_answered(page, takes, serve):
-    finger = cases.joints(cases.ticks(20, 2, 0.003), names=["finger"], at=lambda t: [0.02 + 0.02 * np.sin(2 * np.pi * t)])
+    finger = cases.joints(
+        cases.ticks(20, 2, 0.003), names=["finger"], at=lambda t: [0.02 + 0.02 * np.sin(2 * np.pi * t)]
+    )
     cases.write(takes.parent / "bag", cases.camera() + cases.joints() + cases.commands() + finger)
     import_bag(takes.parent / "bag", takes)
     page.open(serve() + "#episode=episode_000001.mcap&t=1")
@@ -393,8 +395,9 @@ def test_parts_that_share_a_topic_are_plotted_apart_and_open_questions_are_shown
     assert re.search(rf"rad · /joint_states → /joint_command, dashed\s+{cases.NAMES[0]}\s+0.100\s+→\s+0.105", arm), arm
     assert re.search(r"m · /joint_states\s+finger\s+0.020", hand), hand
     page.look("parts")
+    page.run("document.querySelector('.plot:nth-child(2)').scrollIntoView()")
     is_line = np.ptp(page.pixels(".plot:nth-child(2) .u-over").astype(int), axis=2) > 60
-    assert is_line.any(axis=0)[10:-40].mean() > 0.9, "the gripper's line is broken"
+    assert is_line.any(axis=0)[10:-40].mean() > 0.98, "the gripper's line is broken"
 
 
 def test_a_trim_to_a_frozen_camera_makes_the_take_fit(page, takes, serve):

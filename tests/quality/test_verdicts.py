@@ -9,7 +9,7 @@ from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.episodes.reader import Reader
 from hex_flow_node_data.messages.topics import builtin_codec
-from hex_flow_node_data.quality.check import check_episode
+from hex_flow_node_data.quality.check import judge
 from hex_flow_node_data.quality.comparing import check_set, compare
 from hex_flow_node_data.robot.description import TopicFacts
 from hex_flow_node_data.samples.recipe.definition import Recipe
@@ -48,7 +48,7 @@ def command(ts_ns, positions=(0.0,) * 6, mode=2, **fields):
 
 def checked(path, recipe=None, **labels):
     with closing(Reader(path, labels=labels)) as reader:
-        return check_episode(reader, str(path), Thresholds(), {}, settled(path, recipe))
+        return judge(reader, str(path), Thresholds(), {}, settled(path, recipe)).verdict
 
 
 def problems(verdict):
@@ -241,3 +241,15 @@ def test_folders_get_a_line_an_episode_under_distinct_names(tmp_path):
         "1 of 3 episodes pass: 1 fit, 0 doubtful, 2 unfit",
     ]
     assert result.code == 1
+
+
+@pytest.mark.parametrize(
+    ("trim_frames", "verdict"), [((0, 60), "fit"), ((0, 61), "fit"), ((0, 64), "unfit"), ((91, 150), "fit")]
+)
+def test_a_frozen_camera_counts_only_if_the_trim_keeps_a_frozen_frame(judged, trim_frames, verdict):
+    def freezing(number, ts_ns):
+        return colour(60 if 60 <= number <= 90 else number, ts_ns)
+
+    late_frames = stream("head_color", freezing, 30, 5, delay_ms=70)
+    trim = [0.068 + number / 30 for number in trim_frames]  # just before each arrives
+    assert judged(states(5) + commands(5) + late_frames, trim=trim)["verdict"] == verdict

@@ -16,7 +16,7 @@ from ..robot.episode import RobotEpisode
 from ..samples.stillness import auto_trim
 from .entries import Entry, is_inside
 from .library import Library
-from .robots import settled_for
+from .robots import robot_of
 
 Request = Mapping[str, Any]  # "op" and its arguments, as the page sent them
 
@@ -94,7 +94,7 @@ def _move_trim_end(entry: Entry, request: Request, change: str) -> None:
 
 def _trim_still_ends(entry: Entry, _: Request, change: str) -> None:
     with closing(Reader(entry.path, quiet=True)) as reader:
-        trim = auto_trim(RobotEpisode(reader, settled_for(entry.path, entry.basis).recipe.whole_robot))
+        trim = auto_trim(RobotEpisode(reader, robot_of(entry.path, entry.basis)))
     if trim is None:
         raise DataError("nothing moves in it, so there is no part to keep")
     labels.write_labels(entry.path, {"trim": trim}, change=change)

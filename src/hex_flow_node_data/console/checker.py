@@ -45,6 +45,7 @@ def _start_worker(console: int) -> None:
 
 def _check(path: Path, labels: Labels, basis: Basis) -> tuple[Verdict, Outlook]:
     with closing(Reader(path, labels=labels, quiet=True)) as reader:
-        judged = judge(reader, str(path), Thresholds(), {}, settled_for(path, basis))
+        settled, mistake = settled_for(path, basis)
+        judged = judge(reader, str(path), Thresholds(), {}, settled)
         verdict: Verdict = safe_value(slimmed(judged.verdict))
-        return verdict, outlook_of(judged)
+        return verdict, outlook_of(judged, mistake)

@@ -21,9 +21,9 @@ from .assets import to_json
 from .cache import Cache
 from .checker import Checker
 from .entries import Entry, is_inside, read_summary, stamp_of
-from .outlook import outlook_of
+from .outlook import outlook_of, robot_problem
 from .robots import basis_of
-from .rows import Listing, are_independent, open_questions, row_of, set_warnings
+from .rows import Listing, about_the_set, are_independent, row_of
 
 _MAX_CHECKERS = 4
 _REST_FACTOR = 10  # a look at the folder is followed by a rest this many times as long, however many pages ask
@@ -44,6 +44,7 @@ class Library:
         self._next_scan_s = 0.0
         self._must_compare = False
         self._warnings: list[str] = []
+        self._questions: list[str] = []
         self._version, self._json = "", b""  # of the last listing; both empty once it is out of date
         for _ in range(min(max((os.cpu_count() or 1) - 1, 1), _MAX_CHECKERS)):
             threading.Thread(target=self._work, args=(Checker(),), name="check", daemon=True).start()
@@ -152,8 +153,9 @@ class Library:
             sources_are_exact=not self._outside and not any(row.error or row.duration_s is None for row in rows),
             only_ok_agrees=are_independent(entry.compared for entry in entries.values()),
             warnings=self._warnings,
-            questions=open_questions(entry.compared for entry in entries.values()),
+            questions=self._questions,
             robot_file=safe_text(str(self._robot)) if self._robot else None,
+            robot_problem=robot_problem(entry.outlook for entry in entries.values()),
             read_only=self.folder.exists() and not os.access(self.folder, os.W_OK),
             version=self._version,
             problem=self._problem and safe_text(self._problem),
@@ -170,7 +172,7 @@ class Library:
         compare(list(verdicts.values()), Thresholds())
         for entry, verdict in verdicts.items():
             entry.compared = verdict
-        self._warnings = set_warnings(verdicts.values())
+        self._warnings, self._questions = about_the_set(verdicts.values())
         self._must_compare = False
 
     def _work(self, checker: Checker) -> None:

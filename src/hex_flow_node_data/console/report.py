@@ -31,10 +31,10 @@ from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
-from .outlook import Outlook, outlook_of
+from .outlook import Outlook, outlook_of, robot_problem
 from .pictures import camera_names, end_pictures, picture, thumbnail
 from .playback import Playback, playback_of
-from .rows import Facts, Listing, are_independent, facts_of, open_questions, row_of, set_warnings
+from .rows import Facts, Listing, about_the_set, are_independent, facts_of, row_of
 from .streams import Indexes, Stream, nearest
 
 _PICTURE_SIDE = 320
@@ -77,15 +77,17 @@ def write_report(
         row_of(str(number), file.name, str(file.place), *item)
         for number, (file, item) in enumerate(zip(episodes, drawn, strict=True))
     ]
+    warnings, questions = about_the_set(verdicts)
     listing = Listing(
         title=safe_value(", ".join(source.name for source in sources)),
         episodes=rows,
         sources=safe_value([str(source) for source in sources]),
         sources_are_exact=not any(row.error for row in rows),
         only_ok_agrees=options.limits == Thresholds() and not options.events and are_independent(verdicts),
-        warnings=set_warnings(verdicts),
-        questions=open_questions(verdicts),
+        warnings=warnings,
+        questions=questions,
         robot_file=options.robot_file and safe_value(options.robot_file),
+        robot_problem=robot_problem(item.outlook for item in drawn),
         read_only=True,
     )
     findings = safe_value([verdict["incidents"] for verdict in verdicts])

@@ -19,7 +19,7 @@ from .entries import Entry
 from .library import Library
 from .pictures import end_pictures, picture, thumbnail
 from .playback import playback_of
-from .robots import Basis, settled_for
+from .robots import Basis, robot_of
 
 _OPEN_EPISODES = 4  # for a few people, each with one on the screen
 _KEPT_ENDS = 1024  # pairs of pictures, of about 20 kB
@@ -51,7 +51,7 @@ def _reader(entry: Entry) -> Reader:
 
 @lru_cache(_OPEN_EPISODES)
 def _playback_json(entry: Entry, basis: Basis) -> bytes:
-    return to_json(playback_of(_reader(entry), Thresholds(), {}, settled_for(entry.path, basis).recipe.whole_robot))
+    return to_json(playback_of(_reader(entry), Thresholds(), {}, robot_of(entry.path, basis)))
 
 
 def _picture(entry: Entry, camera: str, number: int) -> bytes:

@@ -2,13 +2,16 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.outline import outline_of
+from ..errors import DataError, explain
 from ..jobs.places import Place
+from ..robot.description import Robot
 from ..robot.draft.survey import MOST_TAKES
 from ..robot.file import load_robot, nearest_file
 from ..samples.recipe.definition import Asked, Settled
@@ -34,10 +37,19 @@ def basis_of(episodes: list[Path], given: Path | None) -> Basis:
     return Basis(str(given) if given else None, digest.hexdigest())
 
 
-def settled_for(path: Path, basis: Basis) -> Settled:
-    return _settler(path.parent, basis)(outline_of(EpisodeFile(Place(str(path)), path.name)))
+def settled_for(path: Path, basis: Basis) -> tuple[Settled, str | None]:
+    """With the mistake in the robot file, if it has one. That is no fault of the episode, so a draft stands in."""
+    outline = outline_of(EpisodeFile(Place(str(path)), path.name))
+    try:
+        return _settler(path.parent, basis)(outline), None
+    except DataError as error:
+        return replace(_settler(path.parent, basis, without_file=True)(outline), questions=()), explain(error)
+
+
+def robot_of(path: Path, basis: Basis) -> Robot:
+    return settled_for(path, basis)[0].recipe.whole_robot
 
 
 @lru_cache(_FOLDERS_KEPT)
-def _settler(_: Path, basis: Basis) -> Settler:
-    return Settler(Asked(robot=load_robot(basis.file)))
+def _settler(_: Path, basis: Basis, *, without_file: bool = False) -> Settler:
+    return Settler(Asked(robot=Robot() if without_file else load_robot(basis.file)))

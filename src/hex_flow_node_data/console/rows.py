@@ -63,6 +63,7 @@ class Listing:
     warnings: list[str]  # about all episodes together
     questions: list[str]  # that its folders leave open
     robot_file: str | None  # if one was given
+    robot_problem: str | None
     read_only: bool
     version: str = ""
     problem: str | None = None
@@ -121,9 +122,9 @@ def are_independent(verdicts: Iterable[Verdict | None]) -> bool:
     )
 
 
-def open_questions(verdicts: Iterable[Verdict | None]) -> list[str]:
-    return list(dict.fromkeys(safe_text(text) for verdict in verdicts if verdict for text in verdict["questions"]))
-
-
-def set_warnings(verdicts: Iterable[Verdict]) -> list[str]:
-    return [safe_text(finding.detail) for finding in check_set(list(verdicts))]
+def about_the_set(verdicts: Iterable[Verdict]) -> tuple[list[str], list[str]]:
+    """The warnings, and the open questions."""
+    warnings, questions = list[str](), list[str]()
+    for finding in check_set(list(verdicts)):
+        (questions if finding.kind == "question" else warnings).append(safe_text(finding.detail))
+    return warnings, questions

@@ -47,6 +47,7 @@ function showScreen() {
   }
   const tasks = [...new Set(Library.rows.flatMap((row) => row.task ?? []))];
   renderIfChanged($("known-tasks"), tasks, () => tasks.map((value) => make("option", { value })));
+  showText($("robot-problem"), listing.robot_problem);
   showQuestions(listing);
   wanted.show(listing);
 }
@@ -57,7 +58,8 @@ function showScreen() {
  */
 function showQuestions({ questions }) {
   $("questions").hidden = !questions.length;
-  showText($("questions-title"), `${counted(questions.length, "open question")} about the robot: ${questions[0]}`);
+  showText($("questions-title"), `${counted(questions.length, "open question")} about the robot`);
+  showText($("first-question"), `: ${questions[0]}`);
   renderIfChanged($("question-list"), questions, () => questions.map((text) => make("li", {}, text)));
 }
 

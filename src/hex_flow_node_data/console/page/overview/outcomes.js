@@ -14,7 +14,7 @@ const OutcomesBy = {
   /** @param {Row[]} rows */
   show(rows) {
     const facets = Filters.facets().filter((facet) => !facet.always);
-    const options = facets.map(({ name, title }) => ({ value: name, text: `by ${title}` }));
+    const options = facets.map(({ name, title }) => ({ value: name, text: `by ${name === "task" ? name : title}` }));
     const name = OverviewScreen.choice($("tally-key"), "by", options);
     const facet = facets.find((candidate) => candidate.name === name) ?? facets[0];
     const tallies = [...tallyBy(rows, facet.of)].sort(([a], [b]) => Number(!a) - Number(!b) || inNaturalOrder(a, b));

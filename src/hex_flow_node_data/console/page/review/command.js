@@ -9,9 +9,10 @@ function showExport(listing) {
   $("export").hidden = !rows.length && !stops.size;
   const unfit = rows.filter((row) => row.verdict === "unfit").length;
   const unchecked = rows.filter((row) => !row.verdict).length;
-  const waits = questions.length > 0 && row_formats.includes($("format").value);
+  const isAsked = questions.length > 0 && row_formats.includes($("format").value);
+  const when = listing.robot_problem ? "the robot file is mended" : isAsked && "the questions are answered";
   $("export-note").textContent = [
-    `${counted(rows.length, "episode")} into the folder “dataset”${waits ? ", once the questions are answered" : ""}`,
+    `${counted(rows.length, "episode")} into the folder “dataset”${when ? `, once ${when}` : ""}`,
     unfit && `${unfit} unfit among them`,
     unchecked && `${unchecked} not checked yet`,
     stops.size && `without ${stops.size} at which it would stop`,
@@ -19,8 +20,11 @@ function showExport(listing) {
   ]
     .filter(Boolean)
     .join(" · ");
-  const reasons = [...stops].map(([row, why]) => `${shortName(row.name)}: ${why.replace(/\.$/, "")}.`);
-  showText($("export-stops"), reasons.join(" "));
+  const reasons = [...new Set(stops.values())].map((why) => {
+    const [first, ...others] = [...stops.keys()].filter((row) => stops.get(row) === why);
+    return `${shortName(first.name)}${others.length ? ` and ${others.length} more` : ""}: ${why.replace(/\.$/, "")}.`;
+  });
+  showText($("export-stops"), listing.robot_problem ? null : reasons.join(" "));
   $("set-warnings").textContent = warnings.map((text) => `In the whole set, ${text}.`).join(" ");
   showText($("command"), rows.length ? command : "No listed episode can be exported in this format.");
   $("copy").disabled = !rows.length;
