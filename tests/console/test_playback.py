@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from hex_flow_node_data import import_bag
+from hex_flow_node_data.console.motion import motion_of
 from hex_flow_node_data.console.playback import playback_of
 from hex_flow_node_data.episodes.labels import write_labels
 from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.robot.episode import RobotEpisode
 from hex_flow_node_data.settings.thresholds import Thresholds
-from tests.support import datasets, wire
+from tests.support import cases, datasets, wire
 from tests.support.episodes import START_NS, moving_command, moving_state, stream, write_episode
 from tests.support.processes import cli
 
@@ -28,7 +31,7 @@ def test_thinning_keeps_a_spike_and_the_ends_of_a_gap(tmp_path):
 def test_a_command_is_drawn_with_its_own_state_and_one_sent_on_change_holds(tmp_path):
     states = [item for side in ("left", "right") for item in stream(f"{side}_arm_state", moving_state, 100, 3)]
     commands = stream("right_arm_ctrl", moving_command, 50, 3)
-    left, right = playback(tmp_path, states + [commands[n] for n in (3, 10, 90)]).plots
+    right, left = playback(tmp_path, states + [commands[n] for n in (3, 10, 90)]).plots
     assert [[trace.topic for trace in plot.traces] for plot in (left, right)] == [
         ["left_arm_state"],
         ["right_arm_state", "right_arm_ctrl"],
@@ -69,3 +72,28 @@ def test_spans_that_reach_the_end_keep_a_frame_that_arrived_last(tmp_path):
     assert cli("export", path, tmp_path / "set", "--format", "lerobot").code == 0
     assert datasets.shown(tmp_path / "set") == list(range(30))
     assert datasets.rows(tmp_path / "set")["intervention"].all()
+
+
+def test_each_part_of_a_shared_topic_has_its_own_line_which_ends_when_its_publisher_does(tmp_path):
+    cases.arm_dies(tmp_path / "bag")
+    path = import_bag(tmp_path / "bag", tmp_path / "takes")
+    arm, gripper, _ = playback_of(Reader(path), Thresholds(), {}, datasets.settled(path).recipe.whole_robot).plots
+    assert (arm.title, arm.unit, arm.names, gripper.names) == ("arm", "rad", cases.NAMES, ["finger"])
+    traces = [*arm.traces, *gripper.traces]
+    assert [(trace.is_command, round(trace.t[-1]), trace.gaps) for trace in traces] == [
+        (False, 1, []),
+        (True, 3, []),
+        (False, 3, []),
+    ]
+    assert all(np.isfinite(line.values).all() for trace in traces for line in trace.lines)
+
+
+def test_motion_keeps_to_the_trim_and_has_no_value_in_a_silence(tmp_path):
+    states = [item for item in datasets.robot(4, commands=False) if not 2 < datasets.seconds_of(item[1]) < 3]
+    path = write_episode(tmp_path, states + datasets.camera(seconds=4))
+    write_labels(path, {"trim": [1.05, 3.55]})
+    (part,) = motion_of(RobotEpisode(Reader(path), datasets.settled(path).recipe.whole_robot)).parts
+    seconds = np.linspace(1, 3.5, len(values := part.lines[0].values))
+    is_heard = (seconds <= 2) | (seconds >= 3)
+    assert values[is_heard] == pytest.approx(seconds[is_heard], abs=0.01)
+    assert np.isnan(values[abs(seconds - 2.5) < 0.2]).all()

@@ -10,7 +10,7 @@ from ..messages.preview import Previewer
 from ..messages.spec import Role
 
 _THUMBNAIL_SIDE = 160
-_END_SIDE = 320
+_END_SIDE = 240
 
 
 def camera_names(reader: Reader) -> list[str]:

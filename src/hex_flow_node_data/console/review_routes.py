@@ -22,7 +22,7 @@ from .playback import playback_of
 from .robots import Basis, robot_of
 
 _OPEN_EPISODES = 4  # for a few people, each with one on the screen
-_KEPT_ENDS = 1024  # pairs of pictures, of about 20 kB
+_KEPT_ENDS = 1024  # pairs of pictures, of about 25 kB
 _PICTURE_SIDE = 1280
 _PICTURE_QUALITY = 85
 _PICTURE_THREADS = 4

@@ -12,6 +12,18 @@ const ENDS_SHOWN = [
   { value: "last", text: "last" },
 ];
 
+/** Loads a picture as it comes near. The browser's own lazy loading would fetch three screens of them first. */
+const picturesInSight = new IntersectionObserver(
+  (entries, observer) => {
+    for (const { target, isIntersecting } of entries) {
+      if (!isIntersecting) continue;
+      observer.unobserve(target);
+      target.setAttribute("src", target.getAttribute("data-src") ?? "");
+    }
+  },
+  { root: $("groups"), rootMargin: "150px" },
+);
+
 const Ends = {
   /** @type {Map<string, HTMLElement>} what a tile shows → its element, which then need not load its pictures again */
   tiles: new Map(),
@@ -49,7 +61,9 @@ const Ends = {
     const missing = () => make("span.missing", {}, "no picture");
     const pictures = ends.map((end) => {
       if (!row.cameras.includes(camera)) return missing();
-      const picture = make("img", { alt: `${end} picture`, loading: "lazy", src: Source.endUrl(row, camera, end) });
+      const picture = make("img", { alt: `${end} picture` });
+      picture.dataset.src = Source.endUrl(row, camera, end);
+      picturesInSight.observe(picture);
       picture.onerror = () => picture.replaceWith(missing());
       return picture;
     });
