@@ -57,6 +57,7 @@ class LiveView:
         self._topics: dict[str, _Camera | _Values] = {}
         self._status: Outlet | None = None
         self._error_count = 0
+        self._shown_ns = now_ns()  # every state from before it has been sent, so viewers may be told this time
         self._waiting: deque[tuple[_Values, int, Any]] = deque(maxlen=_WAITING_STATES)
         self._newest: dict[str, Any] = {}
         for spec in topics:
@@ -105,7 +106,7 @@ class LiveView:
             encoding = json_encoding("RecorderStatus", inferred_schema(example))
             self._status = self._server.outlet(name, encoding, newest_only=True)
         if self._status.watched:
-            self._status.send(to_json({**status, "ts_ns": self._now_ns()}), self._now_ns())
+            self._status.send(to_json({**status, "ts_ns": self._now_ns()}), self._shown_ns)
         if status["error_count"] != self._error_count:
             self._error_count = status["error_count"]
             self._server.tell_problem(status["error"])
@@ -124,6 +125,7 @@ class LiveView:
                 if isinstance(topic, _Values):
                     self._show_latched(topic, now_ns)
             self._server.tell_time(now_ns)
+            self._shown_ns = now_ns
 
     def _show_latched(self, topic: _Values, time_ns: int) -> None:
         if topic.outlet:

@@ -12,7 +12,7 @@ const TIME_AXES = [
   { value: "", text: "share of each take" },
   { value: "seconds", text: "seconds" },
 ];
-const OUTCOME_COLOURS = { success: "#43cf8b", failure: "#ff7070", none: "#97a3b6" };
+const OUTCOME_COLOURS = { none: "#97a3b6", success: "#43cf8b", failure: "#ff7070" }; // the last lies on top
 
 class MotionChart {
   /** @type {TakeLine[]} */
@@ -107,9 +107,10 @@ class MotionChart {
     ctx.translate(bbox.left, bbox.top);
     // A crowd is faint and thin, and yet a line that leaves it can be seen.
     [ctx.globalAlpha, ctx.lineWidth] = [clamp(4 / Math.sqrt(this.lines.length), 0.45, 0.9), devicePixelRatio];
-    for (const line of this.lines) {
-      ctx.strokeStyle = OUTCOME_COLOURS[knownOutcome(line.row) ?? "none"];
-      strokeThrough(ctx, this.pointsOf(chart, line, bbox));
+    for (const [outcome, colour] of Object.entries(OUTCOME_COLOURS)) {
+      ctx.strokeStyle = colour;
+      const lines = this.lines.filter(({ row }) => (knownOutcome(row) ?? "none") === outcome);
+      for (const line of lines) strokeThrough(ctx, this.pointsOf(chart, line, bbox));
     }
     ctx.restore();
   }
