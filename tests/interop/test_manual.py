@@ -118,8 +118,8 @@ def test_the_architecture_page_adds_a_format_and_a_check(reader):
     (reader.folder / new_format.file_name).write_text(new_format.text)
     additions = {
         "exporting/formats/__init__.py": 'from .csv import Csv\nFORMATS["csv"] = Csv',
-        "quality/content_checks.py": new_check.text.replace("> 40", "> 0.5"),  # the demo's arms are weak
-        "quality/check.py": "_PUBLISHER_CHECKS += (content_checks.check_effort,)",
+        "quality/checks/content.py": new_check.text.replace("> 40", "> 0.5"),  # the demo's arms are weak
+        "quality/check.py": "_PUBLISHER_CHECKS += (content.check_effort,)",
     }
     for name, text in additions.items():
         (package / name).write_text(f"{(package / name).read_text()}\n{text}\n")

@@ -4,11 +4,13 @@ import subprocess
 
 import numpy as np
 import pytest
+import yaml
 
 from hex_flow_node_data import DataError, Episode, Samples, export, import_bag
 from tests.support import cases, rigs
 from tests.support.datasets import rows
-from tests.support.processes import BIN, cli
+from tests.support.manual import blocks
+from tests.support.processes import BIN, DATA, cli
 from tests.support.rigs import FR, SIX, SO, UR, arm, grip
 
 pytestmark = pytest.mark.slow
@@ -269,3 +271,17 @@ def test_a_path_under_speed_scaling_stops_the_export_if_no_setpoint_was_recorded
     robot = {"parts": {"arm": {"state": JOINTS, "command": "scaled_joint_trajectory_controller/joint_trajectory"}}}
     with pytest.raises(DataError, match="does not follow"):
         Samples(takes(rigs.ur_speed_slider), robot=robot)
+
+
+def test_the_guides_worked_files_give_the_columns_that_it_says(tmp_path):
+    desk, pair, mobile = (yaml.safe_load(block.text) for block in blocks("robot.md") if "parts:" in block.text)
+    for case in (rigs.leader_with_relay, rigs.mobile_manipulator):
+        case(tmp_path / case.__name__)
+
+    def names(bag, robot):
+        return Samples(import_bag(tmp_path / bag, tmp_path / f"{bag}_takes"), robot=robot).names
+
+    joints = [f"arm.{joint}" for joint in ("waist", "shoulder", "elbow", "roll", "pitch", "yaw")]
+    assert Samples(DATA / "release_387c3c7/demo.mcap", robot=desk).names["action"] == [*joints, "gripper"]
+    assert names("leader_with_relay", pair)["observation.state"] == [*(f"arm.{j}" for j in SO[:5]), "gripper.gripper"]
+    assert names("mobile_manipulator", mobile)["action"][6:] == ["base.linear.0", "base.angular.2"]
