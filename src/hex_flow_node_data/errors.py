@@ -36,11 +36,16 @@ def require(extra: str, *modules: str) -> None:
             )
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that an unknown one is probably meant to be."""
+    return next(iter(get_close_matches(word.lower(), list(known), n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the nearest known one, or all of them."""
     choices = list(known)
-    nearest = get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"known: {', '.join(choices) or 'none'}"
+    meant = nearest(word, choices)
+    return f"known: {', '.join(choices) or 'none'}" if meant is None else f"did you mean {meant!r}?"
 
 
 def explain(error: BaseException) -> str:

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from hex_flow_node_data import Episode, import_bag
+from hex_flow_node_data.episodes.reader import Reader
 from tests.support import cases, wire
 from tests.support.bags import (
     COLOURS,
@@ -166,7 +167,7 @@ def encoded(pixels, form):
 
 def test_compressed_images_are_not_encoded_again(imported):
     episode = imported(compressed(T, "rgb8; jpeg compressed bgr8", data := encoded(RGB, "JPEG")), color_codec="png")
-    assert bytes(episode._reader.images("/t").frame(0).data) == data
+    assert bytes(Reader(episode.path).images("/t").frame(0).data) == data
 
 
 def test_compressed_depth_is_exact_or_turned_back_from_inverse_depth(imported):

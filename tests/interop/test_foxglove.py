@@ -26,7 +26,7 @@ from hex_flow_node_data.messages.json_form import to_json
 from hex_flow_node_data.messages.json_schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_encoding
-from hex_flow_node_data.nodes.demo_robot import _Arm, _render
+from hex_flow_node_data.nodes.demo_robot import Arm, render
 from tests.support import wire
 from tests.support.desk import File
 from tests.support.episodes import write_episode
@@ -99,7 +99,7 @@ def wait_for_robot(page, depth_shows, name, poses=True):
 
 def slow_robot():
     """Topic → its next message, of the demo's robot and its cube."""
-    arms = [_Arm(side) for side in ("left", "right")]
+    arms = [Arm(side) for side in ("left", "right")]
     now_s, now_ns = time.perf_counter, time.perf_counter_ns
 
     def state(arm):
@@ -108,8 +108,8 @@ def slow_robot():
         return wire.message("HexArmState", ts_ns=now_ns(), **arm.joints(now_s()), **pose)
 
     makers = {
-        "head_color": lambda _: to_wire(from_pixels(now_ns(), _render(arms, now_s())[0][..., ::-1], "bgr")),
-        "head_depth": lambda _: to_wire(from_pixels(now_ns(), _render(arms, now_s())[1])),
+        "head_color": lambda _: to_wire(from_pixels(now_ns(), render(arms, now_s())[0][..., ::-1], "bgr")),
+        "head_depth": lambda _: to_wire(from_pixels(now_ns(), render(arms, now_s())[1])),
         "obj_pose": lambda _: wire.message(
             "HexPoseState", ts_ns=now_ns(), pose_pos=[0.8, 0, 0], pose_quat=[1, 0, 0, 0]
         ),

@@ -233,14 +233,19 @@ def test_loss_is_counted_exactly_for_each_of_two_publishers(ros):
 def test_without_sequence_numbers_loss_is_estimated_from_the_stamps(ros, middleware):
     recorder = ros.start(
         """
-        from hex_flow_node_data.ros.subscriber import Subscriber
-        is_new = Subscriber._is_new
-        def blank(subscriber, info):  # as Cyclone DDS does, and Humble's rclpy, which lacks the entry
-            info["publication_sequence_number"] = None
-            if sys.argv[2] == "humble":
-                del info["publication_sequence_number"]
-            return is_new(subscriber, info)
-        Subscriber._is_new = blank
+        from rclpy.subscription import Subscription
+        class Unnumbered:  # as with Cyclone DDS, and with Humble's rclpy, which lacks the entry
+            def __init__(self, handle): self.handle = handle
+            def __getattr__(self, name): return getattr(self.handle, name)
+            def __enter__(self): return self.handle.__enter__()
+            def __exit__(self, *error): return self.handle.__exit__(*error)
+            def take_message(self, *arguments):
+                if taken := self.handle.take_message(*arguments):
+                    taken[1]["publication_sequence_number"] = None
+                    if sys.argv[2] == "humble":
+                        del taken[1]["publication_sequence_number"]
+                return taken
+        Subscription.handle = property(lambda self, own=Subscription.handle.fget: Unnumbered(own(self)))
         camera = node.create_publisher(Image, "/cam/image_raw", RELIABLE)
         arm, finger = (node.create_publisher(JointState, "/joint_states", RELIABLE) for _ in range(2))
         with record(folder, ros2_topics=["/cam/image_raw", "/joint_states"]):
@@ -292,10 +297,10 @@ def test_a_custom_type_is_kept_whole_with_its_definition(ros):
         """
     )
     spec = episode.topics["/grip"].spec
-    assert spec.details["ros_type"] == "lab_msgs/msg/Grip" and spec.joint_names == ("left", "right")
+    assert spec.ros.type == "lab_msgs/msg/Grip" and spec.joint_names == ("left", "right")
     assert episode.arrays("/grip")["force"].tolist() == [[3, 7]]
     (raw,) = File(episode.path).messages["/grip/raw"]
-    assert Decoder("lab_msgs/msg/Grip", spec.details["ros_definition"])(raw.data).held == "cup"
+    assert Decoder("lab_msgs/msg/Grip", spec.ros.definition)(raw.data).held == "cup"
 
 
 def test_tf_is_keyed_by_frame_and_static_frames_that_are_found_one_by_one_are_all_kept(ros):

@@ -64,7 +64,7 @@ def test_a_late_key_is_named_like_its_neighbours_and_takes_no_name_from_them(key
 
 def test_every_known_suffix_is_listened_for():
     endings = (*topic_tables.IMAGE_ENDINGS, *topic_tables.VALUE_ENDINGS)
-    for pattern in topic_tables._TABLE_BY_NAME.keys() - {"record"}:
+    for pattern in topic_tables.TABLE_BY_NAME.keys() - {"record"}:
         for last_word in re.findall(r"\w+(?=\||\)?$)", pattern):
             assert sum(last_word.endswith(ending) for ending in endings) == 1, pattern
 

@@ -83,11 +83,14 @@ def test_labels_and_marks_that_were_answered_outlive_a_kill(desk):
     assert 0 < segment["start_s"] < segment["end_s"] == pytest.approx(episode.duration_s)
 
 
+@pytest.mark.slow
 def test_a_discard_outlives_a_kill_while_the_take_is_closing(desk):
-    never_closing = "from hex_flow_node_data.recording import take_file, remote\nimport time\n"
-    node = desk.recorder(
-        patch=never_closing + "take_file.TakeFile._finish = lambda *_: time.sleep(99)\nremote._REPLY_S = 0.5"
-    )
+    never_closing = """
+import time
+from hex_flow_node_data.episodes.writer import EpisodeWriter
+EpisodeWriter.finish = lambda *_: time.sleep(99)
+"""
+    node = desk.recorder(patch=never_closing)
     desk.ask(op="start")
     desk.keep_sending("left_arm_state", wire.arm_state, 100)
     partial = desk.folder / "episode_000001.mcap.partial"

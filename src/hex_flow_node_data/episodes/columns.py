@@ -19,14 +19,15 @@ STAMPS = ("ts_ns", "arrival_ns")
 class ShapeChangedError(DataError):
     """A field cannot be one array."""
 
+    field = ""
     change = ""
     at_s: float | None = None
 
 
-def _shape_changed(topic: str, change: str, at_s: float | None = None) -> ShapeChangedError:
+def _shape_changed(topic: str, field: str, change: str, at_s: float | None = None) -> ShapeChangedError:
     when = "" if at_s is None else f" at {at_s:.3f} s"
     error = ShapeChangedError(f"{topic}: {change}{when}; Episode.messages can read it")
-    error.change, error.at_s = change, at_s
+    error.field, error.change, error.at_s = field, change, at_s
     return error
 
 
@@ -118,8 +119,8 @@ class Columns:
             if (known := self._shapes.setdefault(name, shape)) != shape:
                 before, after = ("×".join(map(str, sides)) or "a scalar" for sides in (known, shape))
                 change = f"the length of {name} changes from {before} to {after}"
-                raise _shape_changed(self._topic, change, (time_ns - self._start_ns) / 1e9)
-        raise _shape_changed(self._topic, f"{name} does not fit an array")
+                raise _shape_changed(self._topic, name, change, (time_ns - self._start_ns) / 1e9)
+        raise _shape_changed(self._topic, name, f"{name} does not fit an array")
 
     def absences(self) -> dict[str, NDArray[np.bool_]]:
         """For each field that some messages lack, which ones."""

@@ -58,7 +58,7 @@ def values_of(stored: Stored, spec: TopicSpec) -> Values:
             return codec_for(spec.table).decode(stored.raw)
     if stored.encoding.message_encoding == "json":
         values = from_json(stored.data)
-        return pad_joints(spec, values) if "joint_fields" in spec.details else values
+        return pad_joints(spec, values) if spec.ros.joint_fields else values
     return codec_for(parse_schema(stored.encoding.schema)).decode(stored.data)
 
 

@@ -1,5 +1,6 @@
 """The columns of ROS joint topics. ROS lists joints in any order, and its arrays of commands have no names."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,8 +21,8 @@ def joint_orders_in(folder: Path) -> dict[str, tuple[str, ...]]:
 
 def pad_joints(spec: TopicSpec, values: Values) -> Values:
     """Gives a message the columns of joints that first appeared after it, as happens in a live take."""
-    fill = float(spec.details.get("joint_fill", "nan"))
-    for path in spec.details.get("joint_fields", "").split(","):
+    fill = math.nan if spec.ros.joint_fill is None else spec.ros.joint_fill
+    for path in spec.ros.joint_fields:
         *outer, field = path.split(".")
         holder = values
         for name in outer:

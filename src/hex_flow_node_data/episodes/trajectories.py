@@ -63,7 +63,7 @@ def _hermite(away: Floats, derivatives: int) -> list[Floats]:
 
 
 def is_trajectory(spec: TopicSpec) -> bool:
-    return spec.details.get("path") == "true" and bool(spec.joint_names)
+    return spec.ros.is_trajectory and bool(spec.joint_names)
 
 
 def setpoints(topic: LoadedTopic, sent_ns: Times, arm: Arm, at_ns: Times, *, may_end_moving: bool = False) -> Floats:

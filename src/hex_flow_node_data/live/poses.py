@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..messages.json_schema import inferred_schema
-from ..messages.spec import PARENT_FRAMES, Origin, TopicSpec
+from ..messages.spec import Origin, TopicSpec
 from ..messages.stored import json_encoding
 from .protocol import timestamp
 
@@ -38,7 +38,7 @@ TRANSFORM = json_encoding("foxglove.FrameTransform", inferred_schema(_EXAMPLE.as
 def has_poses(spec: TopicSpec, schema: bytes) -> bool:
     """`schema` is the topic's JSON Schema."""
     fields = orjson.loads(schema).get("properties", {}).keys()
-    if spec.origin is Origin.ROS2 and (PARENT_FRAMES in spec.details or fields >= {"position", "orientation"}):
+    if spec.origin is Origin.ROS2 and (spec.ros.parent_frames is not None or fields >= {"position", "orientation"}):
         return True
     return not spec.is_command and fields >= {"pose_pos", "pose_quat"}
 
@@ -46,24 +46,18 @@ def has_poses(spec: TopicSpec, schema: bytes) -> bool:
 def poses_in(spec: TopicSpec, values: Mapping[str, Any]) -> list[Pose]:
     """Those that are sound. hex-flow puts a quaternion's w first, and ROS last."""
     name = spec.name.lstrip("/")
-    if PARENT_FRAMES in spec.details:
+    if spec.ros.parent_frames is not None:
         found = [
             _pose(parent, child, frame.get("translation"), frame.get("rotation"), "xyzw")
-            for child, parent in _parents(spec).items()
+            for child, parent in spec.ros.parent_frames.items()
             if isinstance(frame := values.get(child), dict)
         ]
     elif "pose_pos" in values:
         found = [_pose(_WORLD, spec.name, values["pose_pos"], values.get("pose_quat"), "wxyz")]
     else:
-        parent = spec.details.get("frame_id", "").lstrip("/") or _WORLD
+        parent = (spec.ros.frame_id or "").lstrip("/") or _WORLD
         found = [_pose(parent, name, values.get("position"), values.get("orientation"), "xyzw")]
     return [pose for pose in found if pose]
-
-
-def _parents(spec: TopicSpec) -> dict[str, str]:
-    with suppress(ValueError, AttributeError):  # a channel's metadata has no checksum
-        return {child: str(parent) for child, parent in orjson.loads(spec.details[PARENT_FRAMES]).items()}
-    return {}
 
 
 def _pose(parent: str, child: str, position: Any, quaternion: Any, order: str) -> Pose | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import orjson
 
 from ..messages.channel_encoding import ChannelEncoding
-from ..messages.spec import PARENT_FRAMES, TopicSpec
+from ..messages.spec import TopicSpec
 from .poses import TRANSFORM, has_poses, poses_in
 from .server import Server
 
@@ -33,7 +33,7 @@ class ValuesOutlet:
         """Whether a message of this time is worth encoding."""
         if self._values.watched:
             return True
-        may_hold_any_frame = PARENT_FRAMES in self.spec.details
+        may_hold_any_frame = self.spec.ros.parent_frames is not None
         return self.watched and (may_hold_any_frame or all(self._is_due(name, time_ns) for name in self._drawn_ns))
 
     def send(self, data: bytes, time_ns: int) -> None:

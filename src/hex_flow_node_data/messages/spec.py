@@ -9,12 +9,12 @@ from enum import Enum
 from typing import Any
 
 from .reflection import Table
+from .ros_details import ROS_ENTRIES, RosDetails
 
 IMAGE_TABLE = "HexImgSimple"
 
 _COMMAND_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
 _QUATERNION_NAME = re.compile(r"quat|orientation|rotation", re.IGNORECASE)
-PARENT_FRAMES = "parent_frames"  # in the `details` of ROS transforms: JSON that gives each frame its parent
 
 
 class Role(Enum):
@@ -52,7 +52,8 @@ class TopicSpec:
     quaternions: tuple[str, ...] = ()
     default_fields: tuple[str, ...] = ()  # what a training row takes of it; empty: jnt_pos, else all its numbers
     on_change: bool | None = None  # None: its source cannot tell, but its rhythm will
-    details: Mapping[str, str] = field(default_factory=dict, hash=False)  # whatever else its source wants kept
+    ros: RosDetails = field(default_factory=RosDetails, hash=False)
+    other_metadata: Mapping[str, str] = field(default_factory=dict, hash=False)  # of another writer; copies keep it
 
     @property
     def is_image(self) -> bool:
@@ -88,11 +89,12 @@ class TopicSpec:
             "on_change": self.on_change is not None and json.dumps(self.on_change),
             **{name: names and json.dumps(names) for name, names in lists.items()},
         }
-        return {**self.details, **{name: str(text) for name, text in entries.items() if text}}
+        own = {name: str(text) for name, text in entries.items() if text}
+        return {**self.other_metadata, **self.ros.to_metadata(), **own}
 
 
 _LISTS = ("joint_names", "quaternions", "default_fields")
-_OWN_ENTRIES = ("role", "key", "table", "origin", "stamp", "on_change", *_LISTS)
+_OWN_ENTRIES = ("role", "key", "table", "origin", "stamp", "on_change", *_LISTS, *ROS_ENTRIES)
 
 
 def from_metadata(metadata: Mapping[str, str], derived: TopicSpec) -> TopicSpec:
@@ -106,7 +108,8 @@ def from_metadata(metadata: Mapping[str, str], derived: TopicSpec) -> TopicSpec:
         key=metadata.get("key"),
         stamped=derived.stamped and metadata.get("stamp") != "arrival",
         on_change={"true": True, "false": False}.get(metadata.get("on_change", "")),
-        details={name: text for name, text in metadata.items() if name not in _OWN_ENTRIES},
+        ros=RosDetails.from_metadata(metadata),
+        other_metadata={name: text for name, text in metadata.items() if name not in _OWN_ENTRIES},
         **stored,
     )
 

@@ -15,7 +15,7 @@ JSON_TYPE = "json"  # in TOPIC_TYPES, in place of a table
 
 _SCHEMAS = Path(__file__).with_name("schemas")
 # The first pattern that matches the whole name wins.
-_TABLE_BY_NAME = {
+TABLE_BY_NAME = {
     r"record": "HexBool",
     r".*(color|depth)": IMAGE_TABLE,
     r"(?=.*arm_state).*state": "HexArmState",
@@ -49,7 +49,7 @@ def builtin_codec(name: str) -> Codec:
 
 
 def table_name_for(topic: str) -> str | None:
-    return next((table for pattern, table in _TABLE_BY_NAME.items() if re.fullmatch(pattern, topic)), None)
+    return next((table for pattern, table in TABLE_BY_NAME.items() if re.fullmatch(pattern, topic)), None)
 
 
 def resolve_topics(

@@ -170,7 +170,7 @@ class _Remote:
         self._recorders[name] = _RecorderState(recording, bool(status.get("intervening")), errors)
         if failed:
             log.warning("%s: %s", name, status["error"])
-            self._refused |= self._recording and not recording and "cannot start" in str(status["error"])
+            self._refused |= self._recording and not recording and bool(status.get("no_episode"))
         if self._absent:
             log.info("the recorder %s answers", name)
         self._heard_s, self._absent = time.monotonic(), False

@@ -150,7 +150,7 @@ def _announce(settings: RecordSettings, topics: Sequence[TopicSpec]) -> None:
             stored_as = "bytes"
         else:
             stored_as = settings.state_format if topic.table and topic.origin is Origin.ZENOH else "json"
-        kind = topic.table.name if topic.table else topic.details.get("ros_type")
+        kind = topic.table.name if topic.table else topic.ros.type
         return topic.name, "(ROS 2)" if topic.origin is Origin.ROS2 else topic.key, kind, stored_as
 
     log.info("episodes go to %s", settings.record_path)

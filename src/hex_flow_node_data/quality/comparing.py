@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median, median_high
 
 from ..settings.thresholds import Thresholds
-from .checks.content import NOTHING_ARRIVED
 from .checks.training import in_short
-from .findings import Finding, Severity
+from .findings import Finding, FindingJson, Severity
 from .incidents import incidents_of
 from .verdicts import Verdict, conclude
 
@@ -38,8 +37,12 @@ def slimmed(verdict: Verdict) -> dict[str, object]:
         name: {key: value for key, value in measured.items() if key in _MEASUREMENTS_READ}
         for name, measured in verdict["topics"].items()
     }
-    findings = [finding for finding in verdict["findings"] if finding["detail"] == NOTHING_ARRIVED]
-    return {**verdict, "topics": topics, "findings": findings}
+    return {**verdict, "topics": topics, "findings": _never_came(verdict)}
+
+
+def _never_came(verdict: Verdict) -> list[FindingJson]:
+    """The findings about topics that were subscribed to, but of which no message arrived."""
+    return [f for f in verdict["findings"] if f["kind"] == "short_stream" and f["topic"] not in verdict["topics"]]
 
 
 def _presence(name: str, verdicts: list[Verdict]) -> Differences:
@@ -49,7 +52,7 @@ def _presence(name: str, verdicts: list[Verdict]) -> Differences:
     detail = f"{'missing here' if is_usual else 'recorded here'}; {len(having)} of {len(verdicts)} episodes have it"
     for number, verdict in enumerate(verdicts):
         if (name in verdict["topics"]) != is_usual:
-            is_dead = any((f["topic"], f["detail"]) == (name, NOTHING_ARRIVED) for f in verdict["findings"])
+            is_dead = any(finding["topic"] == name for finding in _never_came(verdict))
             severity: Severity = "note" if not is_steady else "error" if is_dead else "warning"
             yield number, Finding("inconsistent", severity, name, None, detail)
 

@@ -53,8 +53,8 @@ class TakeFile:
             refusal = DataError(f"cannot start a take: {explain(error)}")
             take.hooks.end(take, Command(Event.FAULT))
             take.pipeline.abandon()
-            take.hooks.report(str(refusal))
             take.result.refuse(refusal)
+            take.hooks.report(str(refusal))
             return
         try:
             self._record(writer)

@@ -43,7 +43,7 @@ def refuse_missing_mode(reader: Reader, topic: str) -> None:
 def has_untimed_moves(reader: Reader, topic: str) -> bool:
     """Whether an earlier release imported it from a slow ROS trajectory, of which it kept only where each move ends."""
     left_out = reader.manifest.get("metadata", {}).get("left_out_fields")
-    source = reader.topics[topic].spec.details.get("ros_topic")
+    source = reader.topics[topic].spec.ros.topic
     if not isinstance(left_out, dict) or "time_from_start" not in left_out.get(source, ()):
         return False
     return (reader.topics[topic].hz or 0) < SLOWEST_SMOOTH_HZ

@@ -15,7 +15,8 @@ from ..messages.frames import Frame
 from ..messages.json_form import fill_absent, has_infinity, to_json
 from ..messages.json_schema import inferred_schema
 from ..messages.reflection import Table
-from ..messages.spec import PARENT_FRAMES, Decoding, Origin, Role, TopicSpec, quaternions_in
+from ..messages.ros_details import RosDetails
+from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
 from ..messages.stored import json_encoding, reshaped_name, table_encoding
 from .images import FrameMaker
 from .roles import can_latch, classify, is_context, is_static
@@ -50,16 +51,12 @@ class TopicMapping:
         self._has_jogged = False
         # Controllers offer their steady streams as transient local too. The rhythm of those types will tell.
         stands = is_static(topic) or (latched and can_latch(decoder.type) and decoder.type not in PLAIN_FIELDS)
-        details = {"ros_topic": topic, "ros_type": decoder.type}
-        if is_context(topic, decoder.type):
-            details["context"] = "true"
-        self.spec = TopicSpec(
-            topic, Role.OTHER, Decoding.JSON, origin=Origin.ROS2, on_change=stands or None, details=details
-        )
+        ros = RosDetails(topic, decoder.type, is_context(topic, decoder.type))
+        self.spec = TopicSpec(topic, Role.OTHER, Decoding.JSON, origin=Origin.ROS2, on_change=stands or None, ros=ros)
         self._take_kind(kind or classify(topic, decoder.type).kind)
 
     def _take_kind(self, kind: str) -> None:
-        spec = replace(self.spec, details={**self.spec.details, "kind": kind})
+        spec = replace(self.spec, ros=replace(self.spec.ros, kind=kind))
         if kind == "video":  # the writer tells colour from depth by the frames
             self.spec = replace(spec, role=Role.COLOR, decoding=Decoding.IMAGE)
         elif kind == "actions":
@@ -74,7 +71,7 @@ class TopicMapping:
 
     def keep_definition(self) -> None:
         """For a live topic, of which there is no bag to go back to. One that cannot be decoded stays as bytes."""
-        self.spec = replace(self.spec, details={**self.spec.details, "ros_definition": self.decoder.definition})
+        self.spec = replace(self.spec, ros=replace(self.spec.ros, definition=self.decoder.definition))
         if not self.decoder.is_known:
             self.spec = replace(self.spec, decoding=Decoding.BYTES, stamped=False)
 
@@ -107,7 +104,7 @@ class TopicMapping:
         is_whole = (
             self.decoder.type == JOINT_STATE
             and not self.flatten.left_out
-            and message.header.frame_id == spec.details["frame_id"]
+            and message.header.frame_id == spec.ros.frame_id
         )
         return Mapped(encoding, data, ts_ns, is_whole)
 
@@ -139,24 +136,22 @@ class TopicMapping:
 
     def _learn_from_first(self, message: Any, values: Values) -> None:
         spec = replace(self.spec, stamped=self._stamp_ns(message) is not None)
-        details = dict(spec.details)
+        ros = spec.ros
         if stamp_ns(message) is not None:
-            details["frame_id"] = getattr(message.header, "frame_id", "")
+            ros = replace(ros, frame_id=getattr(message.header, "frame_id", ""))
         if self.decoder.type == TRAJECTORY and not spec.table:
-            details["path"] = "true"
+            ros = replace(ros, is_trajectory=True)
             is_path = values["time_from_start"] > TARGET_DUE_S  # whose stamp says when to start, not when it was made
             spec = replace(spec, stamped=not is_path, on_change=is_path or spec.on_change)
         if self.decoder.type == JOINT_JOG:
-            details["joint_fill"] = str(self.flatten.fill)
+            ros = replace(ros, joint_fill=self.flatten.fill)
             spec = replace(spec, default_fields=("velocities",))
-        self.spec = replace(spec, details=details)
+        self.spec = replace(spec, ros=ros)
 
     def _describe(self) -> None:
-        spec = replace(self.spec, joint_names=tuple(self.flatten.columns))
-        if self.flatten.joint_fields:
-            spec = replace(spec, details={**spec.details, "joint_fields": ",".join(self.flatten.joint_fields)})
-        if self.decoder.type == TRANSFORMS:
-            spec = replace(spec, details={**spec.details, PARENT_FRAMES: orjson.dumps(self.flatten.frames).decode()})
+        parents = dict(self.flatten.frames) if self.decoder.type == TRANSFORMS else None
+        ros = replace(self.spec.ros, joint_fields=tuple(self.flatten.joint_fields), parent_frames=parents)
+        spec = replace(self.spec, joint_names=tuple(self.flatten.columns), ros=ros)
         if spec.table:
             self._encoding = table_encoding(spec.table, "json")
         else:

@@ -91,9 +91,8 @@ class Timeline:
         if (guide := self.guide) is None:
             return arrival_ns
         within_ns = arrival_ns.clip(guide.arrival_ns[0], guide.arrival_ns[-1])
-        return carried(within_ns, guide.arrival_ns, guide.ts_ns) + ((arrival_ns - within_ns) * self.pace).astype(
-            np.int64
-        )
+        beyond_ns: Times = ((arrival_ns - within_ns) * self.pace).astype(np.int64)
+        return carried(within_ns, guide.arrival_ns, guide.ts_ns) + beyond_ns
 
 
 def lag_question(topic: str, lag_ns: float) -> str:

@@ -11,7 +11,6 @@ from ..findings import SEVERITIES, Finding, Severity, counted, runs
 from ..loaded import LoadedEpisode
 from ..series import Series
 
-NOTHING_ARRIVED = "no message arrived"
 _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")
 
 
@@ -39,7 +38,7 @@ def check_counts(episode: LoadedEpisode) -> Iterator[Finding]:
             # The default remap names every camera that a desk may have, so one that is absent need not be a fault.
             if (spec := episode.reader.silent.get(name)) and (spec.is_image or spec.role is Role.STATE):
                 severity = "error" if spec.is_image and not has_camera else "warning"
-            yield Finding("short_stream", severity, name, 0.0, NOTHING_ARRIVED)
+            yield Finding("short_stream", severity, name, 0.0, "no message arrived")
         for kind in ("dropped", "malformed"):
             if lost := counts.get(kind, 0):
                 severity = "error" if lost > max(1, episode.limits.lost_share * received) else "warning"

@@ -34,10 +34,8 @@ def _pose_fields(fields: Fields) -> list[str]:
 def state_topics(survey: Survey) -> list[str]:
     """Every sensor with joints; for a robot without any, such as a mobile base, the poses."""
     sensors = {n: f for n, f in survey.fields.items() if len(f.topic) and not f.spec.is_command}
-    sensors = {name: fields for name, fields in sensors.items() if fields.spec.details.get("context") != "true"}
-    changed = [
-        n for n, f in sensors.items() if f.topic.shape_change and "length of jnt_" in f.topic.shape_change.change
-    ]
+    sensors = {name: fields for name, fields in sensors.items() if not fields.spec.ros.is_context}
+    changed = [n for n, f in sensors.items() if f.topic.shape_change and f.topic.shape_change.field.startswith("jnt_")]
     return [n for n, f in sensors.items() if "jnt_pos" in f or n in changed] or [
         n for n in sensors if _pose_fields(sensors[n])
     ]
@@ -81,12 +79,7 @@ def _command_fields(fields: Fields, doubts: list[Question]) -> list[str]:
     if modes:
         mode = max(set(modes), key=modes.count)
         return [] if mode == "comp" else list(FIELDS_OF_MODE.get(mode, usual))  # comp only holds the arm's weight
-    if (
-        spec.origin is not Origin.ROS2
-        or len(usual) == 1
-        or spec.default_fields
-        or spec.details["ros_type"] in PLAIN_FIELDS
-    ):
+    if spec.origin is not Origin.ROS2 or len(usual) == 1 or spec.default_fields or spec.ros.type in PLAIN_FIELDS:
         return usual
     best = _listed_positions(fields) or [field for field in fields if _POSITION_FIELD.search(field)][:1] or usual
     doubts.append(_what_to_take(fields, best, "action"))
@@ -241,7 +234,7 @@ def _reports_while_moving(state: Signal) -> bool:
 
 def _flowing_ns(times_ns: Times) -> int:
     intervals_ns = np.diff(np.sort(times_ns))
-    return int(intervals_ns[intervals_ns <= 2 * PAUSE_NS].sum())
+    return int(intervals_ns[intervals_ns <= int(2 * PAUSE_NS)].sum())
 
 
 def _evidence(group: Group) -> str:

@@ -54,14 +54,14 @@ def topic_facts(survey: Survey, in_parts: Collection[str]) -> dict[str, TopicFac
 def _is_on_change(survey: Survey, name: str) -> bool | None:
     """None for a topic whose silences tell nothing: one that describes the set-up, or that several nodes share."""
     spec, fields = survey.specs[name], survey.fields.get(name)
-    if _SENSOR_TYPE.search(spec.details.get("ros_type", "")):
+    if _SENSOR_TYPE.search(spec.ros.type):
         return False
     if spec.is_command:
         return None
     if all(looks_on_change(take.times_ns(name)) for take in survey.takes):
         return True
     is_shared = fields and len(sent_together(Column(fields, field, 0) for field in fields)) > 1
-    return None if is_shared or spec.details.get("context") == "true" else False
+    return None if is_shared or spec.ros.is_context else False
 
 
 def _quaternions(fields: Fields) -> Iterator[str]:

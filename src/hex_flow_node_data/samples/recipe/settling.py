@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...episodes.finding import EpisodeFile
 from ...episodes.outline import Outline, outline_of
-from ...errors import DataError, suggest
+from ...errors import DataError, nearest, suggest
 from ...jobs.places import Place
 from ...messages.spec import Role
 from ...robot.description import NEXT_STATE, Robot
@@ -62,8 +62,8 @@ class Settler:
         known = [stem_of(name) for name in (*outline.specs, *outline.silent)]
         for name in (name for name, facts in robot.topics.items() if stem_of(name) not in known and not facts.initial):
             others = (split_entry(name, [*other.specs, *other.silent]) for other in neighbours(outline, self._read))
-            if (hint := suggest(name, known)).endswith("?") and not any(others):
-                raise DataError(f"the robot's topics name {name!r}, which no episode has; {hint}")
+            if nearest(name, known) and not any(others):
+                raise DataError(f"the robot's topics name {name!r}, which no episode has; {suggest(name, known)}")
 
     def _with_cameras(
         self, recipe: Recipe, outline: Outline, kinds: Mapping[str, str]
