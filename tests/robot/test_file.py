@@ -89,7 +89,9 @@ def test_days_with_other_topics_make_one_set_and_an_append_takes_a_robot_that_ag
     (tuesday / "robot.yml").write_text(FILE.replace("left", "right").replace("head_color", "top_color"))
     assert export(takes.parent, tmp_path / "both", "lerobot", jobs=1)["frames"] == 60
     export(takes, tmp_path / "set", "lerobot", jobs=1)
-    assert cli("export", tuesday, tmp_path / "set", "--append").is_refusal("is not a topic here")
+    assert len(Samples(takes.parent, tmp_path / "both/recipe.yml")) == 60
+    (tmp_path / "odd.yml").write_text((tuesday / "robot.yml").read_text().replace("yaw]", "yaw]\n    unit: deg"))
+    assert cli("export", tuesday, tmp_path / "set", "--append", "--robot", tmp_path / "odd.yml").is_refusal("unit deg")
     (tmp_path / "odd.yml").write_text((tuesday / "robot.yml").read_text().replace("yaw", "twist"))
     assert cli("export", tuesday, tmp_path / "set", "--append", "--robot", tmp_path / "odd.yml").is_refusal("arm.twist")
     assert cli("export", tuesday, tmp_path / "set", "--append", "--robot", tuesday / "robot.yml").code == 0
@@ -177,7 +179,7 @@ def test_with_no_camera_the_draft_takes_the_commands_rate_and_acts_feature_is_na
     states = stream("left_arm_state", moving_state, 250, 1)
     folder = write_episode(tmp_path / "takes", states + stream("left_arm_ctrl", moving_command, 30, 1), task="t").parent
     told = cli("export", folder, tmp_path / "set", "--format", "lerobot", "--jobs", 1).err
-    assert "--fps 30 does not" in told and "observation.environment_state" in told
+    assert Samples(folder).fps == 30 and "observation.environment_state" in told
     printed = cli("recipe", folder).out
     assert yaml.safe_load(printed)["fps"] == 30 and "observation.environment_state" in printed
     cli("robot", folder)

@@ -27,6 +27,7 @@ _FINDING_OF_FAULT: dict[str, tuple[str, Severity]] = {
     "missing_end": ("short_stream", "error"),
     "missing_most": ("short_stream", "error"),
     "stray_value": ("jump", "error"),
+    "no_command": ("no_rows", "warning"),
     "unsure_clock": ("clock_offset", "warning"),
 }
 
@@ -110,7 +111,7 @@ def _with_fault(findings: list[Finding], fault: RowFault) -> Iterator[Finding]:
         if finding.topic == fault.topic and finding.kind in ("gap", "short_stream") and finding.span
     }
     cause = max(overlaps, key=overlaps.__getitem__, default=None)
-    if cause is None or overlaps[cause] <= 0 or fault.kind in ("slow_camera", "stray_value", "unsure_clock"):
+    if cause is None or overlaps[cause] <= 0 or own.kind not in SILENCES or fault.kind == "slow_camera":
         yield from (*findings, own)
         return
     # A dead sensor is an error for its own reason, which no option settles.

@@ -25,11 +25,13 @@ class Limb:
 
     @cached_property
     def tracks(self) -> dict[Column, Track]:
-        """A wheel's angle may wrap around, which is no motion."""
+        """The angle of a wheel or an endless joint may wrap around, which is no motion."""
         tracks = {column: column.track for column in (*self.state.values(), *self.command.values())}
-        turn = {"rad": 2 * np.pi, "deg": 360}.get(self.part.unit) if self.is_velocity else None
-        for column in (column for column in self.state.values() if turn and column.joint_like):
-            tracks[column] = tracks[column]._replace(values=np.unwrap(tracks[column].values, period=turn or 0))
+        if (turn := {"rad": 2 * np.pi, "deg": 360}.get(self.part.unit)) and not self.is_gripper:
+            for column in (column for column in tracks if column.joint_like):
+                turns = np.diff(values := tracks[column].values, prepend=values[:1]) / turn
+                wraps = np.sign(turns) * (np.abs(np.abs(turns) - 1) < 0.25)
+                tracks[column] = tracks[column]._replace(values=values - turn * np.cumsum(wraps))
         return tracks
 
     @cached_property

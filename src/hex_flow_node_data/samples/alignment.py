@@ -16,7 +16,7 @@ from . import filling, picking
 from .columns import Choice, choose, commanded_limbs
 from .faults import Inspection
 from .filling import Filled, Series
-from .grid import Grid, command_rate, inside, make_grid, usable_frames
+from .grid import Grid, inside, make_grid, usable_frames
 from .picking import Flags, Pick
 from .pictures import ResolutionChangedError
 from .quaternions import match_commands
@@ -72,6 +72,7 @@ def sample_table(episode: RobotEpisode, labels: Mapping[str, Any], recipe: Recip
         stems=choice.stems,
         action_rule=_action_rule(choice, [pick.linked[rows] for pick in commands.values()]),
         modes=choice.modes,
+        units=choice.units,
         quaternions=quaternions,
         velocity=filling.fill_velocities(episode, grid, state)[rows] if state else None,
         subtask=subtask,
@@ -168,8 +169,6 @@ def _notices(episode: RobotEpisode, table: SampleTable, grid: Grid, choice: Choi
         )
     if table.cameras and not grid.recipe.fps and grid.fps < _NOTABLY_SLOW_HZ:
         yield f"rows follow {table.reference}, which gives only {grid.fps:g} frames a second; `fps` confirms that"
-    if not (table.cameras or grid.recipe.fps) and 2 * (rate_hz := command_rate(episode, choice) or np.inf) < grid.fps:
-        yield f"rows follow {table.reference} at {grid.fps:g} fps, which repeats each command; `fps={rate_hz}` does not"
     first_ns, last_ns = grid.rows_ns[grid.within[[0, -1]]]
     yield from [fault.detail for fault in table.faults if not fault.stops_export] or (
         f"trimmed {length_ns / 1e9:.1f} s at the {end}, where a topic is missing"

@@ -20,6 +20,7 @@ class Choice:
     entries: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of the listed ones, with their fields
     next_state: set[str] = field(default_factory=set)  # the names in the action that are the next row's state
     modes: dict[str, str] = field(default_factory=dict)  # of the commands
+    units: dict[str, str] = field(default_factory=dict)  # of the parts that give columns
     needs: str | None = None  # why an export needs an option, which the columns were chosen with
     stems: dict[str, tuple[str, bool]] = field(default_factory=dict)  # of `source.*`: a topic, and if it commands
 
@@ -96,6 +97,7 @@ def _of_parts(episode: RobotEpisode, choice: Choice, key: str) -> dict[str, Colu
             is_command = own is limb.command
             choice.stems[limb.name + ".action" * is_command] = column.topic, is_command
         columns |= own
+        choice.units |= {limb.name: limb.part.unit} if own else {}
     if key == ACTION and not columns:
         choice.needs = f"no part of its robot has a command; give one, or `command: {NEXT_STATE}`, or `actions=''`"
     return columns

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..messages.spec import Role
+from ..robot.description import NEXT_STATE
 from ..robot.episode import RobotEpisode
+from ..robot.fields import Column, Floats
 from ..robot.limb import Limb
 from ..timing.rhythm import nominal_rate
 from ..timing.timeline import lag_question
@@ -15,17 +17,18 @@ from .columns import Choice
 from .filling import Filled, Series
 from .following import lapses
 from .grid import Grid
-from .picking import hold_limit_s
+from .picking import Flags, hold_limit_s
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
 _LEAST_SHARE = 0.1  # less than this of an episode is no demonstration
+_FINGER_SHARE = 0.2  # of an arm's least motion: a finger that has never opened may be in metres
 _STRAY_WINDOW = 7  # readings, of which up to three in a row may be another publisher's
 
 
 @dataclass(frozen=True)
 class RowFault:
-    kind: str  # long_hold, lost_command, stray_value, unsure_clock, slow_camera, missing_end or missing_most
+    kind: str  # `quality.rows` lists them
     topic: str
     start_s: float  # on the common clock, from the episode's start
     end_s: float
@@ -52,6 +55,7 @@ class Inspection:
             *self._lost_commands(limbs, actions),
             *self._stray_values(observed),
             *self._stray_values({c: v for c, v in actions.items() if c.fields.spec.role is Role.STATE}),
+            *self._unexplained_motion(),
             *self._slow_camera(),
             *self._missing_ends(trim_ns),
         ]
@@ -86,26 +90,53 @@ class Inspection:
             yield RowFault("lost_command", lapse.command, start_s, end_s, f"{lapse.command} {detail}")
 
     def _stray_values(self, filled: Filled) -> Iterator[RowFault]:
-        """Measured positions that leap away and come straight back were never the robot's."""
+        rows_ns = self.grid.rows_ns[self.rows]
         for limb in self.episode.limbs:
-            for column, (times_ns, path) in limb.tracks.items():
-                if column not in filled or not column.joint_like or len(path) < _STRAY_WINDOW:
-                    continue
-                least = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns)))
-                if np.abs(np.diff(path)).max() <= least:
-                    continue
-                usual = np.median(sliding_window_view(np.pad(path, _STRAY_WINDOW // 2, "edge"), _STRAY_WINDOW), axis=1)
-                strays, rows_ns = np.abs(path - usual) > least, self.grid.rows_ns[self.rows]
-                is_off = np.abs(filled[column][self.rows] - np.interp(rows_ns, times_ns, usual)) > least
-                if len(at_ns := rows_ns[is_off & np.isin(filled[column][self.rows], path[strays])]):
+            for column in (column for column in limb.tracks if column in filled and column.joint_like):
+                if len(at_ns := rows_ns[self._strays(limb, column, filled[column][self.rows])]):
                     start_s, end_s = self._seconds(at_ns[0]), self._seconds(at_ns[-1])
                     detail = (
                         f"{column.topic} leaps away and back, which would put false values of {limb.name} into "
-                        f"{len(at_ns)} rows from {start_s:.2f} s on; does a second node publish it? Trim or discard "
-                        "the episode"
+                        f"{len(at_ns)} rows from {start_s:.2f} s on; does a second node publish it, or its driver send "
+                        "zeros? Trim or discard the episode"
                     )
                     yield RowFault("stray_value", column.topic, start_s, end_s, detail)
                     break
+
+    def _strays(self, limb: Limb, column: Column, values: Floats) -> Flags:
+        """The rows with a measured position that was never the robot's.
+
+        It leaps away and comes straight back, or it leaps to or from a stretch in which a whole arm is exactly zero.
+        """
+        (times_ns, path), rows_ns = limb.tracks[column], self.grid.rows_ns[self.rows]
+        none = np.zeros(len(values), bool)
+        if len(path) < _STRAY_WINDOW:
+            return none
+        least = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns)))
+        if not (leaps := np.abs(np.diff(path)) > least).any():
+            return none
+        usual = np.median(sliding_window_view(np.pad(path, _STRAY_WINDOW // 2, "edge"), _STRAY_WINDOW), axis=1)
+        is_off = np.abs(values - np.interp(rows_ns, times_ns, usual)) > least
+        strays = is_off & np.isin(values, path[np.abs(path - usual) > least])
+        side = limb.state if column in limb.state.values() else limb.command
+        zeros = np.all([limb.tracks[other].at(times_ns) == 0 for other in side.values()], axis=0)
+        is_arm = len(side) > 2 and not (limb.is_gripper or limb.is_velocity)
+        if is_arm and (edges := np.diff(zeros)).any() and leaps[edges].all():
+            strays |= (values == 0) & (np.interp(rows_ns, times_ns, zeros) > 0)
+        return np.asarray(strays)
+
+    def _unexplained_motion(self) -> Iterator[RowFault]:
+        """The draft has asked nothing about a part that stood still in its takes."""
+        for limb in (limb for limb in self.episode.limbs if limb.name in self.grid.recipe.at_rest):
+            first_ns, last_ns = self.grid.rows_ns[self.rows][[0, -1]].tolist()
+            least = limb.moved_rad * (_FINGER_SHARE if limb.is_gripper else limb.radian)
+            if limb.travel > least and limb.moves(first_ns, last_ns):
+                topic = next(iter(limb.state.values())).topic
+                detail = (
+                    f"{limb.name} of {topic} moves, unlike in the folder's first takes, and no command explains it; "
+                    f"run hex-flow-data robot, and give that part its command or `command: {NEXT_STATE}`"
+                )
+                yield RowFault("no_command", topic, self._seconds(first_ns), self._seconds(last_ns), detail)
 
     def _slow_camera(self) -> Iterator[RowFault]:
         grid, recipe = self.grid, self.grid.recipe

@@ -124,7 +124,7 @@ def _command_before(episode: RobotEpisode, grid: Grid, limb: Limb, column: Colum
     if limb.is_velocity:
         return 0.0
     states = [state for state, command in limb.target_of.items() if command == column and limb.is_one_quantity]
-    return limb.tracks[states[0]].at(grid.rows_ns) if states else np.nan
+    return states[0].track.at(grid.rows_ns) if states else np.nan
 
 
 def _along_paths(episode: RobotEpisode, grid: Grid, paths: Fields) -> Floats:

@@ -15,6 +15,8 @@ from .picking import hold_limit_s
 
 _OVERSHOOT = 0.25  # of the highest command: how far a base's velocity may stray
 _REST_SHARE = 0.2  # of what counts as standing still: a slow creep is no rest
+_RELATED = 0.9  # the correlation of a joint with its command, whatever their scales
+_SAME_MISS = 0.15  # of a joint's own spread: a command that is this near to it is the one that it follows
 _LAGS_NS = np.arange(0, 300_000_001, 50_000_000)  # by which an arm may trail its path
 
 
@@ -28,12 +30,15 @@ class Lapse(NamedTuple):
 
 
 def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
-    """A command holds while it is silent, so only a silence, or a path that was worked out here, can be wrong."""
+    """A command holds while it is silent. It is wrong if the part goes on without it, or keeps to another."""
     commands, states = list(limb.command.values()), list(limb.state.values())
     if not states:
         return
     if is_trajectory(commands[0].fields.spec):
         yield from _off_path(grid, limb, actions, rows)
+    if limb.part.kind == "position" and len(commands) > 1 and not limb.is_gripper:
+        yield from _stuck(episode, limb, *grid.rows_ns[rows][[0, -1]].tolist())
+        yield from _crossed(grid, limb, actions, rows)
     if any(
         column.fields.facts.on_change or (column.fields.spec.on_change and len(column.fields.topic))
         for column in commands
@@ -121,10 +126,49 @@ def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[
     for state, command in limb.target_of.items():
         if command.fields.spec.on_change and not limb.is_gripper:
             misses = np.abs(limb.tracks[state].at(grid.next_ns[rows] + _LAGS_NS[:, None]) - actions[command][rows])
-            if len(off_ns := grid.rows_ns[rows][misses.min(axis=0) > 2 * limb.still_within[state]]):
+            if len(off_ns := grid.rows_ns[rows][misses.min(axis=0) > limb.still_within[state]]):
                 detail = (
                     f"gives a path that {state.topic} does not follow from {{}} to {{}}, as with speed scaling; record "
                     "the controller's state, whose reference is the true setpoint, or trim or discard the episode"
                 )
                 yield Lapse(command.topic, int(off_ns[0]), int(off_ns[-1]), detail)
                 return
+
+
+def _stuck(episode: RobotEpisode, limb: Limb, first_ns: int, last_ns: int) -> Iterator[Lapse]:
+    """A leader whose driver has hung repeats its last reading. The joints come to that, and then go far from it."""
+    for state, command in limb.target_of.items():
+        sent_ns, targets = limb.tracks[command]
+        changes = np.flatnonzero(np.diff(targets)) + 1
+        starts_ns, ends_ns = sent_ns[changes], np.append(sent_ns[changes[1:] - 1], sent_ns[-1:]).clip(max=last_ns)
+        for number in np.flatnonzero(ends_ns[: len(changes)] - starts_ns.clip(min=first_ns) > RESPONSE_NS).tolist():
+            start_ns, end_ns = int(starts_ns[number]), int(ends_ns[number])
+            distance = np.abs(limb.tracks[state].between(start_ns, end_ns) - targets[changes[number]])
+            has_come = np.minimum.accumulate(distance) <= limb.still_within[state]
+            has_left = (distance[has_come] > episode.limits.jump_rad * limb.radian).any()
+            was_live = limb.moves(-np.inf, start_ns, commands=True) and number > 1
+            if has_left and was_live and not limb.moves(start_ns, end_ns, commands=True):
+                detail = (
+                    f"repeats one value from {{}} to {{}} while {state.topic} moves on; trim or discard the episode"
+                )
+                yield Lapse(command.topic, start_ns, end_ns, detail)
+                return
+
+
+def _crossed(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
+    """A joint that keeps to another column of the action, as when two arms or a list's order are mixed up."""
+    for name, state in limb.state.items():
+        paths = limb.tracks[state].at(grid.next_ns[rows] + _LAGS_NS[:, None])
+        if state not in limb.target_of or not np.ptp(paths, axis=1).min() > 4 * limb.still_within[state]:
+            continue
+        own = actions[command := limb.target_of[state]][rows]
+        if not np.ptp(own) > 0 or np.abs(np.corrcoef(own, paths)[0, 1:]).max() > _RELATED:
+            continue
+        misses = {column: np.abs(paths - values[rows]).mean(axis=1).min() for column, values in actions.items()}
+        for other in (column for column in misses if misses[column] < _SAME_MISS * min(paths.std(), misses[command])):
+            detail = (
+                f"does not move {name} from {{}} to {{}}: that follows {other.entry}, and not {command.entry}; "
+                "correct the part's joints or command in the robot file, or discard the episode"
+            )
+            yield Lapse(command.topic, int(grid.rows_ns[rows][0]), int(grid.rows_ns[rows][-1]), detail)
+            return

@@ -41,8 +41,7 @@ def make_grid(episode: RobotEpisode, recipe: Recipe, choice: Choice, trim_s: tup
     rate_hz = 1e9 / period if (period := episode.period_ns(topic, reference_ns)) else 0.0
     if not (recipe.fps or rate_hz):
         raise DataError("the frame rate cannot be known from so few frames; give `fps`")
-    by_commands = not choice.cameras and STATE not in recipe.features and command_rate(episode, choice)
-    fps = recipe.fps or min(nominal_rate(rate_hz), by_commands or np.inf)
+    fps = recipe.fps or _default_fps(episode, recipe, choice, rate_hz)
     hz = episode.robot.topic(topic).hz or (fps if recipe.fps and slower_rate(reference_ns) == fps else None)
     rows = row_times(reference_ns, fps, hz)
     recording_s = _when_arrived(rows.time_ns, rows.message, reference_ns, arrival_s[usable])
@@ -50,6 +49,12 @@ def make_grid(episode: RobotEpisode, recipe: Recipe, choice: Choice, trim_s: tup
         raise DataError(f"its trim, {trim_s[0]:g} s to {trim_s[1]:g} s, holds no row")
     next_ns = np.append(rows.time_ns[1:], rows.time_ns[-1] + int(1e9 / fps))
     return Grid(recipe, topic, usable, rate_hz, rows.message, fps, rows.time_ns, next_ns, recording_s, within)
+
+
+def _default_fps(episode: RobotEpisode, recipe: Recipe, choice: Choice, rate_hz: float) -> float:
+    """Columns that are listed keep the state's rate, unless most rows would then repeat an action."""
+    fps, by_commands = nominal_rate(rate_hz), not choice.cameras and command_rate(episode, choice)
+    return by_commands if by_commands and by_commands * (2 if STATE in recipe.features else 1) < fps else fps
 
 
 def command_rate(episode: RobotEpisode, choice: Choice) -> int | None:

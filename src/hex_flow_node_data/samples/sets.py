@@ -30,6 +30,7 @@ class Shape:
     dimensions: dict[str, list[str]]  # key → the names of its columns
     modes: dict[str, str]  # of the commands
     sides: dict[str, list[float]] = field(default_factory=dict)  # of the quaternions, by their keys
+    units: dict[str, str] = field(default_factory=dict)  # of the robot's parts
 
     @classmethod
     def of(cls, table: SampleTable) -> "Shape":
@@ -38,6 +39,7 @@ class Shape:
             {key: feature.names for key, feature in table.features.items()},
             table.modes,
             {q.key: list(q.near or q.first.round(3).tolist()) for q in table.quaternions},
+            table.units,
         )
 
     def traits(self, modes: Mapping[str, str]) -> frozenset[str]:
@@ -46,6 +48,7 @@ class Shape:
             {f"{key} at {width}×{height}" for key, (height, width, _) in self.cameras.items()}
             | {f"{name} in {key}" for key, names in self.dimensions.items() for name in names}
             | {f"{topic} in the mode {mode}" for topic, mode in {**modes, **self.modes}.items()}
+            | {f"{part} in the unit {unit}" for part, unit in self.units.items()}
         )
 
 

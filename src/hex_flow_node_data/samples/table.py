@@ -65,6 +65,7 @@ class SampleTable:
     stems: dict[str, tuple[str, bool]]  # of the columns `source.*`: each one's topic, and whether that is a command
     action_rule: str | None  # linked, in_force, mixed or next_state
     modes: dict[str, str]  # of the commands
+    units: dict[str, str]  # of the robot's parts
     quaternions: list[Quaternion]
     velocity: Floats | None  # the jnt_vel of each column of the state; NaN where none was recorded
     subtask: list[str]  # "" outside any

@@ -20,7 +20,7 @@ _OWN_DRIFT_NS, _OWN_DRIFT_SPAN_NS = 2e6, 10e9
 _CRYSTAL_SKEW = 1e-4  # a small drift that is faster than this is latency that creeps
 _PACED_SKEW = 1e-3  # no crystal is this far off, so a clock that is follows something else, such as a simulation
 _BACKLOG_NS = 250e6  # a camera's frames may queue up for this long on a busy computer
-_BELIEVABLE_NS = 60e9  # stamps that are further from their arrivals are on another clock, whatever the user says
+LONGEST_LATENCY_NS = 10e9  # stamps that are further from their arrivals are on another clock, whatever the user says
 UNITS = {10**3: "microseconds", 10**6: "milliseconds", 10**9: "seconds"}  # by the nanoseconds in each
 _WILD_NS = 1e9  # no transport delays one message by a second more than its neighbours
 _FARTHEST_EVENT_NS = 30 * 86_400e9  # an event may be from an earlier calibration, but not from another era
@@ -166,7 +166,7 @@ def fit_clock(
     offset_ns, lost_ns = lines[0].offset_ns - base_ns, _time_lost_ns(even_ns, arrival_ns)
     falls_behind = lost_ns > max(step_ms * 1e6, _BACKLOG_NS * is_camera)
     is_own = not falls_behind and _is_own(ts_ns[: bounds[1]], arrival_ns[: bounds[1]] - base_ns, lines[0].skew)
-    if not events and (is_own or (is_believed and abs(offset_ns) < _BELIEVABLE_NS)):
+    if not events and (is_own or (is_believed and abs(offset_ns) < LONGEST_LATENCY_NS)):
         # After a step, the stamps are put back to where they were before it.
         later = (replace(line, offset_ns=line.offset_ns - offset_ns) for line in lines[1:])
         return ClockFit("recorder", "identity", (Line(0, 0, base_ns, 0.0), *later), steps)

@@ -69,19 +69,25 @@ class Timeline:
 
         If all lag that far, they share a clock that is behind, and only their differences count.
         """
-        lags_ns = {
-            name: float(np.median(self.delays_ns(name))) * (self.fits[name].clock == "recorder")
-            for name in names
-            if name in self.fits
-        }
+        lags_ns = {name: self._lag_ns(name) for name in names if name in self.fits}
         row_ns, least_ns = max(row_ns, STEP_MS * 1e6), min(lags_ns.values(), default=0.0)
-        common_ns = least_ns if least_ns > row_ns else 0
+        is_common = least_ns > row_ns and all(self.fits[name].clock == "recorder" for name in lags_ns)
         return {
             name: lag_ns
             for name, lag_ns in lags_ns.items()
             if not self.stamps[name].told
-            if lag_ns - common_ns > (self.stamps[name].latency_ns if self.stamps[name].is_camera else row_ns)
+            if lag_ns - least_ns * is_common > (self.stamps[name].latency_ns if self.stamps[name].is_camera else row_ns)
         }
+
+    def _lag_ns(self, name: str) -> float:
+        """What was taken for another clock may be a slow sensor, or one whose messages queue up ever longer."""
+        fit, stamps = self.fits[name], self.stamps[name]
+        if fit.clock == "recorder":
+            return float(np.median(self.delays_ns(name)))
+        if self.shared or fit.method != "envelope" or abs(fit.offset_ns) > clocks.LONGEST_LATENCY_NS:
+            return 0.0
+        shifts_ns = fit.convert(stamps.ts_ns, stamps.arrival_ns) - without_steps(stamps.ts_ns, fit.steps)
+        return float(shifts_ns.max() - fit.lines[0].offset_ns if fit.pace else 0) + fit.offset_ns
 
     def seconds(self, time_ns: int | np.integer) -> float:
         return (int(time_ns) - self.origin_ns) / 1e9

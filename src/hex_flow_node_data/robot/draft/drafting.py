@@ -124,16 +124,19 @@ def draft_robot(survey: Survey, action: list[str] | None = None) -> Draft:
 
     groups = [piece for group in matching.groups for piece in _pieces(group, matching.mimics)]
     groups.sort(key=lambda g: (len(g.state) != len(g.command) > 0, (g.state or g.command)[0].topic if g.state else "~"))
-    parts, evidence, questions = {}, {}, []
+    parts, evidence, questions, at_rest = {}, {}, [], []
     for group, name in zip(groups, _names(groups), strict=True):
         parts[name], evidence[name] = _part(group, matching.mimics), _evidence(group)
         questions += [replace(question, beside=name) for question in group.questions]
+        at_rest += [] if group.command or any(s.moves or not s.column.joint_like for s in group.state) else [name]
     cameras, twice = find_cameras(survey)
     shown = [name for name, spec in survey.specs.items() if spec.role is Role.COLOR]
     topics = list(dict.fromkeys(signal.topic for group in groups for signal in (*group.state, *group.command)))
     robot = Robot(None, parts, cameras, topic_facts(survey, topics))
     robot = robot if cameras else robot.with_topics(_command_rates(groups, parts))
-    return Draft(robot, evidence, [*questions, *doubts, *twice, *timing_questions(survey, shown, topics)])
+    return Draft(
+        robot, evidence, [*questions, *doubts, *twice, *timing_questions(survey, shown, topics)], tuple(at_rest)
+    )
 
 
 def _pieces(group: Group, mimics: set[Signal]) -> Iterator[Group]:
@@ -245,7 +248,8 @@ def _evidence(group: Group) -> str:
     if not fits:
         return f"taken to follow {stem_of(group.command[0].topic)}, by names"
     distances = [fit.distance for fit in fits if fit.distance is not None]
-    within = f"within {max(distances):.2g} {unit_of(group.state)}" if distances else "on another scale"
+    unit = unit_of(group.state).replace("other", "of its units")
+    within = f"within {max(distances):.2g} {unit}" if distances else "on another scale"
     return f"follows {stem_of(commands[0].topic)} by {np.median([f.lag_ns for f in fits]) / 1e6:.0f} ms, {within}"
 
 

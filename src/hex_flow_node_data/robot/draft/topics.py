@@ -110,7 +110,10 @@ def timing_questions(survey: Survey, cameras: list[str], others: list[str]) -> I
     lags = [take.timeline.in_doubt([*cameras, *others], _row_ns(take, cameras or others)) for take in survey.takes]
     for topic in dict.fromkeys([*cameras, *others]):
         if 2 * len(lags_ns := [lag[topic] for lag in lags if topic in lag]) > len(lags):
-            yield Question(lag_question(topic, lags_ns[0]), ("clock",), topic, "topics", TopicFacts(clock="arrival"))
+            # A lag that grows is more likely a queue than a clock.
+            grows = any(topic in take.timeline.fits and take.timeline.fits[topic].pace for take in survey.takes)
+            answer = TopicFacts(clock="stamps" if grows else "arrival")
+            yield Question(lag_question(topic, lags_ns[0]), ("clock",), topic, "topics", answer)
     for topic in (topic for topic in cameras if not survey.robot.topic(topic).hz):
         rates = [slower_rate(take.times_ns(topic)) for take in survey.takes]
         if (rate := max(rates, key=rates.count)) and 2 * rates.count(rate) > len(rates):

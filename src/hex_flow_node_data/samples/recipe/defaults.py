@@ -55,6 +55,7 @@ def by_draft(given: Settled, asked: Asked, survey: Survey, outline: Outline) -> 
         robot=robot if told.cameras is None else replace(robot, cameras=told.cameras),
         features=listed if about & {"state", "action"} else features,
         cameras=None if "cameras" in about else recipe.cameras,
+        at_rest=() if said["action"] or needs else draft.at_rest,
     )
     folder = shlex.quote(str(outline.place.parent)) if outline.source == outline.place.url else "on the imported bag"
     advice = f"To answer, run hex-flow-data robot {folder}{' --overwrite' * bool(told != Robot())} and read its file"

@@ -45,7 +45,9 @@ class Recipe:
     features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # key → "topic", "topic.field", …
     topics: Mapping[str, TopicFacts] = field(default_factory=dict)
     robot: Robot | None = None
-    reference: str | None = None  # the topic that rows follow, if not the slowest camera. No file has this entry.
+    # No file has these two entries.
+    reference: str | None = None  # the topic that rows follow, if not the slowest camera
+    at_rest: tuple[str, ...] = ()  # a draft's parts that have no command, and that stood still in its takes
 
     @property
     def whole_robot(self) -> Robot:

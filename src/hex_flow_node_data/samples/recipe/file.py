@@ -119,5 +119,5 @@ def _pixels(value: Any, where: str, parts: tuple[str, ...]) -> tuple[int, ...] |
 
 def to_document(recipe: Recipe) -> dict[str, Any]:
     """What `load_recipe` reads. Entries at their default are left out."""
-    document: dict[str, Any] = plain(replace(recipe, reference=None))
+    document: dict[str, Any] = plain(replace(recipe, reference=None, at_rest=()))
     return document | ({"robot": robot_document(recipe.robot)} if recipe.robot else {})

@@ -34,11 +34,13 @@ class Settler:
         return self._settled[key]
 
     def robot_for(self, outline: Outline) -> Robot:
-        """What the user has said, with no draft."""
-        if robot := self.asked.robot or self.asked.recipe.robot:
+        """What the user has said, with no draft. A recipe's robot yields to a folder that has it on other topics."""
+        stored = self.asked.recipe.robot
+        if robot := self.asked.robot or (stored if stored and _has_its_topics(outline, stored) else None):
             return robot
         file = nearest_file(Place.of(outline.source).parent)
-        return load_robot(file.url if file else None) or Robot()
+        own = load_robot(file.url if file else None)
+        return own if own and (not stored or own.parts.keys() == stored.parts.keys()) else stored or Robot()
 
     def _settle(self, outline: Outline) -> Settled:
         recipe, robot = self.asked.recipe, self.robot_for(outline)
@@ -115,6 +117,12 @@ class Settler:
             asked = [text for name, text in pairs if name == topic] or [text for name, text in pairs if not name]
             entries += [f"{topic}.{text}" for text in asked] or [entry]
         return replace(recipe, features={**recipe.features, ACTION: tuple(dict.fromkeys(entries))}) if pairs else recipe
+
+
+def _has_its_topics(outline: Outline, robot: Robot) -> bool:
+    entries = [entry for part in robot.parts.values() for entry in (*part.state, *part.command) if entry != NEXT_STATE]
+    topics = [*outline.specs, *outline.silent]
+    return all(split_entry(entry, topics) for entry in (*entries, *(robot.cameras or {}).values()))
 
 
 def open_questions(episode: Path) -> list[str]:
