@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .episodes.episode import Episode
     from .errors import DataError
     from .exporting.api import export
-    from .importing.convert import import_bag
+    from .importing.ros2.convert import import_bag
     from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
     from .messages.encoding import encode
     from .policy.evaluation import evaluate
@@ -29,7 +29,7 @@ _HOMES = {
     "encode": "messages.encoding",
     "evaluate": "policy.evaluation",
     "export": "exporting.api",
-    "import_bag": "importing.convert",
+    "import_bag": "importing.ros2.convert",
     "lineage": "timing.causality",
     "pair": "timing.pairing",
     "record": "recording.script",

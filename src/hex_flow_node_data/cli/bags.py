@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 def show_bags(path: Path, choice: "TopicChoice", as_json: bool) -> None:
-    from ..importing.bag import Bag
-    from ..importing.finding import find_bags
+    from ..importing.ros2.bag import Bag
+    from ..importing.ros2.finding import find_bags
 
     rows = []
     for found in find_bags(path):

@@ -78,7 +78,7 @@ def split_pair(option: str, text: str) -> tuple[str, str]:
 def find(paths: list[str]) -> "list[EpisodeFile]":
     """For commands that take episodes alone."""
     from ..episodes.finding import find_episodes, places_of
-    from ..importing.finding import refuse_bag
+    from ..importing.ros2.finding import refuse_bag
 
     for place in places_of(paths):
         if place.local:

@@ -21,7 +21,7 @@ def console(
     import asyncio
 
     from ..console.server import listen, serve
-    from ..importing.finding import refuse_bag
+    from ..importing.ros2.finding import refuse_bag
     from ..jobs.tuning import keep_freed_memory
     from ..nodes.runtime import leave
     from ..robot.file import load_robot

@@ -28,8 +28,8 @@ def import_(
     """Turn a ROS 2 bag into the next episode of a folder."""
     from ..episodes.catalog import Catalog
     from ..episodes.selection import TopicChoice
-    from ..importing.convert import import_bag, open_bag
-    from ..importing.plan import plan_import
+    from ..importing.ros2.convert import import_bag, open_bag
+    from ..importing.ros2.plan import plan_import
     from ..samples.recipe.settling import open_questions
 
     names, metadata = dict(split_pair("--rename", text) for text in rename or ()), metadata_of(assignments)

@@ -49,7 +49,7 @@ def info(
     from ..episodes.finding import places_of, search
     from ..episodes.opening import GoneError, open_catalog
     from ..episodes.selection import LabelFilter, TopicChoice
-    from ..importing.finding import is_bag, refuse_bag
+    from ..importing.ros2.finding import is_bag, refuse_bag
 
     places, choice = places_of(paths), TopicChoice.of(video, sensors, actions)
     if len(places) == 1 and places[0].local and is_bag(bag := Path(paths[0]).expanduser()):

@@ -148,7 +148,7 @@ def _targets(paths: list[str], discard: bool, restore: bool) -> "list[Place]":
 def _target(place: "Place", discard: bool, restore: bool) -> "Place":
     from ..episodes.folder import DISCARDED, PARTIAL
     from ..episodes.label_places import is_discarded
-    from ..importing.finding import refuse_bag
+    from ..importing.ros2.finding import refuse_bag
 
     if place.local:
         refuse_bag(place.local)

@@ -18,7 +18,7 @@ def view(
 ) -> None:
     """Play an episode to Foxglove. No router is needed."""
     from ..episodes.folder import episode_paths
-    from ..importing.finding import refuse_bag
+    from ..importing.ros2.finding import refuse_bag
     from ..launch.signals import Stop
     from ..nodes.runtime import leave, start_logging
     from ..nodes.view import run_view

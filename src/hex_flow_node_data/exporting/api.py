@@ -11,8 +11,8 @@ from ..episodes.finding import EpisodeFile, Paths, find_episodes, places_of
 from ..episodes.opening import GoneError
 from ..episodes.selection import Names, TopicChoice, Where, words_of
 from ..errors import DataError
-from ..importing.convert import import_bag
-from ..importing.finding import is_bag, refuse_bag
+from ..importing.ros2.convert import import_bag
+from ..importing.ros2.finding import is_bag, refuse_bag
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..robot.file import RobotSource, load_robot

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..episodes.selection import TopicChoice
-from ..errors import DataError
-from ..ros.roles import classify
-from ..terminal import log
+from ...episodes.selection import TopicChoice
+from ...errors import DataError
+from ...ros.roles import classify
+from ...terminal import log
 from .finding import BagFiles
 from .storage import BagTopic, Record, open_storage, unpacked
 

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 
 import zstandard
 
-from ..episodes.plain_mcap import MAGIC, PlainMcap
-from ..errors import DataError
+from ...episodes.plain_mcap import MAGIC, PlainMcap
+from ...errors import DataError
 from .finding import ROS1_ADVICE
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ..episodes.selection import TopicChoice, find_topic
-from ..errors import DataError, MalformedError, require
-from ..messages.frames import Frame
-from ..messages.spec import IMAGE_TABLE
-from ..messages.topics import builtin_table, check_topic_name, table_name_for
-from ..ros.images import UnusableImageError
-from ..ros.mapping import TopicMapping
-from ..ros.roles import is_service
-from ..ros.types import IMAGE_TYPES, JOINT_STATE, TRAJECTORY, Decoder
+from ...episodes.selection import TopicChoice, find_topic
+from ...errors import DataError, MalformedError, require
+from ...messages.frames import Frame
+from ...messages.spec import IMAGE_TABLE
+from ...messages.topics import builtin_table, check_topic_name, table_name_for
+from ...ros.images import UnusableImageError
+from ...ros.mapping import TopicMapping
+from ...ros.roles import is_service
+from ...ros.types import IMAGE_TYPES, JOINT_STATE, TRAJECTORY, Decoder
 from .bag import Bag
 from .storage import BagTopic
 

@@ -6,19 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..episodes.folder import claim_next, ensure_writable
-from ..episodes.joints import joint_orders_in
-from ..episodes.labels import check_labels
-from ..episodes.manifest import new_manifest, topic_counts
-from ..episodes.selection import Names, TopicChoice, words_of
-from ..episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
-from ..errors import DataError, MalformedError, suggest
-from ..messages.compression import Codecs, Compressor
-from ..messages.sides import RAW_SUFFIX
-from ..messages.stored import Stored, store_frame
-from ..ros.mapping import TopicMapping
-from ..ros.ordering import settle_joint_order
-from ..terminal import log
+from ...episodes.folder import claim_next, ensure_writable
+from ...episodes.joints import joint_orders_in
+from ...episodes.labels import check_labels
+from ...episodes.manifest import new_manifest, topic_counts
+from ...episodes.selection import Names, TopicChoice, words_of
+from ...episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
+from ...errors import DataError, MalformedError, suggest
+from ...messages.compression import Codecs, Compressor
+from ...messages.sides import RAW_SUFFIX
+from ...messages.stored import Stored, store_frame
+from ...ros.mapping import TopicMapping
+from ...ros.ordering import settle_joint_order
+from ...terminal import log
 from .bag import Bag
 from .finding import find_bags
 from .plan import Routes, plan_import

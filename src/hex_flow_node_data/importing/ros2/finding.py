@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ..episodes.folder import natural_order
-from ..episodes.plain_mcap import PlainMcap
-from ..errors import DataError
-from ..terminal import log
+from ...episodes.folder import natural_order
+from ...episodes.plain_mcap import PlainMcap
+from ...errors import DataError
+from ...terminal import log
 
 METADATA = "metadata.yaml"
 _STORAGE = re.compile(r"(?P<stem>[^.].*?)(_(?P<part>0|[1-9]\d*))?\.(?P<type>db3|mcap)(\.zstd)?")
