@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .policy.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream
+    from .robot.imports import import_lerobot
     from .samples.dataset import Samples
     from .timing.causality import lineage
     from .timing.pairing import pair
@@ -30,6 +31,7 @@ _HOMES = {
     "evaluate": "policy.evaluation",
     "export": "exporting.api",
     "import_bag": "importing.ros2.convert",
+    "import_lerobot": "robot.imports",
     "lineage": "timing.causality",
     "pair": "timing.pairing",
     "record": "recording.script",
@@ -48,6 +50,7 @@ __all__ = [
     "evaluate",
     "export",
     "import_bag",
+    "import_lerobot",
     "lineage",
     "pair",
     "record",

@@ -78,11 +78,11 @@ def split_pair(option: str, text: str) -> tuple[str, str]:
 def find(paths: list[str]) -> "list[EpisodeFile]":
     """For commands that take episodes alone."""
     from ..episodes.finding import find_episodes, places_of
-    from ..importing.ros2.finding import refuse_bag
+    from ..importing import refuse_unimported
 
     for place in places_of(paths):
         if place.local:
-            refuse_bag(place.local)
+            refuse_unimported(place.local)
     return find_episodes(paths)
 
 

@@ -21,7 +21,7 @@ def console(
     import asyncio
 
     from ..console.server import listen, serve
-    from ..importing.ros2.finding import refuse_bag
+    from ..importing import refuse_unimported
     from ..jobs.tuning import keep_freed_memory
     from ..nodes.runtime import leave
     from ..robot.file import load_robot
@@ -31,7 +31,7 @@ def console(
     folder = folder.expanduser()
     if not folder.is_dir():
         raise DataError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}")
-    refuse_bag(folder)
+    refuse_unimported(folder)
     load_robot(robot)  # a mistake in it is refused at once
     robot_file = Path(robot).expanduser().absolute() if robot else None
     keep_freed_memory()

@@ -49,7 +49,8 @@ def info(
     from ..episodes.finding import places_of, search
     from ..episodes.opening import GoneError, open_catalog
     from ..episodes.selection import LabelFilter, TopicChoice
-    from ..importing.ros2.finding import is_bag, refuse_bag
+    from ..importing import refuse_unimported
+    from ..importing.ros2.finding import is_bag
 
     places, choice = places_of(paths), TopicChoice.of(video, sensors, actions)
     if len(places) == 1 and places[0].local and is_bag(bag := Path(paths[0]).expanduser()):
@@ -60,7 +61,7 @@ def info(
     if choice.listed:
         raise DataError("--video, --sensors and --actions apply to a single ROS 2 bag")
     for folder in filter(None, (place.local for place in places)):
-        refuse_bag(folder)
+        refuse_unimported(folder)
     wanted, found = LabelFilter(task, outcome, where), search(paths)
     is_one_file = [file.place for file in found.episodes] == places and len(places) == 1
     rows, unreadable = {}, []

@@ -148,10 +148,10 @@ def _targets(paths: list[str], discard: bool, restore: bool) -> "list[Place]":
 def _target(place: "Place", discard: bool, restore: bool) -> "Place":
     from ..episodes.folder import DISCARDED, PARTIAL
     from ..episodes.label_places import is_discarded
-    from ..importing.ros2.finding import refuse_bag
+    from ..importing import refuse_unimported
 
     if place.local:
-        refuse_bag(place.local)
+        refuse_unimported(place.local)
     if place.name.endswith(PARTIAL):
         raise DataError(f"{place} is unfinished; stop its take, or run hex-flow-data recover on it")
     if place.is_folder():

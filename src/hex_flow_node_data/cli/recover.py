@@ -16,12 +16,15 @@ def recover(
     """Make whole files of cut or damaged ones. Originals are kept, in damaged/."""
     from ..episodes import recovery
     from ..episodes.folder import episode_paths, unfinished_paths
+    from ..episodes.staging import remove_leftovers
 
     path = path.expanduser()
     if path.is_dir() and not out:
         show(f"{file.name}: finished a recovery that was interrupted" for file in recovery.uncover_hidden(path))
+    if was_importing := path.is_dir() and not out and remove_leftovers(path):
+        show([f"{path}: removed what an interrupted import had left; run that import again"])
     files = episode_paths(path, allow_empty=True) + (unfinished_paths(path) if path.is_dir() else [])
-    if not files:
+    if not (files or was_importing):
         raise DataError(f"{path} holds no .mcap or .mcap.partial file")
     problems = 0
     for file in files:

@@ -18,14 +18,14 @@ def view(
 ) -> None:
     """Play an episode to Foxglove. No router is needed."""
     from ..episodes.folder import episode_paths
-    from ..importing.ros2.finding import refuse_bag
+    from ..importing import refuse_unimported
     from ..launch.signals import Stop
     from ..nodes.runtime import leave, start_logging
     from ..nodes.view import run_view
     from ..settings.declare import load
     from ..settings.nodes import RecordSettings
 
-    file = episode_paths(refuse_bag(path.expanduser()) if path else _usual_folder())[-1]
+    file = episode_paths(refuse_unimported(path.expanduser()) if path else _usual_folder())[-1]
     origins = load(RecordSettings, {"FOXGLOVE_ORIGINS": os.environ.get("FOXGLOVE_ORIGINS", "")}).foxglove_origins
     start_logging(logging.INFO)
     try:

@@ -14,6 +14,7 @@ from ..errors import DataError
 PARTIAL = ".partial"
 DISCARDED = "discarded"
 DAMAGED = "damaged"
+ASIDE = (DISCARDED, DAMAGED)  # their episodes keep their numbers
 
 _NUMBER = re.compile(r"episode_(\d+)\.")
 
@@ -88,9 +89,9 @@ def hold(descriptor: int) -> bool:
     return True
 
 
-def _highest_number(folder: Path) -> int:
+def highest_number(folder: Path) -> int:
     names = os.listdir(folder)
-    for aside in (DISCARDED, DAMAGED):
+    for aside in ASIDE:
         with suppress(FileNotFoundError, NotADirectoryError):
             names += os.listdir(folder / aside)
     return max((number_of(name) or 0 for name in names), default=0)
@@ -100,7 +101,7 @@ def claim_next(folder: Path, start_count: int = 0) -> tuple[Path, int]:
     """Creates and holds the next episode's `.partial` file. Returns its path and descriptor."""
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        for number in itertools.count(max(start_count, _highest_number(folder)) + 1):
+        for number in itertools.count(max(start_count, highest_number(folder)) + 1):
             path = folder / (episode_name(number) + PARTIAL)
             with suppress(FileExistsError):
                 descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)

@@ -15,7 +15,7 @@ from ..messages.sides import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_
 from ..messages.spec import Role, TopicSpec
 from ..messages.stored import COMPRESSED_IMAGE, COMPRESSED_VIDEO, Stored, load_frame, table_encoding
 from . import frame_index
-from .folder import PARTIAL, move, sync_folder
+from .folder import PARTIAL, hold, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
 from .mcap.writing import CHUNK_BYTES, McapWriter
 
@@ -71,6 +71,9 @@ class Output:
             os.fsync(self._descriptor)
         except OSError as error:
             self.error = self.error or error
+
+    def hold(self) -> None:
+        hold(self._descriptor)
 
     def stat(self) -> os.stat_result:
         return os.fstat(self._descriptor)

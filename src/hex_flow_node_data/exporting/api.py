@@ -11,8 +11,9 @@ from ..episodes.finding import EpisodeFile, Paths, find_episodes, places_of
 from ..episodes.opening import GoneError
 from ..episodes.selection import Names, TopicChoice, Where, words_of
 from ..errors import DataError
+from ..importing import refuse_unimported
 from ..importing.ros2.convert import import_bag
-from ..importing.ros2.finding import is_bag, refuse_bag
+from ..importing.ros2.finding import is_bag
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..robot.file import RobotSource, load_robot
@@ -127,7 +128,7 @@ def export(
 def _find(sources: list[Place], imported: Mapping[Place, Place]) -> list[EpisodeFile]:
     for source in sources:
         if source.local and source not in imported:
-            refuse_bag(source.local)
+            refuse_unimported(source.local)
     bags = {episode: bag.url for bag, episode in imported.items()}
     files = find_episodes([imported.get(source, source).url for source in sources])
     return [replace(file, imported_from=bags.get(file.place)) for file in files]

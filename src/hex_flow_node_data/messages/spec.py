@@ -15,6 +15,8 @@ IMAGE_TABLE = "HexImgSimple"
 
 _COMMAND_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
 _QUATERNION_NAME = re.compile(r"quat|orientation|rotation", re.IGNORECASE)
+SET_FIELD = "values"  # the one field of an imported feature that holds numbers
+SET_ACTIONS = ("action", "actions")  # a set's key for its action: LeRobot's, and that in openpi's examples
 
 
 class Role(Enum):
@@ -36,6 +38,7 @@ class Origin(Enum):
     ZENOH = "zenoh"
     LOG = "log"  # `take.log`
     ROS2 = "ros2"
+    LEROBOT = "lerobot"  # a feature of an imported set
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class TopicSpec:
     quaternions: tuple[str, ...] = ()
     default_fields: tuple[str, ...] = ()  # what a training row takes of it; empty: jnt_pos, else all its numbers
     on_change: bool | None = None  # None: its source cannot tell, but its rhythm will
+    feature: str | None = None  # its key in the set that it was imported from
+    set_fps: float | None = None  # of that set
     ros: RosDetails = field(default_factory=RosDetails, hash=False)
     other_metadata: Mapping[str, str] = field(default_factory=dict, hash=False)  # of another writer; copies keep it
 
@@ -87,6 +92,8 @@ class TopicSpec:
             "origin": self.origin is not Origin.ZENOH and self.origin.value,
             "stamp": not self.stamped and "arrival",
             "on_change": self.on_change is not None and json.dumps(self.on_change),
+            "set_feature": self.feature,
+            "set_fps": self.set_fps,
             **{name: names and json.dumps(names) for name, names in lists.items()},
         }
         own = {name: str(text) for name, text in entries.items() if text}
@@ -94,7 +101,7 @@ class TopicSpec:
 
 
 _LISTS = ("joint_names", "quaternions", "default_fields")
-_OWN_ENTRIES = ("role", "key", "table", "origin", "stamp", "on_change", *_LISTS, *ROS_ENTRIES)
+_OWN_ENTRIES = ("role", "key", "table", "origin", "stamp", "on_change", "set_feature", "set_fps", *_LISTS, *ROS_ENTRIES)
 
 
 def from_metadata(metadata: Mapping[str, str], derived: TopicSpec) -> TopicSpec:
@@ -103,6 +110,9 @@ def from_metadata(metadata: Mapping[str, str], derived: TopicSpec) -> TopicSpec:
     for name, choices in (("role", Role), ("origin", Origin)):
         with suppress(ValueError):
             stored[name] = choices(metadata.get(name))
+    if stored.get("origin") is Origin.LEROBOT:
+        with suppress(KeyError, ValueError):
+            stored |= {"feature": metadata["set_feature"], "set_fps": float(metadata["set_fps"])}
     return replace(
         derived,
         key=metadata.get("key"),

@@ -1,5 +1,6 @@
 """The facts about one robot, as its file states them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,20 @@ KINDS = ("position", "pose", "velocity")
 # many metres. With `other`, it is how far the part travels.
 RADIAN_IN = {"rad": 1.0, "deg": 57.3, "m": 0.4, "other": None}
 CLOCKS = ("arrival", "stamps")
+
+STATE, ACTION = "observation.state", "action"
+IMAGES = "observation.images."
+FEATURE_KEY = re.compile(r"\w[\w-]*(\.[\w-]+)*")  # a key names a column, and for a camera a folder too
+_OWN_COLUMNS = (
+    *("timestamp", "frame_index", "episode_index", "index", "task_index", "task", "action_is_pad"),
+    *("intervention", "subtask", "subtask_index", "language_persistent", "language_events"),
+)
+
+
+def is_feature_key(key: str) -> bool:
+    """Whether numbers can have this key in a row."""
+    is_reserved = key in _OWN_COLUMNS or f"{key}.".startswith((IMAGES, "source."))
+    return bool(FEATURE_KEY.fullmatch(key)) and not is_reserved
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,7 @@ class Robot:
     parts: Mapping[str, Part] = field(default_factory=dict)
     cameras: Mapping[str, str] | None = None  # name → topic; None: every colour camera
     topics: Mapping[str, TopicFacts] = field(default_factory=dict)
+    features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # as in a recipe, whose own win
 
     def topic(self, name: str) -> TopicFacts:
         """A ROS name's leading slash is optional."""

@@ -10,7 +10,7 @@ from ..errors import DataError
 from ..jobs.places import Place
 from ..settings import entries
 from ..settings.document import parse_document
-from .description import CLOCKS, KINDS, NEXT_STATE, RADIAN_IN, Part, Robot, TopicFacts
+from .description import CLOCKS, FEATURE_KEY, KINDS, NEXT_STATE, RADIAN_IN, Part, Robot, TopicFacts, is_feature_key
 
 RobotSource = str | PathLike[str] | Mapping[str, Any] | None
 Readers = Mapping[str, Callable[[Any, str], Any]]  # key → what turns its entry into a value
@@ -42,11 +42,24 @@ def load_robot(source: RobotSource) -> Robot | None:
 
 
 def read_robot(value: Any, where: str) -> Robot:
-    document = entries.mapping(value, where, ("type", "parts", "cameras", "topics"))
+    document = entries.mapping(value, where, ("type", "parts", "cameras", "topics", "features"))
     parts = {name: _part(part, f"parts: {name}") for name, part in _named(document.get("parts"), "parts").items()}
     cameras = {n: entries.text(t, f"cameras: {n}") for n, t in _named(document.get("cameras"), "cameras").items()}
     kind = entries.text(document["type"], "type") if "type" in document else None
-    return Robot(kind, parts, cameras if "cameras" in document else None, read_topics(document.get("topics")))
+    topics, features = read_topics(document.get("topics")), read_features(document.get("features"))
+    return Robot(kind, parts, cameras if "cameras" in document else None, topics, features)
+
+
+def read_features(value: Any) -> dict[str, tuple[str, ...]]:
+    """The entry `features` of a robot file or a recipe."""
+    for key, listed in (features := entries.mapping(value, "features")).items():
+        if not FEATURE_KEY.fullmatch(key):
+            raise DataError(f"features: {key!r} cannot name a feature; use letters, digits, _ and dots")
+        if not is_feature_key(key):
+            raise DataError(f"features: {key} is a reserved name; choose another, such as observation.force")
+        if listed is None:
+            raise DataError(f"features: {key} has no entries; list some, or write [] to leave it out")
+    return {key: entries.texts(listed, f"features: {key}") for key, listed in features.items()}
 
 
 def _named(value: Any, where: str) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class Limb:
     def jump(self, column: Column, limits: Thresholds, interval_ns: Any) -> Any:
         """The least step between two readings that no joint makes."""
         reach = np.maximum(limits.jump_rad, limits.jump_rad_s * interval_ns / 1e9) * self.radian
-        return np.maximum(reach, self.tick(column))
+        return np.maximum(reach, self.noise(column) if self.part.unit == "other" else self.tick(column))
 
     def moves(self, start_ns: float, end_ns: float, *, commands: bool = False) -> bool:
         """Whether its state does between two times, or with `commands` its target."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..errors import DataError, suggest
-from ..robot.description import NEXT_STATE, Part
+from ..robot.description import FEATURE_KEY, NEXT_STATE, Part
 from ..robot.episode import MismatchError, RobotEpisode
 from ..robot.fields import FIELDS_OF_MODE, Column, Fields, key_of, split_entry, stem_of
 from ..robot.limb import Limb
-from .recipe.definition import ACTION, STATE, CameraRecipe, Recipe, is_action
+from .recipe.definition import ACTION, IMAGES, STATE, CameraRecipe, Recipe, is_action
 
 
 @dataclass(eq=False)
@@ -45,7 +45,8 @@ def choose(episode: RobotEpisode, recipe: Recipe, window_ns: tuple[int, int]) ->
         raise DataError("it has no message; discard it")
     for fields in episode.fields.values():
         fields.refuse_wrong_facts()
-    choice = Choice({key: _camera(episode, key, camera) for key, camera in recipe.shown.items()})
+    cameras = {key: _camera(episode, key, camera) for key, camera in recipe.shown.items()}
+    choice = Choice({_key_of_camera(episode, key, camera.topic): camera for key, camera in cameras.items()})
     takes_next = recipe.action == NEXT_STATE
     listed = {key: entries for key, entries in recipe.features.items() if not (takes_next and key == ACTION)}
     by_parts = [key for key in (STATE, ACTION) if key not in listed and not (takes_next and key == ACTION)]
@@ -87,6 +88,12 @@ def _camera(episode: RobotEpisode, key: str, camera: CameraRecipe) -> CameraReci
     raise MismatchError(f"{key} names {camera.topic!r}, which is not a topic here; {hint}")
 
 
+def _key_of_camera(episode: RobotEpisode, key: str, topic: str) -> str:
+    """An imported one that nobody has renamed has the key of its set, such as `observation.image`."""
+    own = episode.reader.spec(topic).feature
+    return own if own and key == IMAGES + topic and FEATURE_KEY.fullmatch(own) else key
+
+
 def _of_parts(episode: RobotEpisode, choice: Choice, key: str) -> dict[str, Column]:
     """Parts with both a state and a command come first, so that the two line up."""
     columns: dict[str, Column] = {}
@@ -123,7 +130,8 @@ def _listed(
     if twice := [name for name, count in Counter(column.entry for column in columns).items() if count > 1]:
         raise DataError(f"{key} would hold {twice[0]} twice")
     choice.entries[key] = tuple(spelled)
-    return {column.entry: column for column in columns}
+    as_in_set = {c.joint: c for c in columns if c.fields.spec.feature and c.joint}  # imported ones keep their names
+    return as_in_set if len(as_in_set) == len(columns) else {column.entry: column for column in columns}
 
 
 def _name_sources(choice: Choice, recipe: Recipe, listed: list[str]) -> None:

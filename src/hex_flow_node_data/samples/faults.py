@@ -110,7 +110,7 @@ class Inspection:
         """
         (times_ns, path), rows_ns = limb.tracks[column], self.grid.rows_ns[self.rows]
         none = np.zeros(len(values), bool)
-        if len(path) < _STRAY_WINDOW:
+        if len(path) < _STRAY_WINDOW or column.fields.spec.feature:  # an imported set's rows stay as they are
             return none
         least = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns)))
         if not (leaps := np.abs(np.diff(path)) > least).any():

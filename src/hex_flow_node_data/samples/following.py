@@ -36,7 +36,8 @@ def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows:
         return
     if is_trajectory(commands[0].fields.spec):
         yield from _off_path(grid, limb, actions, rows)
-    if limb.part.kind == "position" and len(commands) > 1 and not limb.is_gripper:
+    is_arm = limb.part.kind == "position" and len(commands) > 1 and not limb.is_gripper
+    if is_arm and not commands[0].fields.spec.feature:  # an imported set's rows stay as they are
         yield from _stuck(episode, limb, *grid.rows_ns[rows][[0, -1]].tolist())
         yield from _crossed(grid, limb, actions, rows)
     if any(

@@ -19,6 +19,7 @@ _NOISE_SIGMAS = 6  # noise passes this once in hundreds of millions of samples
 _ENOUGH_HZ = 100  # a faster stream is thinned to about this, which saves time
 _SPIKE_WINDOW = 5  # a median of this many removes a glitch of two samples
 _NOISE_WINDOW = 16  # samples: so few that smooth movement is a parabola over them
+_SMOOTH_FPS = 10  # in an imported set with fewer rows a second, it is not, and would be taken for noise
 
 
 class Span(NamedTuple):
@@ -53,6 +54,7 @@ def _spans_of(episode: RobotEpisode, limb: Limb, column: Column) -> Iterator[Spa
     times_s = (column.fields.topic.arrays["arrival_ns"][known] - episode.reader.start_ns) / 1e9
     # What is sent on change has no noise, and each of its messages counts.
     is_stream = len(times_s) >= _NOISE_WINDOW and not episode.is_on_change(column.topic, column)
+    is_stream &= (column.fields.spec.set_fps or np.inf) >= _SMOOTH_FPS
     step = max(int(len(times_s) / max(episode.reader.duration_s, 1e-9) / _ENOUGH_HZ), 1) if is_stream else 1
     if not is_stream and column in limb.command.values() and len(times_s) and times_s[0] > MARGIN_S:
         yield Span(float(times_s[0]), float(times_s[0]))  # a command out of silence is itself a change

@@ -41,6 +41,8 @@ def recipe_template(outlines: Sequence[Outline], settle: Settler) -> str:
         raise DataError(errors[-1])
     whole = make_set([episode for episode in aligned if episode.table.fps == usual_fps(aligned)], lenient=True)
     first, recipe = whole.episodes[0], replace(whole.recipe, robot=None, topics={})
+    of_robot = first.settled.recipe.whole_robot.features
+    recipe = replace(recipe, features={key: some for key, some in recipe.features.items() if some != of_robot.get(key)})
     episode, shown = read[first.outline], {camera.topic for camera in first.table.cameras.values()}
     if needs := first.settled.needs or first.table.needs:
         log.warning("the default does not fit, so look this recipe over: %s", needs)
@@ -59,5 +61,5 @@ def recipe_template(outlines: Sequence[Outline], settle: Settler) -> str:
         "Under `topics`, a topic takes `names: [waist, elbow]`, `on_change: true` and `initial: {jnt_pos: [0.04]}`.",
     ]
     document = to_document(recipe)
-    document.setdefault("cameras", {key: {"topic": key.removeprefix(IMAGES)} for key in first.table.cameras})
+    document.setdefault("cameras", {key: {"topic": key.removeprefix(IMAGES)} for key in first.settled.recipe.shown})
     return to_yaml(document) + "\n" + "".join(f"# {line}\n" for line in comments)

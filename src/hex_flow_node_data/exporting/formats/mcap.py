@@ -12,7 +12,7 @@ from ...episodes.labels import labels_path
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.reader import Reader
 from ...errors import DataError
-from ...importing.ros2.convert import COLOR_CODECS
+from ...importing.base import COLOR_CODECS
 from ...jobs.places import Place
 from ...messages.spec import TopicSpec
 from ...messages.topics import resolve_topics

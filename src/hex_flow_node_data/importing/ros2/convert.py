@@ -6,12 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...episodes.folder import claim_next, ensure_writable
+from ...episodes.folder import ensure_writable
 from ...episodes.joints import joint_orders_in
 from ...episodes.labels import check_labels
 from ...episodes.manifest import new_manifest, topic_counts
 from ...episodes.selection import Names, TopicChoice, words_of
-from ...episodes.writer import EpisodeWriter, Output, all_or_nothing, raise_write_error
+from ...episodes.staging import publish, remove_leftovers, staged
+from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError, MalformedError, suggest
 from ...messages.compression import Codecs, Compressor
 from ...messages.sides import RAW_SUFFIX
@@ -19,11 +20,11 @@ from ...messages.stored import Stored, store_frame
 from ...ros.mapping import TopicMapping
 from ...ros.ordering import settle_joint_order
 from ...terminal import log
+from ..base import check_color_codec
 from .bag import Bag
 from .finding import find_bags
 from .plan import Routes, plan_import
 
-COLOR_CODECS = ("jpeg", "png", "h264", "raw")
 _REPORTED = 10  # malformed messages of one topic, after which they are only counted
 
 
@@ -49,8 +50,7 @@ def import_bag(
 ) -> Path:
     """Writes the next numbered episode in the folder `dest`, and returns its path."""
     check_labels({"task": task, "metadata": metadata and dict(metadata)})
-    if color_codec not in COLOR_CODECS:
-        raise DataError(f"`color_codec` {color_codec!r} is not valid: expected {', '.join(COLOR_CODECS)}")
+    check_color_codec(color_codec)
     folder = Path(dest).expanduser()
     with open_bag(bag) as source:
         if folder.resolve() == source.path.resolve():
@@ -58,7 +58,8 @@ def import_bag(
         routes, skipped = plan_import(source, TopicChoice.of(video, sensors, actions), rename or {})
         _survey_names(source, routes, folder, words_of(joints or ()))
         ensure_writable(folder, "the folder")
-        with all_or_nothing(Output(*claim_next(folder))) as output:
+        remove_leftovers(folder)
+        with staged(folder) as output:
             head = new_manifest(task=task, clock_source="ros2 bag", clock_offset_ns=0)
             writer = EpisodeWriter(output, head, [route.spec.table for route in routes.values() if route.spec.table])
             tracks = {name: _Track(route, writer, Codecs(color_codec)) for name, route in routes.items()}
@@ -81,7 +82,7 @@ def import_bag(
                     "metadata": ours | dict(metadata or {}),
                 }
             )
-    return output.path
+            return publish(output)
 
 
 def _survey_names(source: Bag, routes: Routes, folder: Path, asked: list[str]) -> None:

@@ -86,6 +86,8 @@ def check_values(episode: LoadedEpisode, series: Series) -> Iterator[Finding]:
 def check_jumps(episode: LoadedEpisode) -> Iterator[Finding]:
     """A jump stands out from the steps beside it, so a wheel that turns fast makes none. Targets may step by design."""
     for limb in episode.limbs:
+        if limb.is_gripper and limb.part.unit == "other":  # it may cover all of its travel in one step
+            continue
         is_stream = limb.part.kind == "position" and len(limb.command) > 1
         found: dict[tuple[str, Span], str] = {}
         for column in (*limb.state.values(), *(limb.command.values() if is_stream else ())):

@@ -96,7 +96,8 @@ def _frozen(episode: LoadedEpisode, camera: Series, pictures: Pictures) -> Itera
             continue
         moving = any(limb.moves(start_ns, end_ns) for limb in episode.limbs)
         # A still scene repeats too, if it is rendered or H.264 has smoothed its noise away.
-        stuck = not pictures.is_video and _is_noisy(episode, camera, first - 2 if first > 1 else last)
+        was_video = pictures.is_video or camera.spec.feature
+        stuck = not was_video and _is_noisy(episode, camera, first - 2 if first > 1 else last)
         detail = f"the same picture for {(end_ns - start_ns) / 1e9:.2f} s{' while the robot moves' if moving else ''}"
         yield Finding.during("frozen", SEVERITIES[moving + stuck], camera.name, episode.span(start_ns, end_ns), detail)
 

@@ -17,6 +17,7 @@ from ...timing.rhythm import nominal_rate
 from ..description import NEXT_STATE, Part, Robot, TopicFacts
 from ..fields import FIELDS_OF_MODE, SPEEDS, Fields, stem_of
 from ..limb import PAUSE_NS
+from .imported import draft_imported, is_from_set
 from .matching import LEADER, Group, Matching, fits_of, words_of
 from .questions import Draft, Question
 from .survey import Signal, Survey, unit_of
@@ -110,6 +111,8 @@ def _hinted(survey: Survey, used: set[str]) -> Iterator[list[Signal]]:
 
 def draft_robot(survey: Survey, action: list[str] | None = None) -> Draft:
     """`action` has the entries that the user has named as the commands."""
+    if is_from_set(survey.specs.values()):
+        return draft_imported(survey)
     doubts: list[Question] = []
     commands = list(_commands(survey, action or command_entries(survey), doubts))
     used, states = {command[0].topic for command in commands}, list[Signal]()

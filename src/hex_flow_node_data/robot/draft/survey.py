@@ -30,7 +30,7 @@ _SAME_MISS = 0.35  # of a signal's own spread: one that is this near to it is th
 _RELATED = 0.9  # a correlation
 # Less is a sag or a wobble. Encoders have about 4,000 counts a turn.
 _MOVED = {"rad": 0.05, "deg": 3, "m": 0.01, "other": 30}
-_GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|drive_joint", re.IGNORECASE)
+GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|drive_joint", re.IGNORECASE)
 
 
 def topics_key(outline: Outline) -> Hashable:
@@ -106,7 +106,7 @@ class Signal:
         self.survey, self.column, self.topic, self.joint = survey, column, column.topic, column.joint
         self.source, self.place, self.width = source, place, width  # the entries that it is one of so many columns of
         self.side = next(iter(re.findall("left|right", f"{self.topic} {self.joint}".lower())), None)
-        self.is_gripper = bool(_GRIPPER.search(self.joint or "") or (width <= 3 and _GRIPPER.search(self.topic)))
+        self.is_gripper = bool(GRIPPER.search(self.joint or "") or (width <= 3 and GRIPPER.search(self.topic)))
 
     @cached_property
     def tracks(self) -> list[Track]:

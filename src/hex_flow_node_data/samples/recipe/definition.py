@@ -9,14 +9,15 @@ from typing import Any
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.selection import TopicChoice
 from ...errors import DataError
+from ...robot.description import ACTION as ACTION
+from ...robot.description import IMAGES as IMAGES
 from ...robot.description import NEXT_STATE, Robot, TopicFacts
+from ...robot.description import STATE as STATE
 from ...robot.fields import split_entry
 from ...settings.entries import choice
 from ...timing.pairing import RULES
 
-STATE, ACTION = "observation.state", "action"
 ENVIRONMENT = "observation.environment_state"  # what LeRobot's ACT looks at if there is no camera
-IMAGES = "observation.images."
 MAX_FPS = 1000
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import DataError
-from ...robot.file import read_robot, read_topics, robot_document
+from ...robot.description import FEATURE_KEY
+from ...robot.file import read_features, read_robot, read_topics, robot_document
 from ...settings.document import read_document
-from ...settings.entries import flag, items, mapping, number, plain, text, texts
+from ...settings.entries import flag, items, mapping, number, plain, text
 from .definition import ACTION, IMAGES, STATE, CameraRecipe, Recipe, check_entry
 
 RecipeSource = str | PathLike[str] | Mapping[str, Any] | None
@@ -19,12 +20,6 @@ MAX_SIDE = 8192  # of a resized camera
 _NUMBERS = ("fps", "depth_max_m", "tolerance_ms", "max_hold_s")
 _WORDS = ("robot_type", "action", "rule")
 _KEYS = ("cameras", "features", "topics", "robot", "depth", *_NUMBERS, *_WORDS)
-# A key names a column, and for a camera a folder too.
-_FEATURE_KEY = re.compile(r"\w[\w-]*(\.[\w-]+)*")
-_OWN_COLUMNS = (
-    *("timestamp", "frame_index", "episode_index", "index", "task_index", "task", "action_is_pad"),
-    *("intervention", "subtask", "subtask_index", "language_persistent", "language_events"),
-)
 
 
 def load_recipe(source: RecipeSource) -> Recipe:
@@ -52,33 +47,22 @@ def _recipe(document: Mapping[str, Any]) -> Recipe:
         entries["depth"] = flag(document["depth"], "depth")
     if "cameras" in document:
         entries["cameras"] = _cameras(mapping(document["cameras"] or None, "cameras"))
-    features = {
-        _feature_key(key): _entries(value, f"features: {key}")
-        for key, value in mapping(document.get("features"), "features").items()
-    }
+    features = read_features(document.get("features"))
     if entries.get("action") == "next-state" and features.get(ACTION):
         raise DataError("features lists an action, so action cannot be next-state; remove one of the two")
     if "robot" in document:
         entries["robot"] = read_robot(document["robot"], "robot")
+    for key in features:
+        if "robot" not in entries or key not in entries["robot"].features:
+            _refuse_misspelt(key)
     return Recipe(features=features, topics=read_topics(document.get("topics")), **entries)
 
 
-def _feature_key(key: str) -> str:
-    if not _FEATURE_KEY.fullmatch(key):
-        raise DataError(f"features: {key!r} cannot name a feature; use letters, digits, _ and dots")
-    if key in _OWN_COLUMNS or f"{key}.".startswith((IMAGES, "source.")):
-        raise DataError(f"features: {key} is a reserved name; choose another, such as observation.force")
+def _refuse_misspelt(key: str) -> None:
     # `actions` or `observation.states` would be exported beside the default, and no trainer would read it.
     misspelt = {"state": STATE, "actions": ACTION}.get(key.lower()) or _one_letter_from(key, (STATE, ACTION))
     if misspelt:
         raise DataError(f"features has the key {key!r}; did you mean {misspelt!r}?")
-    return key
-
-
-def _entries(value: Any, where: str) -> tuple[str, ...]:
-    if value is None:
-        raise DataError(f"{where} has no entries; list some, or write [] to leave it out")
-    return texts(value, where)
 
 
 def _one_letter_from(key: str, known: Collection[str]) -> str | None:
@@ -94,7 +78,7 @@ def _cameras(document: Mapping[str, Any]) -> dict[str, CameraRecipe]:
     cameras = {}
     for key, value in document.items():
         where = f"cameras: {key}"
-        if not _FEATURE_KEY.fullmatch(key):
+        if not FEATURE_KEY.fullmatch(key):
             raise DataError(f"cameras: {key!r} cannot name a feature; use letters, digits, _ and dots")
         if "." in key and not key.startswith(IMAGES):
             raise DataError(f"cameras has the key {key!r}; did you mean {IMAGES + key.rpartition('.')[2]!r}?")

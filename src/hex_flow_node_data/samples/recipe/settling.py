@@ -12,6 +12,7 @@ from ...jobs.places import Place
 from ...messages.spec import Role
 from ...robot.description import NEXT_STATE, Robot
 from ...robot.draft.drafting import command_entries
+from ...robot.draft.imported import draft_imported, is_from_set
 from ...robot.draft.survey import Survey, neighbours, sample_for, topics_key
 from ...robot.fields import key_of, split_entry, stem_of
 from ...robot.file import load_robot, nearest_file
@@ -47,10 +48,12 @@ class Settler:
         if robot is not recipe.robot:
             self._refuse_misspelt_topics(robot, outline)
         try:
+            if is_from_set(outline.specs.values()):
+                recipe, robot = self._as_its_set(recipe, robot, outline)
             kinds = self.asked.choice.apply({name: spec.kind for name, spec in sorted(outline.specs.items())})
             recipe, needs, skipped = self._with_cameras(replace(recipe, robot=robot), outline, kinds)
-            recipe = replace(recipe, features=self._listed(kinds), robot_type=recipe.robot_type or robot.type)
-            if robot.parts:
+            recipe = replace(recipe, features=self._listed(robot, kinds), robot_type=recipe.robot_type or robot.type)
+            if robot.parts or robot.features:
                 commands = [e for part in robot.parts.values() if not part.is_next_state for e in part.command]
                 return Settled(self._with_action_field(recipe, outline, commands), (), needs, skipped)
             survey = Survey(sample_for(outline, self._read), recipe.whole_robot, self.events)
@@ -58,6 +61,15 @@ class Settler:
             return Settled(Recipe(robot=robot, cameras={}), (), str(error))
         recipe = self._with_action_field(recipe, outline, command_entries(survey))
         return by_draft(Settled(recipe, (), needs, skipped), self.asked, survey, outline)
+
+    def _as_its_set(self, recipe: Recipe, told: Robot, outline: Outline) -> tuple[Recipe, Robot]:
+        """An imported episode keeps the rate of its set, and its features also if it lies apart from the robot file."""
+        recipe = replace(recipe, fps=recipe.fps or round(next(iter(outline.specs.values())).set_fps or 0) or None)
+        if told.parts or told.features:
+            return recipe, told
+        robot = draft_imported(Survey(sample_for(outline, self._read), told, self.events)).robot
+        cameras = robot.cameras if told.cameras is None else told.cameras
+        return recipe, replace(robot, type=told.type or robot.type, cameras=cameras, topics=told.topics)
 
     def _refuse_misspelt_topics(self, robot: Robot, outline: Outline) -> None:
         """One file may serve several days, so a topic that this folder lacks is wrong only if it has one like it."""
@@ -100,8 +112,8 @@ class Settler:
         )
         return replace(recipe, cameras=cameras), needs, why
 
-    def _listed(self, kinds: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-        features = dict(self.asked.recipe.features)
+    def _listed(self, robot: Robot, kinds: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+        features = {**robot.features, **self.asked.recipe.features}
         for key, kind in ((STATE, "sensors"), (ACTION, "actions")):
             if kind in self.asked.choice.listed:
                 features[key] = tuple(stem_of(name) for name in kinds if kinds[name] == kind)

@@ -1,0 +1,223 @@
+"""Writes each episode of a set as one of ours. A row becomes one message of each topic, all with one stamp."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...episodes.catalog import Catalog
+from ...episodes.folder import DISCARDED, ensure_writable, episode_paths, highest_number, number_of
+from ...episodes.labels import Labels, check_labels
+from ...episodes.manifest import new_manifest, topic_counts
+from ...episodes.selection import Names
+from ...episodes.staging import publish, remove_leftovers, staged
+from ...episodes.writer import EpisodeWriter, raise_write_error
+from ...errors import DataError
+from ...jobs.runner import Runner
+from ...messages.compression import Codecs, Compressor
+from ...messages.frames import Frame
+from ...messages.json_form import to_json
+from ...messages.json_schema import inferred_schema
+from ...messages.spec import SET_FIELD, TopicSpec
+from ...messages.stored import Stored, json_encoding, store_frame
+from ...terminal import log
+from ...timing.causality import lineage
+from ..base import Imported, check_color_codec
+from .features import Feature
+from .meta import Layout, LeRobotSet, SetEpisode, read_set
+from .pictures import frames_of
+from .rows import Rows
+
+_DIGEST = "source_digest"  # in the manifest: tells an episode of a set wherever that lies
+
+
+class _Known(NamedTuple):
+    """An episode that an earlier import made."""
+
+    path: Path
+    source_set: Any
+    source_episode: Any
+    digest: str
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What is the same for all episodes."""
+
+    layout: Layout
+    tasks: Mapping[int, str]
+    subtasks: Mapping[int, str]
+    folder: Path
+    last_number: int  # that the set needs
+    labels: Labels  # the user's
+    codecs: Codecs
+
+
+class _Done(NamedTuple):
+    path: Path
+    is_new: bool
+
+
+def import_episodes(
+    source: Path,
+    folder: Path,
+    *,
+    task: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    video: Names = None,
+    color_codec: str = "jpeg",
+    jobs: int | None = None,
+) -> Imported:
+    """Those that the folder does not have yet. One with a fault is left out, and does not stop the others."""
+    labels = check_labels({"task": task, "metadata": metadata and dict(metadata)})
+    check_color_codec(color_codec)
+    whole = read_set(source, video)
+    layout = replace(whole.layout, root=whole.layout.root.resolve())
+    if folder.resolve() == layout.root:
+        raise DataError(f"{folder} is the set itself; give another folder for the episodes")
+    with Runner(jobs) as runner:
+        ensure_writable(folder, "the folder")
+        known = list(_imported_before(folder, layout))
+        remove_leftovers(folder)
+        for key, reason in whole.skipped.items():
+            log.warning("skipped %s: %s", key, reason)
+        first = _first_number(folder, whole, known)
+        job = _Job(
+            layout, whole.tasks, whole.subtasks, folder, first + len(whole.episodes) - 1, labels, Codecs(color_codec)
+        )
+        twins: dict[str, dict[str, Path]] = {}
+        for one in known:
+            twins.setdefault(one.digest.partition(":")[0], {})[one.digest] = one.path
+        calls = [(job, e, number, twins.get(str(e.index), {})) for number, e in enumerate(whole.episodes, first)]
+        results = runner.map("importing", _import_one, calls)
+    done = [result for result in results if isinstance(result, _Done)]
+    faults = [result for result in results if isinstance(result, str)]
+    return Imported([one.path for one in done], sum(not one.is_new for one in done), faults)
+
+
+def _imported_before(folder: Path, layout: Layout) -> Iterator[_Known]:
+    """With those that were discarded since, which must not come back. Refuses a folder of another robot."""
+    aside = episode_paths(folder / DISCARDED, allow_empty=True) if (folder / DISCARDED).is_dir() else []
+    ours = {_traits(feature.spec) for feature in layout.features}
+    for path in episode_paths(folder, allow_empty=True) + aside:
+        if (catalog := _opened(path)) is None:
+            continue
+        if path.parent == folder and (odd := ours ^ set(map(_traits, catalog.specs.values()))):
+            raise DataError(
+                f"{path} differs from the set in {min(name for name, *_ in odd)} or its rate, and a folder has one "
+                "robot file; give another folder"
+            )
+        if digest := catalog.manifest.get(_DIGEST):
+            metadata = catalog.manifest["metadata"]
+            yield _Known(path, metadata.get("source_set"), metadata.get("source_episode"), digest)
+
+
+def _traits(spec: TopicSpec) -> tuple[Any, ...]:
+    return spec.name, spec.feature, spec.joint_names, spec.set_fps
+
+
+def _opened(path: Path) -> Catalog | None:
+    with suppress(DataError, OSError), closing(Catalog(path, labels={})) as catalog:
+        return catalog
+    return None
+
+
+def _first_number(folder: Path, whole: LeRobotSet, known: list[_Known]) -> int:
+    """Episodes keep the set's order, in whatever order they are written, and in however many attempts."""
+    places = {episode.index: place for place, episode in enumerate(whole.episodes)}
+    for one in known:
+        is_ours = one.source_set == str(whole.layout.root.resolve()) and isinstance(one.source_episode, int)
+        if is_ours and one.source_episode in places:
+            return max((number_of(one.path.name) or 0) - places[one.source_episode], 1)
+    return highest_number(folder) + 1
+
+
+def _import_one(job: _Job, episode: SetEpisode, number: int, twins: Mapping[str, Path]) -> _Done | str:
+    """A fault is answered by its reason. `twins` are the folder's episodes with its index, by their digests."""
+    try:
+        with ExitStack() as stack:
+            rows, cameras = Rows(job.layout, episode), [f for f in job.layout.features if f.spec.is_image]
+            videos = [stack.enter_context(closing(frames_of(job.layout, episode, rows, c))) for c in cameras]
+            firsts = [next(video) for video in videos]
+            if (digest := _digest(episode, rows, firsts)) in twins:
+                return _Done(twins[digest], False)
+            task, segments = rows.labels(job.tasks, job.subtasks)
+            output = stack.enter_context(staged(job.folder))
+            manifest = _manifest(job, episode, task) | {_DIGEST: digest}
+            frames = {c.key: chain([first], video) for c, first, video in zip(cameras, firsts, videos, strict=True)}
+            _write(EpisodeWriter(output, manifest), manifest, job, episode, rows, frames)
+            while True:
+                try:
+                    return _Done(publish(output, number, {"segments": segments} if segments else None), True)
+                except FileExistsError as error:  # this set is being imported twice at once, or another took the number
+                    if (other := _opened(Path(error.filename))) and other.manifest.get(_DIGEST) == digest:
+                        return _Done(other.path, False)
+                    number = max(highest_number(job.folder), job.last_number) + 1
+    except DataError as error:
+        return str(error)
+
+
+def _digest(episode: SetEpisode, rows: Rows, first_frames: list[Frame]) -> str:
+    """The pictures count too, since a set may be another with its videos changed."""
+    digest = hashlib.sha256()
+    for part in (*(values.tobytes() for values in rows.numbers.values()), *(frame.data for frame in first_frames)):
+        digest.update(part)
+    return f"{episode.index}:{digest.hexdigest()}"
+
+
+def _manifest(job: _Job, episode: SetEpisode, task: str | None) -> dict[str, Any]:
+    """A set does not say when it was recorded, so an episode starts when it is imported."""
+    layout, start_ns = job.layout, time.time_ns()
+    ours = {"robot_type": layout.robot_type} if layout.robot_type else {}
+    ours |= {"source_set": str(layout.root)}
+    return new_manifest(
+        task=job.labels.get("task", task),
+        outcome=episode.outcome,
+        metadata={**ours, "source_episode": episode.index, **job.labels.get("metadata", {})},
+        clock_source="lerobot set",
+        clock_offset_ns=0,
+        start_ns=start_ns,
+        end_ns=start_ns + layout.elapsed_ns(episode.length - 1),
+    )
+
+
+def _write(
+    writer: EpisodeWriter,
+    manifest: Mapping[str, Any],
+    job: _Job,
+    episode: SetEpisode,
+    rows: Rows,
+    frames: Mapping[str, Iterator[Frame]],
+) -> None:
+    """Each action names its row's observation as its source, which keeps it in that row at any fps."""
+    features = job.layout.features
+    observed = _observation(features)
+    compressors = {key: Compressor(job.codecs) for key in frames}
+    encodings = {f.key: json_encoding(f.spec.name, inferred_schema({SET_FIELD: [0.0]})) for f in features if f.width}
+    for row in range(episode.length):
+        time_ns = manifest["start_ns"] + job.layout.elapsed_ns(row)
+        for feature in features:
+            key, spec, size, link = feature.key, feature.spec, (0, 0), None
+            if spec.is_image:
+                frame = replace(next(frames[key]), ts_ns=time_ns)
+                encoding, data = store_frame(compressors[key](frame, time_ns), "")
+                size = (frame.width, frame.height)
+            else:
+                encoding, data = encodings[key], to_json({"ts_ns": time_ns, SET_FIELD: rows.numbers[key][row].tolist()})
+                link = lineage(observed, time_ns) if spec.is_command and observed else None
+            writer.write(spec, Stored(spec.name, encoding, time_ns, row + 1, data, attachment=link), size)
+        raise_write_error(writer.output)
+    for video in frames.values():
+        next(video, None)  # it raises if it has too many
+    counts = {feature.spec.name: topic_counts(episode.length) for feature in features}
+    writer.finish({**manifest, "ended": "imported", "topics": counts})
+
+
+def _observation(features: list[Feature]) -> str | None:
+    """Numbers before cameras, which an export may leave out."""
+    observed = (feature for feature in features if not feature.spec.is_command)
+    return next((feature.spec.name for feature in sorted(observed, key=lambda feature: feature.spec.is_image)), None)
