@@ -87,6 +87,12 @@ def test_the_stored_recipe_the_printed_one_and_the_draft_keep_a_sets_odd_keys(tm
     assert cli("robot", takes).code == 0 and (takes / "robot.yml").read_text() == written
 
 
+def test_flags_give_a_set_in_openpis_words_the_usual_keys(tmp_path):
+    before = columns_of(source := write_set(tmp_path / "set", DESKS["openpi"], lengths=(12,)))
+    after = columns_of(there_and_back(source, sensors="state", actions="actions"))
+    assert (after[STATE], after[ACTION]) == (before["state"], before["actions"])
+
+
 def test_the_robot_file_has_the_parts_by_which_real_faults_are_still_found(tmp_path):
     def faulty(number, times_s):
         own = DESKS["aloha"].numbers(number, times_s)

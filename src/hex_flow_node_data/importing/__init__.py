@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-from ..errors import DataError
 from .base import Importer
 from .lerobot import LeRobotImporter
 from .ros2 import BagImporter
-from .ros2.finding import refuse_bag
 
 IMPORTERS: dict[str, Importer] = {"lerobot": LeRobotImporter(), "ros2": BagImporter()}
 
@@ -18,8 +16,6 @@ def importer_for(source: Path) -> Importer:
 
 def refuse_unimported(path: Path) -> Path:
     """For commands that take episodes alone."""
-    refuse_bag(path)
     for importer in IMPORTERS.values():
-        if importer.holds(path) and not any(path.glob("*.mcap")):
-            raise DataError(f"{path} is {importer.title}; turn it into episodes first, with hex-flow-data import")
+        importer.refuse(path)
     return path

@@ -32,7 +32,7 @@ class Imported:
 
 
 class Importer(ABC):
-    """Every command asks `holds`, so an importer loads its libraries only in `scan` and `run`."""
+    """Every command calls `refuse`, so an importer loads its libraries only in `scan` and `run`."""
 
     title: ClassVar[str]  # such as "a ROS 2 bag"
     takes: ClassVar[tuple[str, ...]]  # its options, besides `task`, `metadata`, `video` and `color_codec`
@@ -40,6 +40,11 @@ class Importer(ABC):
     @abstractmethod
     def holds(self, path: Path) -> bool:
         """Whether the path is a source of this kind, be it whole or not."""
+
+    def refuse(self, path: Path) -> None:
+        """Raises if it is such a source, and holds no episodes."""
+        if self.holds(path) and not any(path.glob("*.mcap")):
+            raise DataError(f"{path} is {self.title}; turn it into episodes first, with hex-flow-data import")
 
     @abstractmethod
     def scan(self, source: Path, **options: Any) -> Scan: ...

@@ -28,7 +28,7 @@ from ...terminal import log
 from ...timing.causality import lineage
 from ..base import Imported, check_color_codec
 from .features import Feature
-from .meta import Layout, LeRobotSet, SetEpisode, read_set
+from .meta import Layout, SetEpisode, read_set
 from .pictures import frames_of
 from .rows import Rows
 
@@ -79,21 +79,24 @@ def import_episodes(
     layout = replace(whole.layout, root=whole.layout.root.resolve())
     if folder.resolve() == layout.root:
         raise DataError(f"{folder} is the set itself; give another folder for the episodes")
-    with Runner(jobs) as runner:
-        ensure_writable(folder, "the folder")
-        known = list(_imported_before(folder, layout))
-        remove_leftovers(folder)
-        for key, reason in whole.skipped.items():
-            log.warning("skipped %s: %s", key, reason)
-        first = _first_number(folder, whole, known)
-        job = _Job(
-            layout, whole.tasks, whole.subtasks, folder, first + len(whole.episodes) - 1, labels, Codecs(color_codec)
-        )
-        twins: dict[str, dict[str, Path]] = {}
-        for one in known:
-            twins.setdefault(one.digest.partition(":")[0], {})[one.digest] = one.path
-        calls = [(job, e, number, twins.get(str(e.index), {})) for number, e in enumerate(whole.episodes, first)]
-        results = runner.map("importing", _import_one, calls)
+    runner = Runner(jobs)
+    ensure_writable(folder, "the folder")
+    known = list(_imported_before(folder, layout))
+    for key, reason in whole.skipped.items():
+        log.warning("skipped %s: %s", key, reason)
+    first = _first_number(folder, layout.root, whole.episodes, known)
+    last = first + len(whole.episodes) - 1
+    job = _Job(layout, whole.tasks, whole.subtasks, folder, last, labels, Codecs(color_codec))
+    twins: dict[str, dict[str, Path]] = {}
+    for one in known:
+        twins.setdefault(one.digest.partition(":")[0], {})[one.digest] = one.path
+    calls = [(job, e, number, twins.get(str(e.index), {})) for number, e in enumerate(whole.episodes, first)]
+    remove_leftovers(folder)
+    try:
+        with runner:
+            results = runner.map("importing", _import_one, calls)
+    finally:
+        remove_leftovers(folder)  # Ctrl-C and a full disk kill the workers
     done = [result for result in results if isinstance(result, _Done)]
     faults = [result for result in results if isinstance(result, str)]
     return Imported([one.path for one in done], sum(not one.is_new for one in done), faults)
@@ -126,11 +129,11 @@ def _opened(path: Path) -> Catalog | None:
     return None
 
 
-def _first_number(folder: Path, whole: LeRobotSet, known: list[_Known]) -> int:
+def _first_number(folder: Path, root: Path, episodes: list[SetEpisode], known: list[_Known]) -> int:
     """Episodes keep the set's order, in whatever order they are written, and in however many attempts."""
-    places = {episode.index: place for place, episode in enumerate(whole.episodes)}
+    places = {episode.index: place for place, episode in enumerate(episodes)}
     for one in known:
-        is_ours = one.source_set == str(whole.layout.root.resolve()) and isinstance(one.source_episode, int)
+        is_ours = one.source_set == str(root) and isinstance(one.source_episode, int)
         if is_ours and one.source_episode in places:
             return max((number_of(one.path.name) or 0) - places[one.source_episode], 1)
     return highest_number(folder) + 1

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...episodes.selection import Names, words_of
 from ...errors import DataError, suggest
-from ...messages.spec import SET_ACTIONS, Decoding, Origin, Role, TopicSpec
+from ...messages.spec import SET_ACTIONS, SET_FIELD, Decoding, Origin, Role, TopicSpec
 
 INTERVENTIONS = ("intervention", "is_intervention", "complementary_info.is_intervention")
 LANGUAGE, SUBTASK_INDEX, TASK_INDEX = "language_persistent", "subtask_index", "task_index"
@@ -47,7 +47,9 @@ def read_features(declared: Mapping[str, Any], fps: float, video: Names) -> tupl
             skipped[key] = f"it has {width} numbers in a row, and the limit is 1 to {_WIDEST}"
         else:
             names = _names(entry.get("names"), topic, width)
-            spec = replace(spec, role=_role(key, topic), decoding=Decoding.JSON, joint_names=names)
+            spec = replace(
+                spec, role=_role(key, topic), decoding=Decoding.JSON, joint_names=names, default_fields=(SET_FIELD,)
+            )
             features.append(Feature(key, dtype, width, {}, spec))
     cameras = {name: f.key for f in features if f.spec.is_image for name in (f.spec.name, f.key)}
     wanted = list(cameras) if video is None else words_of(video)

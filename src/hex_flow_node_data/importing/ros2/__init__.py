@@ -6,7 +6,7 @@ from typing import Any
 from ...episodes.selection import TopicChoice
 from ...errors import DataError
 from ..base import Imported, Importer, Scan
-from .finding import is_bag
+from .finding import is_bag, refuse_bag
 
 
 class BagImporter(Importer):
@@ -15,6 +15,9 @@ class BagImporter(Importer):
 
     def holds(self, path: Path) -> bool:
         return is_bag(path)
+
+    def refuse(self, path: Path) -> None:
+        refuse_bag(path)
 
     def scan(self, source: Path, **options: Any) -> Scan:
         from .convert import open_bag

@@ -58,13 +58,12 @@ def is_bag(path: Path) -> bool:
     return all(map(_is_bag_file, files)) and bool(files or (path / METADATA).is_file())
 
 
-def refuse_bag(path: Path) -> Path:
+def refuse_bag(path: Path) -> None:
     """For commands that take episodes alone."""
     if is_bag(path):
         raise DataError(f"{path} is a ROS bag; turn it into an episode first, with hex-flow-data import")
     if path.is_dir() and not _storage_files(path) and (inner := sorted(path.glob(f"*/{METADATA}"))):
         raise DataError(f"{path} holds ROS 2 bags, such as {inner[0].parent}; hex-flow-data import takes one at a time")
-    return path
 
 
 def _listed(topic: Mapping[str, Any], count: int) -> ListedTopic:
