@@ -11,13 +11,15 @@ import pyarrow.parquet as pq
 import pytest
 
 from hex_flow_node_data import DataError, Episode, Samples, export, import_lerobot
+from tests.support import wire
 from tests.support.bags import robot_messages, write_bag
 from tests.support.datasets import camera, digests, number_in, painted, read_json, robot
-from tests.support.episodes import write_episode
+from tests.support.episodes import stream, write_episode
 from tests.support.lerobot_sets import (
     ACTION,
     ALOHA,
     DESKS,
+    LATE_START,
     SO101,
     STATE,
     Desk,
@@ -112,8 +114,7 @@ def test_the_robot_file_has_the_parts_by_which_real_faults_are_still_found(tmp_p
 
 
 def test_a_still_start_is_trimmed_and_at_half_the_fps_each_action_stays_with_its_frame(tmp_path):
-    desk = replace(SO, numbers=lambda number, times_s: arm(number, (times_s - 1.5).clip(0), 57.3))
-    before = columns_of(source := write_set(tmp_path / "set", desk, lengths=(80,)))
+    before = columns_of(source := write_set(tmp_path / "set", LATE_START, lengths=(80,)))
     assert bring(source).code == cli("label", tmp_path / "takes", "--trim", "auto").code == 0
     after = columns_of(back := there_and_back(source, fps=15))
     shown = painted_in(back, TOP)
@@ -158,6 +159,26 @@ def test_av1_is_read_from_a_shared_file_and_can_be_kept_as_h264(tmp_path):
         ("wave", "lab", "foxglove.CompressedVideo")
     }
     assert len(Samples(tmp_path / "takes")) == 35
+
+
+@pytest.mark.parametrize("codec", ["h264", "copy"])
+def test_colours_and_levels_are_kept(tmp_path, codec):
+    frames = stream(
+        "head_color", lambda _, ts_ns: wire.image(ts_ns, np.full((48, 96, 3), (240, 90, 10), "u1")), 30, 0.3
+    )
+    own = write_episode(tmp_path / "own", robot(0.3) + frames)
+    export(own, tmp_path / "set", "lerobot", video_codec=codec)
+    [path] = import_lerobot(tmp_path / "set", tmp_path / "takes")
+    before, after = (Episode(episode).images("head_color")[3].astype(int) for episode in (own, path))
+    assert np.ptp(before) > 200 and np.abs(after - before).max() <= 5
+
+
+@pytest.mark.parametrize("fps", [20, 60])
+def test_at_any_fps_a_row_holds_one_row_of_the_set(tmp_path, fps):
+    before = columns_of(source := write_set(tmp_path / "set", lengths=(31,)))
+    after = columns_of(back := there_and_back(source, fps=fps))
+    assert len(shown := painted_in(back, TOP)) == fps + 1
+    assert all(after[key] == [before[key][row] for row in shown] for key in (STATE, ACTION))
 
 
 def test_a_still_scene_of_a_video_is_no_frozen_camera(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from hex_flow_node_data import Samples
 from tests.support.bags import robot_messages, write_bag
 from tests.support.datasets import read_json
-from tests.support.lerobot_sets import write_set
+from tests.support.lerobot_sets import LATE_START, write_set
 from tests.support.manual import PAGES, blocks
 from tests.support.peers import Namespace, peer
 from tests.support.processes import BIN, ROOT
@@ -80,7 +80,7 @@ def reader(tutorial, tmp_path):
         (tmp_path / day).symlink_to(tmp_path / "week" / day)
     (tmp_path / "cut.mcap").write_bytes((takes / "episode_000001.mcap").read_bytes()[:1_000_000])
     write_bag(tmp_path / "run_01", robot_messages())
-    write_set(tmp_path / "so101_set", lengths=(60, 50, 70))
+    write_set(tmp_path / "so101_set", LATE_START, lengths=(120, 110))
     reader = Reader(tmp_path)
     yield reader
     reader.network.close()

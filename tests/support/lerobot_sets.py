@@ -107,6 +107,7 @@ DESKS = {
         cameras={"observation.image": "video"},
     ),
 }
+LATE_START = Desk(lambda n, times_s: arm(n, (times_s - 1.5).clip(0), 57.3), {STATE: SO101, ACTION: SO101})
 
 
 def write_video(path, pictures, fps, codec="libx264"):
