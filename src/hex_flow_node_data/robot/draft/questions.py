@@ -27,7 +27,7 @@ class Draft:
     robot: Robot  # without the questions' facts about topics
     evidence: dict[str, str]  # for each part
     questions: list[Question]
-    at_rest: tuple[str, ...]  # the parts that have no command, and did not move
+    at_rest: tuple[str, ...] = ()  # the parts that have no command, and did not move
 
     def answered(self, questions: list[Question]) -> Robot:
         robot = self.robot
