@@ -46,6 +46,27 @@ def test_each_take_shows_its_first_and_last_kept_picture_under_its_outcome(page,
     page.look("overview_empty")
 
 
+def test_what_a_take_lacks_is_not_made_up_and_hides_no_range(page, takes, publish):
+    cameras = [
+        datasets.camera(seconds=1),
+        datasets.camera(seconds=1, start_s=3),
+        datasets.camera(hz=0.5, seconds=4),
+        [],
+    ]
+    for camera, seed in zip(cameras, (7_000_021, 1, 2, "n/a"), strict=True):
+        write_episode(takes, datasets.robot(4) + camera, metadata={"seed": seed})
+    (takes / "episode_000005.mcap").write_bytes(b"junk" * 100)
+    page.open(publish() + "#screen=overview")
+    page.expect("#outcomes-by h2", "without 1 that cannot be read")
+    until(lambda: len(widths := page.run(PICTURES)) == 4 and all(widths))
+    shown = page.run("return [...document.querySelectorAll('.tile > :not(small)')].map(item => item.alt ?? '')")
+    assert shown == ["first picture", "", "", "last picture", "first picture", "last picture", "", ""]
+    page.look("overview_lacking")
+    assert page.find("#max-seed").get_attribute("placeholder") == "7000021"
+    page.find("#min-seed").send_keys("2")
+    page.expect("#totals", "2 of 5")
+
+
 def test_the_tally_is_that_of_info_and_a_range_narrows_it_and_the_export(page, takes, publish, tmp_path):
     def tallied():
         return [line.split("\t")[:6] for line in page.texts("#tally-rows tr")]

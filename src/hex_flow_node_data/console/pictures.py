@@ -8,6 +8,7 @@ from ..episodes.reader import Reader
 from ..errors import DataError
 from ..messages.preview import Previewer
 from ..messages.spec import Role
+from ..recording.intake import SILENT_NS
 
 _THUMBNAIL_SIDE = 160
 _END_SIDE = 240
@@ -34,13 +35,19 @@ def thumbnail(reader: Reader) -> bytes:
 
 
 def end_pictures(reader: Reader, camera: str, trim: Sequence[float] | None) -> dict[str, bytes]:
-    """The `first` and the `last` frame that the trim keeps."""
+    """The `first` and the `last` frame that the trim keeps. An end at which the camera was silent has none."""
     if camera not in camera_names(reader):
         raise DataError(f"{reader.path.name} has no camera {camera!r}")
     arrival_s = (reader.images(camera).arrival_ns - reader.start_ns) / 1e9
     start_s, end_s = trim or (0, np.inf)
     kept = np.flatnonzero((arrival_s >= start_s) & ((arrival_s < end_s) | (end_s >= reader.duration_s))).tolist()
     if not kept:
-        raise DataError(f"the trim of {reader.path.name} keeps no frame of {camera!r}")
+        return {}
+    period_s = np.median(np.diff(arrival_s)) if len(arrival_s) > 1 else 0
+    ends = {"first": (kept[0], start_s), "last": (kept[-1], min(end_s, reader.duration_s))}
     preview = Previewer(_END_SIDE)
-    return {"first": picture(reader, camera, kept[0], preview), "last": picture(reader, camera, kept[-1], preview)}
+    return {
+        end: picture(reader, camera, number, preview)
+        for end, (number, seconds) in ends.items()
+        if abs(arrival_s[number] - seconds) <= period_s + SILENT_NS / 1e9
+    }

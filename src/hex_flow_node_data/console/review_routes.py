@@ -122,7 +122,9 @@ class ReviewRoutes:
         entry = self._entry(request)
         wanted = (entry, request.query.get("camera", ""), tuple(entry.facts.labels.get("trim") or ()))
         jpegs = await asyncio.wrap_future(self._thumbnail_thread.submit(_end_pictures, *wanted))
-        return web.Response(body=jpegs[request.match_info["end"]], content_type="image/jpeg", headers=_FOREVER)
+        if (end := request.match_info["end"]) not in jpegs:
+            raise DataError(f"{entry.path.name} has no {end} picture from this camera")
+        return web.Response(body=jpegs[end], content_type="image/jpeg", headers=_FOREVER)
 
     async def _motions(self, request: web.Request) -> web.Response:
         """A POST, because an address cannot hold so many ids."""

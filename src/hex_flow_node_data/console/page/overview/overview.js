@@ -17,6 +17,8 @@ const OverviewScreen = {
     $("no-overview").replaceChildren(
       ...(rows.length ? notice("No episode can be read", "Review says why.") : Filters.emptiness(listing)),
     );
+    const unreadable = rows.length - readable.length;
+    showText($("unreadable-note"), unreadable ? `· without ${unreadable} that cannot be read` : null);
     OutcomesBy.show(readable);
     Motions.show(readable); // first, so that its request does not wait behind the pictures
     Ends.show(readable);

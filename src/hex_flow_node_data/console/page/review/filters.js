@@ -69,7 +69,7 @@ function rangeFor({ key, title }) {
     show(values) {
       const numbers = values.map(numberIn).filter(Number.isFinite);
       [Math.min(...numbers), Math.max(...numbers)].forEach((number, end) => {
-        ends[end].input.placeholder = numbers.length ? String(Number(number.toPrecision(4))) : "";
+        ends[end].input.placeholder = numbers.length ? String(Number(number.toPrecision(12))) : "";
         ends[end].show();
       });
     },
@@ -99,12 +99,18 @@ const Filters = {
   /** @param {Row[]} rows those that pass */
   show(rows) {
     const active = Filters.active();
-    const controls = Filters.facets().flatMap((facet) => Filters.controlsOf(facet, active));
+    const [own, metadata] = [false, true].map((isMetadata) =>
+      Filters.facets()
+        .filter(({ key }) => (key !== undefined) === isMetadata)
+        .flatMap((facet) => Filters.controlsOf(facet, active)),
+    );
+    // The metadata come last, since they may be so many that they scroll.
+    const controls = [...own, { id: "search", label: SEARCH_LABEL }, ...metadata];
     const focused = document.activeElement;
     renderIfChanged(
       $("filters"),
       controls.map(({ id }) => id),
-      () => [...controls.map(({ label }) => label), make("label", {}, "Search", Filters.search.input)],
+      () => controls.map(({ label }) => label),
     );
     if (focused instanceof HTMLElement && $("filters").contains(focused)) focused.focus();
     Filters.search.show();
@@ -122,10 +128,10 @@ const Filters = {
   controlsOf(facet, active) {
     const values = facet.always ?? [...new Set(Library.rows.map(facet.of))].sort(inNaturalOrder);
     const given = values.filter(Boolean);
-    const isNumeric = facet.key !== undefined && given.every((value) => Number.isFinite(numberIn(value)));
+    const numbers = facet.key === undefined ? [] : given.filter((value) => Number.isFinite(numberIn(value)));
     const inUse = active.filter((filter) => filter.facet.name === facet.name).map(({ comparison }) => comparison);
-    const hasMenu = !isNumeric || given.length <= LONGEST_MENU || inUse.includes("=");
-    const hasRange = (isNumeric && given.length >= SHORTEST_RANGE) || inUse.some((comparison) => comparison !== "=");
+    const hasMenu = numbers.length < given.length || given.length <= LONGEST_MENU || inUse.includes("=");
+    const hasRange = numbers.length >= SHORTEST_RANGE || inUse.some((comparison) => comparison !== "=");
     return [...(hasMenu ? [menuFor] : []), ...(hasRange ? [rangeFor] : [])].map((build) => {
       const id = `${build.name} ${facet.name}`;
       const control = Filters.controls.get(id) ?? build(facet);
@@ -156,6 +162,8 @@ const Filters = {
       ? notice("No episode matches", "Change or clear the filters.")
       : notice("No episodes yet", `Takes appear here as they are saved in ${sources.join(", ")}.`),
 };
+
+const SEARCH_LABEL = make("label", {}, "Search", Filters.search.input);
 
 /** @type {Key} */
 const SEARCH_KEY = { keys: ["/"], does: "Search", run: () => Filters.search.input.focus() };
