@@ -226,11 +226,24 @@ def test_a_pedal_takes_the_keys_from_the_task_field_and_the_recorder_holds_the_t
     until(lambda: page.value("#next-task") == "from a tablet")
 
     recorder.stop(signal.SIGKILL)
+    page.click("#next-task")
     page.expect("#state", "RECORDER LOST")
     start()
     until(lambda: status()["next_task"] == "from a tablet")
     page.expect("#recovered", "Recovered", "episode_000002")
     page.look("recovered")
+
+    until(lambda: page.run("return hands.areAway(performance.now())"))  # with the cursor still in the field
+    desk.toggle(True)
+    page.expect("#state", "RECORDING")
+    page.pedal("n", "failure")
+    page.expect("#state", "Episode 3: failure")
+    assert page.value("#next-task") == "from a tablet"
+
+    assert not page.find("#take-undo").is_enabled(), "this tab's last change was to another take"
+    page.press("u")
+    page.expect("#toast", "nothing to undo in the last take")
+    assert Episode(desk.episode().path).labels["outcome"] == "success"
 
 
 def test_trouble_is_named_on_every_screen_and_a_refused_start_spares_the_take_before(desk, robot, page, start):
@@ -284,25 +297,19 @@ def test_a_full_disk_is_not_ready(page, start):
 
 
 def test_no_stray_press_starts_a_take(desk, page, start):
-    def tap(*times_s):
-        """The presses carry their own times, so they lie so far apart however busy the machine is."""
-        for time_s in times_s:
-            event = {"type": "rawKeyDown", "key": "PageDown", "timestamp": time_s}
-            page.driver.execute_cdp_cmd("Input.dispatchKeyEvent", event)
-
     start(MAX_EPISODE_S=5)
     status = desk.statuses()
     for number, apart_s in enumerate((0.06, 0.4), 1):
         page.pedal(" ", "toggle")
         until(lambda: page.text("#state-clock") >= "0:02")
-        tap((now_s := time.time()) - apart_s, now_s)
+        page.press_at("PageDown", (now_s := time.time()) - apart_s, now_s)
         page.expect("#state", "READY", f"Episode {number}: no outcome yet")
         until(page.find("#take-toggle").is_enabled)
     page.pedal(" ", "toggle")
     page.expect("#state", "RECORDING")
     page.expect("#state", "Episode 3", "ended by itself: MAX_EPISODE_S=5")
     end_s = int(desk.episode(3).manifest["end_ns"]) / 1e9
-    tap(end_s + 0.3)
+    page.press_at("PageDown", end_s + 0.3)
     page.pedal("y", "success")
     page.expect("#state", "READY", "Episode 3: success")
     assert status()["starts"] == 3
@@ -353,6 +360,7 @@ def visit_from_another_device(folder):
             wait_for_moving_pictures(page, 1)
             take(page, 1)
             page.click("#to-review")
+            page.choose("#format", "mcap")  # with no commands it gives no rows, so once checked there is none to copy
             page.click("#copy")
             page.expect("#toast", "Copied")
             page.click("#to-overview")

@@ -5,10 +5,11 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import numpy as np
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 
 from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.labels import read_labels, write_labels
@@ -177,6 +178,7 @@ def test_episodes_are_labelled_by_keyboard_alone_and_each_change_is_undone(page,
     assert [read_labels(path).get("outcome") for path in paths[:3]] == ["success", "failure", "failure"]
     page.press("u")
     page.expect("#episode-name", "episode_000004")
+    time.sleep(0.2)  # a finger is slower than a bounce
     page.press("u")
     page.expect("#episode-name", "episode_000003")
     assert paths[3].exists() and not read_labels(paths[2]).get("outcome")
@@ -318,6 +320,20 @@ def test_keys_that_are_typed_into_a_menu_choose_in_it_and_do_nothing_else(page, 
     until(lambda: read_labels(path) == {"quality": 4, "outcome": "failure"})
 
 
+def test_a_bouncing_key_or_a_double_click_changes_one_episode(page, takes, serve):
+    paths = copies(write_episode(takes, desk_messages(0.3)), 5)
+    page.open(serve() + "#episode=episode_000001.mcap")
+    page.seconds()
+    for key in "nd":
+        page.press_at(key, (now_s := time.time()) - 0.06, now_s)
+    page.expect("#episode-name", "episode_000003")
+    ActionChains(page.driver, duration=0).double_click(page.find("#discard")).perform()
+    page.press("4")
+    until(lambda: read_labels(paths[3]) == {"quality": 4})
+    assert [path.exists() for path in paths] == [True, False, False, True, True]
+    assert read_labels(paths[0]) == {"outcome": "failure"}
+
+
 def test_a_stream_shows_nothing_as_current_before_it_begins_or_after_it_ends(page, takes, publish):
     early = stream("z_arm_state", moving_state, 100, 2)
     write_episode(takes, datasets.robot(9) + early + datasets.camera(seconds=2, start_s=1))
@@ -440,7 +456,8 @@ def test_search_finds_part_of_a_chinese_task(page, takes, publish):
 
 def test_a_low_window_shows_the_cameras_and_several_plots(page, takes, serve):
     arms = [item for side in "abcd" for item in stream(f"{side}_arm_state", moving_state, 100, 3)]
-    write_episode(takes, desk_messages(3) + arms)
+    path = write_episode(takes, desk_messages(3) + arms, metadata={f"entry_{n}": n for n in range(20)})
+    write_labels(path, {}, add=[{"kind": "subtask", "start_s": n, "end_s": n + 0.5, "text": "go"} for n in range(3)])
     page.resize(LOW)
     page.open(serve() + "#episode=episode_000001.mcap")
     page.expect("figcaption", "frame")
@@ -448,3 +465,6 @@ def test_a_low_window_shows_the_cameras_and_several_plots(page, takes, serve):
     assert page.box("#plots")["height"] > 400 and page.is_in_sight("#discard") and page.is_in_sight("#findings")
     assert page.box(".track")["left"] == pytest.approx(page.box(".u-over")["left"], abs=1.5)
     page.look("episode")
+    page.click("#back")
+    assert page.is_in_sight("#search") and page.box("#scroller")["height"] > 300
+    page.look("many_filters")

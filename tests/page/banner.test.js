@@ -37,6 +37,11 @@ test("a silent topic that is required says that no take can start", () => {
   deepEqual(strip(news), ["Silent: cam, so no take can start"]);
 });
 
+test("only a recorder that is ready invites a first take", () => {
+  const details = [false, true].map((disk_full) => banner(idle({ last: null, disk_full })).detail);
+  deepEqual(details, ["Press Space to start a take.", ""]);
+});
+
 test("errors and warnings leave the strip", () => {
   const status = { error: "refused", warning: "lost" };
   deepEqual(strip(idle(status, { error_age_s: 2, idle_s: 2 })), ["refused", "lost"]);
@@ -56,7 +61,8 @@ test("the line about the last take says what is so now", () => {
 
 test("a take that ends by itself buzzes and says why", () => {
   const ended = idle({ last: { episode: 1, outcome: null, reason: "MAX_EPISODE_S=3 was reached" } });
-  match(banner(ended).detail, /ended by itself: MAX_EPISODE_S=3/);
+  const rows = [row({ verdict: "unfit", reason: "Frozen." })];
+  match(banner(ended, rows).detail, /unfit. It ended by itself: MAX_EPISODE_S=3 was reached. Frozen/);
   equal(tuneOf(recording(1), ended), "trouble");
 });
 

@@ -21,6 +21,20 @@ test("an input method and the browser keep their keys, and AltGr types", () => {
   equal(routeOf(press("[", { ctrlKey: true, altKey: true }), "page"), "shortcut");
 });
 
+test("a key that comes again at once is a bounce, and hands that rest for long are away", () => {
+  const hands = new Hands();
+  const bounces = (key, at) => hands.note(key, at) ?? hands.isBouncing;
+  deepEqual(
+    [0, 60, 180, 400].map((at) => bounces("d", at)),
+    [false, true, true, false],
+  );
+  equal(bounces("u", 410), false);
+  deepEqual(
+    [1000, 6000].map((now) => hands.areAway(now)),
+    [false, true],
+  );
+});
+
 test("no sample is current before a stream begins, in its gap, or after it ends", () => {
   const stream = { t: [1, 1.1, 3, 3.1], gaps: [[1.1, 3]], reach_s: 0.25 };
   const absences = (samples) => [0, 0.9, 1.11, 2, 3.2, 4].map((time) => sampleAt(samples, time).absence);

@@ -69,6 +69,12 @@ class Page:
 
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
 
+    def press_at(self, key, *times_s):
+        """The presses carry their own Unix times, so they lie so far apart however busy the machine is."""
+        for time_s in times_s:
+            event = {"type": "rawKeyDown", "key": key, "timestamp": time_s}
+            self.driver.execute_cdp_cmd("Input.dispatchKeyEvent", event)
+
     def pedal(self, key, button):
         """As an operator presses: once the button is lit, and not twice within a pedal's bounce."""
         time.sleep(0.2)

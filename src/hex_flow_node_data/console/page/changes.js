@@ -46,7 +46,16 @@ const Changes = {
   },
 
   /**
-   * This tab's next change, wherever it was made; with none left, the next that the open episode keeps.
+   * This tab's next change, wherever it was made. The Record screen shows only the last take, and reaches no other.
+   * @param {Direction} direction
+   */
+  next(direction) {
+    const next = Changes.stacks[direction].at(-1);
+    return currentScreen !== RecordScreen || next?.subject.name === Recorder.news?.last?.name ? next : undefined;
+  },
+
+  /**
+   * Once this tab has no change left, those that the open episode keeps follow.
    * @param {Direction} direction
    */
   async step(direction) {
@@ -54,8 +63,8 @@ const Changes = {
     await Recorder.turns.done;
     await Library.turns.take(async () => {
       const stack = Changes.stacks[direction];
-      const next = stack.at(-1) ?? (open && { subject: open, request: { op: direction } });
-      if (!next) return toast(`There is nothing to ${direction}.`);
+      const next = Changes.next(direction) ?? (open && { subject: open, request: { op: direction } });
+      if (!next) return toast(`There is nothing to ${direction}${stack.length ? " in the last take" : ""}.`);
       const { subject } = next;
       try {
         const { reverse, listing } = await request(episodeUrl("change", subject), next.request);

@@ -4,6 +4,8 @@
 /** @type {Record<string, string>} */
 const KEY_NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", PageDown: "Page Down" };
 
+const hands = new Hands();
+
 const usableKeys = () => (currentScreen?.keys ?? []).filter((key) => !(key.writes && Library.listing?.read_only));
 
 function showKeys() {
@@ -32,6 +34,7 @@ function focusNow() {
 
 /** @param {KeyboardEvent} event */
 function handleKey(event) {
+  hands.note(event.key, event.timeStamp);
   const route = routeOf(event, focusNow());
   if (route === "browser") return;
   if (route === "cancel") Field.focused()?.cancel();
@@ -42,11 +45,13 @@ function handleKey(event) {
   event.preventDefault();
   $("keys").close();
   releaseFocus();
-  if (!event.repeat || key.repeats) key.run(event); // a pedal that is held down must act once
+  // A pedal that is held down or bounces must act once, or its label would reach the next episode too.
+  if (key.repeats || !(event.repeat || (key.writes && hands.isBouncing))) key.run(event);
 }
 
 function listenToKeys() {
   addEventListener("keydown", handleKey);
+  addEventListener("pointerdown", (event) => hands.note("", event.timeStamp));
   $("show-keys").onclick = showKeys;
   // A menu keeps the keys only for someone who works it by keyboard. After a click they are shortcuts again.
   let isPointing = false;

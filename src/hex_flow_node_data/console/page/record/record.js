@@ -86,7 +86,7 @@ const RecordScreen = {
     showText($("toggle-label"), presses.toggleLabel());
     for (const { button } of TAKE_BUTTONS) $(`take-${button}`).disabled = !presses.isUsable(button, now);
     $("take-intervene").ariaPressed = String(presses.take?.intervening ?? false);
-    $("take-undo").disabled = Boolean(presses.take) || !Changes.stacks.undo.length;
+    $("take-undo").disabled = Boolean(presses.take) || !Changes.next("undo");
   },
 
   showProgress() {

@@ -62,7 +62,11 @@ const Recorder = {
     const [lastBefore, last] = [before, news].map((item) => JSON.stringify([item?.status?.last, item?.last]));
     if (last !== lastBefore) Library.refresh().catch(() => {}); // the page reports a lost console by itself
     Recorder.showElsewhere();
-    if (currentScreen === RecordScreen) RecordScreen.show();
+    if (currentScreen !== RecordScreen) return;
+    // After a start from elsewhere, the operator's marks and outcome must not be typed into a forgotten field.
+    const hasBegun = news?.status?.state === "recording" && before?.status?.state !== "recording";
+    if (hasBegun && hands.areAway(Recorder.heardAt)) releaseFocus();
+    RecordScreen.show();
   },
 
   /** On the other screens, a badge and any trouble stand in for the banner. */

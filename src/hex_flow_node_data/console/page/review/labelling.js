@@ -27,6 +27,12 @@ const CURSOR_KEYS = [
   },
 ];
 
+/**
+ * For a button that takes something away, after which the next of its kind lies under the pointer.
+ * @type {(act: () => unknown) => (event: MouseEvent) => unknown}
+ */
+const oncePerDoubleClick = (act) => (event) => event.detail < 2 && act();
+
 /** A segment's line. A change to it is made when its turn comes, from the segment as the change before has left it. */
 class SegmentLine {
   /**
@@ -39,7 +45,7 @@ class SegmentLine {
     this.name = new Field(make("input", { placeholder: kind, ariaLabel: kind }), (text) =>
       Changes.send(row, () => ({ op: "segment", remove: this.segment, add: { ...this.segment, text } })),
     );
-    const remove = () => Changes.send(row, () => ({ op: "segment", remove: this.segment }));
+    const remove = oncePerDoubleClick(() => Changes.send(row, () => ({ op: "segment", remove: this.segment })));
     this.element = make(
       "div",
       { className: `line ${kind}` },
@@ -155,4 +161,4 @@ $("trim-auto").onclick = () => Labelling.send({ op: "auto_trim" });
 $("trim-clear").onclick = () => Labelling.set({ trim: null });
 $("undo").onclick = () => Changes.step("undo");
 $("redo").onclick = () => Changes.step("redo");
-$("discard").onclick = () => Labelling.thenNext("discarded");
+$("discard").onclick = oncePerDoubleClick(() => Labelling.thenNext("discarded"));

@@ -61,10 +61,10 @@ function lastTakeText(status, last, rows) {
     const kept = [(row ?? status.last).outcome ?? "no outcome yet", row?.verdict].filter(Boolean).join(", ");
     const fate = { saving: "saving", kept, discarded: "discarded", gone: "no longer in the folder" }[last.place];
     sentences.push(`Episode ${status.last.episode}: ${fate}`);
-    if (last.place === "kept" && row?.verdict && row.verdict !== "fit") sentences.push(row.reason);
     if (status.last.reason) sentences.push(`It ended by itself: ${status.last.reason}`);
+    if (last.place === "kept" && row?.verdict && row.verdict !== "fit") sentences.push(row.reason);
   }
-  return sentences.map((text) => text.replace(/\.$/, "")).join(". ") || "Press Space to start a take.";
+  return sentences.map((text) => text.replace(/\.$/, "")).join(". ");
 }
 
 /**
@@ -90,6 +90,7 @@ function bannerOf(news, { ageS, resetS, rows }) {
   const rest = { detail: lastTakeText(status, news.last, rows), clock: leftS > 0 ? `${Math.ceil(leftS)}` : "" };
   const headline = troublesOf(news)[0]?.headline;
   if (headline) return { look: "trouble", word: headline, ...rest };
+  rest.detail ||= "Press Space to start a take.";
   return leftS > 0 ? { look: "resetting", word: "RESET", ...rest } : { look: "ready", word: "READY", ...rest };
 }
 

@@ -9,7 +9,6 @@
  * @typedef {{command: Command, take: {episode: number | null}}} Order a command, and the take that it is meant for
  */
 
-const BOUNCE_MS = 150; // a pedal's contact may close again within this time, and a foot cannot
 const DOUBLE_TAP_MS = 600;
 const REACTION_MS = 1500; // for an operator who was about to stop a take to notice that it has ended
 const SECOND_PRESS_MS = 5000;
