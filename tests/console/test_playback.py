@@ -31,7 +31,8 @@ def test_thinning_keeps_a_spike_and_the_ends_of_a_gap(tmp_path):
 def test_a_command_is_drawn_with_its_own_state_and_one_sent_on_change_holds(tmp_path):
     states = [item for side in ("left", "right") for item in stream(f"{side}_arm_state", moving_state, 100, 3)]
     commands = stream("right_arm_ctrl", moving_command, 50, 3)
-    right, left = playback(tmp_path, states + [commands[n] for n in (3, 10, 90)]).plots
+    plots = playback(tmp_path, states + [commands[n] for n in (3, 10, 90)]).plots
+    left, right = sorted(plots, key=lambda plot: plot.title)
     assert [[trace.topic for trace in plot.traces] for plot in (left, right)] == [
         ["left_arm_state"],
         ["right_arm_state", "right_arm_ctrl"],
