@@ -461,10 +461,12 @@ def test_a_low_window_shows_the_cameras_and_several_plots(page, takes, serve):
     page.resize(LOW)
     page.open(serve() + "#episode=episode_000001.mcap")
     page.expect("figcaption", "frame")
+    until(lambda: "checking" not in page.text("#verdict"), 90)  # what the check finds takes room too
     assert page.count_in_sight(".u-over") >= 2 and page.count_in_sight("#cameras figure") == 2
-    assert page.box("#plots")["height"] > 400 and page.is_in_sight("#discard") and page.is_in_sight("#findings")
+    assert page.box("#plots")["height"] > LOW[1] / 2 and page.is_in_sight("#discard") and page.is_in_sight("#findings")
     assert page.box(".track")["left"] == pytest.approx(page.box(".u-over")["left"], abs=1.5)
     page.look("episode")
     page.click("#back")
-    assert page.is_in_sight("#search") and page.box("#scroller")["height"] > 300
+    page.expect("#totals", "1 episode")
+    assert page.is_in_sight("#search") and page.box("#filters")["height"] < LOW[1] / 5
     page.look("many_filters")
