@@ -1,13 +1,12 @@
 """hex-flow-data-replay: publishes recorded episodes as the robot did."""
 
-import gc
 import json
-import sys
 import time
 
 from ..bus.publisher import Publisher
 from ..episodes.reader import Reader
 from ..errors import DataError
+from ..jobs.punctuality import be_punctual
 from ..jobs.tuning import keep_freed_memory
 from ..launch.signals import Stop
 from ..replaying.control import Control
@@ -75,9 +74,7 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
     bus.answer(control_key, perform)
     _announce(plan, control_key)
     stop.then(player.stop)
-    # Sending needs the interpreter back at once, from the threads that decode and from the garbage collector.
-    sys.setswitchinterval(0.0001)
-    gc.freeze()
+    be_punctual()
     bus.start()
     if wait_for_router(bus, stop):
         _wait_for_subscribers(publishers, settings.wait_for_subscribers_s, stop)

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..episodes.reader import Reader
+from ..jobs.punctuality import Alarm
 from .prefetch import Lane, Prepare, open_lanes
 from .schedule import Playhead
 
-_IDLE_S = 0.1  # between two looks while nothing is due, as when paused
 _STALL_S = 0.1  # a message that is later than this was not merely held up by a busy machine
-_MAX_WAIT_S = 3600  # a very low speed would overflow the timeout
 
 
 class Player:
@@ -36,7 +35,7 @@ class Player:
         self._rate_hz = rate_hz
         self._stall_s = math.inf if catch_up else _STALL_S + (1 / rate_hz if rate_hz else 0)
         self._lock = threading.Lock()
-        self._wake = threading.Event()
+        self._alarm = Alarm()
         self._start_ns = self._end_ns = 0
         self._sent_ns = 0
         self._seek_ns: int | None = None
@@ -57,22 +56,22 @@ class Player:
             if paused and not self.playhead.paused:  # what is overdue must not go out as a burst later
                 self.playhead.move(min(self.position_ns, self._sent_ns + int(_STALL_S * 1e9)), time.monotonic())
             self.playhead.change(time.monotonic(), speed=speed, paused=paused)
-        self._wake.set()
+        self._alarm.ring()
 
     def step(self, count: int = 1) -> None:
         """Pauses, and sends the next messages."""
         with self._lock:
             self.playhead.change(time.monotonic(), paused=True)
             self._steps += count
-        self._wake.set()
+        self._alarm.ring()
 
     def seek(self, time_ns: int) -> None:
         self._seek_ns = min(max(time_ns, self._start_ns), self._end_ns)
-        self._wake.set()
+        self._alarm.ring()
 
     def stop(self) -> None:
         self._stopped = True
-        self._wake.set()
+        self._alarm.ring()
 
     def play(self, reader: Reader, topics: list[str], start_ns: int, end_ns: int) -> bool:
         """Plays [start_ns, end_ns]. Returns False if it was stopped."""
@@ -81,7 +80,7 @@ class Player:
             self._seek_ns = start_ns
         while not self._stopped and (from_ns := self._seek_ns) is not None:
             self._running, self._sent_ns, self._seek_ns = False, from_ns, None
-            lanes = open_lanes(reader, topics, (from_ns, end_ns + 1), self._prepare, self._wake)
+            lanes = open_lanes(reader, topics, (from_ns, end_ns + 1), self._prepare, self._alarm)
             try:
                 while not (all(lane.is_primed for lane in lanes) or self._interrupted):
                     time.sleep(0.002)
@@ -100,12 +99,8 @@ class Player:
         return self._stopped or self._seek_ns is not None
 
     def _run(self, lanes: list[Lane]) -> None:
-        while not self._interrupted:
-            self._wake.clear()
-            wake_s = self._send_due(lanes)
-            if wake_s is None:
-                return
-            self._wake.wait(_IDLE_S if wake_s == math.inf else min(max(wake_s - time.monotonic(), 0), _MAX_WAIT_S))
+        while not self._interrupted and (wake_s := self._send_due(lanes)) is not None:
+            self._alarm.sleep_until(wake_s)
 
     def _send_due(self, lanes: list[Lane]) -> float | None:
         """Returns when to come back, or None at the end."""

@@ -1,10 +1,6 @@
 """Reads and prepares messages ahead of the playhead."""
 
-import ctypes
 import os
-import platform
-import struct
-import sys
 import threading
 import time
 from collections import deque
@@ -13,15 +9,13 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from ..episodes.reader import Reader
+from ..jobs.punctuality import Alarm, give_way
 from ..messages.stored import Stored
 
 _FRAMES_AHEAD = 8  # a quarter of a second at 30 Hz
 _STATES_AHEAD = 2000  # half a second of a full desk
 # A frame that has just gone out keeps the router and its subscribers busy, so the next is decoded a little later.
 _SETTLE_S = 0.008
-_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # the system call's number; Python has no wrapper for it
-_SCHED_ATTR = struct.Struct("=IIQiIQQQ")  # size, policy, flags, nice, priority, time slice, deadline, period
-_TIME_SLICE_NS = 20_000_000
 _decoders = threading.Semaphore(max((os.cpu_count() or 1) - 1, 1))  # a core stays free for sending
 
 Prepare = Callable[[Reader, Stored], Any]  # None leaves the message out
@@ -33,25 +27,18 @@ class Item(NamedTuple):
     prepared: Any
 
 
-def _lower_thread_priority() -> None:
-    """From Linux 6.12, others preempt a thread that asks for long time slices. Unlike nice, that cannot starve it."""
-    if sys.platform == "linux" and (number := _SCHED_SETATTR.get(platform.machine())):
-        attributes = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.SCHED_OTHER, 0, os.nice(0), 0, _TIME_SLICE_NS, 0, 0)
-        ctypes.CDLL(None).syscall(number, 0, attributes, 0)  # for this thread alone
-
-
 class Lane:
     """One camera, or all other topics together, on a thread of its own."""
 
     def __init__(
-        self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, wake: threading.Event
+        self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, alarm: Alarm
     ) -> None:
         self.items: deque[Item] = deque()
         self.finished = False
         self.error: Exception | None = None
         self.is_camera = reader.topics[topics[0]].spec.is_image
         self._limit = _FRAMES_AHEAD if self.is_camera else _STATES_AHEAD
-        self._wake = wake
+        self._alarm = alarm
         self._room = threading.Event()
         self._closed = False
         threading.Thread(
@@ -73,7 +60,7 @@ class Lane:
         self._room.set()
 
     def _fill(self, reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare) -> None:
-        _lower_thread_priority()
+        give_way()
         turn = _decoders if self.is_camera else nullcontext()
         try:
             for stored in reader.stored(topics, *span_ns):
@@ -82,7 +69,7 @@ class Lane:
                 if prepared is not None:
                     self.items.append(Item(stored.arrival_ns, stored.topic, prepared))
                     if len(self.items) == 1:
-                        self._wake.set()
+                        self._alarm.ring()
                 while len(self.items) >= self._limit and not self._closed:
                     self._room.wait(0.1)
                     self._room.clear()
@@ -94,12 +81,12 @@ class Lane:
             self.error = error
         finally:
             self.finished = True
-            self._wake.set()
+            self._alarm.ring()
 
 
 def open_lanes(
-    reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, wake: threading.Event
+    reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, alarm: Alarm
 ) -> list[Lane]:
     cameras = [name for name in topics if reader.topics[name].spec.is_image]
     groups = [[name for name in topics if name not in cameras], *([name] for name in cameras)]
-    return [Lane(reader, group, span_ns, prepare, wake) for group in groups if group]
+    return [Lane(reader, group, span_ns, prepare, alarm) for group in groups if group]
