@@ -45,12 +45,13 @@ def parse_plain_json(payloads: list[bytes]) -> tuple[list[Values], NDArray[np.in
     return (rows, ts_ns) if len(rows) == len(payloads) else None
 
 
-def _flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Inner fields are named "outer.inner"."""
     for name, value in values.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
             value = dict(enumerate(value))
         if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{name}.")
+            yield from flatten(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
@@ -74,7 +75,7 @@ class Columns:
         self._pieces.setdefault("arrival_ns", []).append((everyone, arrival_ns))
         if rows and not self.shape_change and not self._add_uniform(rows, everyone):
             try:
-                self._add_mixed([dict(_flatten(row)) for row in rows], arrival_ns)
+                self._add_mixed([dict(flatten(row)) for row in rows], arrival_ns)
             except ShapeChangedError as error:
                 self.shape_change = error
                 self._pieces = {name: self._pieces[name] for name in STAMPS}

@@ -1,0 +1,231 @@
+"""The latest messages of the topics that a policy observes, and the numbers and frames that they give."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from ..episodes.columns import Arrays, flatten
+from ..errors import DataError, MalformedError, suggest
+from ..messages.codec import Values
+from ..messages.frames import Frame
+from ..samples.quaternions import continuous_signs
+from ..samples.vectors import Floats
+from .chunks import Link
+from .contract import Contract, Input, Slot
+from .observation import Snapshot
+
+_KEPT_STATES = 256  # a quarter of a second at 1 kHz, which is more than a camera lags
+_KEPT_FRAMES = 6  # enough to tell a camera's period
+_SAME_CLOCK_S = 0.25  # two topics whose stamps lag their arrivals by amounts further apart than this share no clock
+
+
+@dataclass(slots=True)
+class Arrival:
+    time_s: float
+    payload: Any
+    values: Values | None = None  # once somebody has asked; empty if it is malformed
+
+
+class LiveTopic:
+    """Its source calls `put`, from any thread. A message is decoded only if it is used."""
+
+    def __init__(
+        self, name: str, expected: Input, decode: Callable[[Any], Any], joints: Callable[[], Sequence[str]] = tuple
+    ) -> None:
+        """`decode` gives a Frame for a camera, and else Values."""
+        self.name, self.expected = name, expected
+        self.on_arrival: Callable[[], None] | None = None
+        self._decode, self._joints = decode, joints
+        self._arrivals: deque[Arrival] = deque(maxlen=_KEPT_FRAMES if expected.size else _KEPT_STATES)
+
+    def put(self, payload: Any) -> None:
+        self._arrivals.append(Arrival(time.monotonic(), payload))
+        if self.on_arrival:
+            self.on_arrival()
+
+    @property
+    def heard_s(self) -> float:
+        return self._arrivals[-1].time_s if self._arrivals else -math.inf
+
+    @property
+    def period_s(self) -> float:
+        return median([b.time_s - a.time_s for a, b in pairwise(self._arrivals.copy())] or [0.0])
+
+    def is_stale(self, time_s: float, now_s: float) -> bool:
+        return self.expected.stale_s is not None and now_s - time_s > self.expected.stale_s
+
+    def frame(self) -> tuple[Frame, float]:
+        """The latest, and when it came."""
+        arrival = self._arrivals[-1]
+        try:
+            frame: Frame = self._decode(arrival.payload)
+        except MalformedError as error:
+            raise DataError(f"{self.name}: {error}") from None
+        if frame.format == "h264":
+            raise DataError(f"{self.name} is H.264, of which a single frame cannot be decoded; send it raw or as JPEG")
+        if (frame.width, frame.height) != self.expected.size:
+            sizes = frame.width, frame.height, *(self.expected.size or ())
+            raise DataError(self.name + " is {}×{}, but the set was recorded at {}×{}".format(*sizes))
+        return replace(frame, data=bytes(frame.data)), arrival.time_s
+
+    def newest_first(self) -> Iterator[tuple[Values, float]]:
+        """The messages that can be read and are not stale, each with when it came."""
+        now_s = time.monotonic()
+        for arrival in reversed(self._arrivals.copy()):
+            if self.is_stale(arrival.time_s, now_s):
+                return
+            if arrival.values is None:
+                values: Values = {}
+                with suppress(MalformedError):
+                    values = dict(flatten(self._decode(arrival.payload)))
+                arrival.values = values
+            if arrival.values:
+                yield arrival.values, arrival.time_s
+
+    def number(self, values: Values, slot: Slot) -> float:
+        """NaN if this message lacks it, as that of another publisher on the topic does."""
+        if (value := values.get(slot.field)) is None:
+            return math.nan
+        numbers = np.ravel(value)
+        if isinstance(slot.place, str):
+            joints = self._joints()
+            place = joints.index(slot.place) if slot.place in joints else len(numbers)
+            return float(numbers[place]) if place < len(numbers) else math.nan
+        if len(numbers) != (width := self.expected.widths[slot.field]):
+            raise DataError(f"{self.name}.{slot.field} has {len(numbers)} values, but the set's has {width}")
+        return float(numbers[slot.place])
+
+    def lack(self, slot: Slot) -> str:
+        """Why no message gives this number."""
+        fields = {name: None for values, _ in self.newest_first() for name in values if name != "ts_ns"}
+        if not fields:
+            return f"{self.name} has sent nothing that can be read as {self.expected.type}"
+        if slot.field not in fields:
+            return f"{self.name} has no field {slot.field!r}; {suggest(slot.field, fields)}"
+        if isinstance(slot.place, str) and slot.place not in self._joints():
+            return f"{self.name} has no joint {slot.place!r}; {suggest(slot.place, self._joints())}"
+        return f"{self.name}.{slot.field}.{slot.place} is missing or not finite"
+
+
+@dataclass(frozen=True)
+class _Moment:
+    """When the frame that an observation is made for was acquired."""
+
+    by_arrival_s: float
+    by_stamp_s: float | None
+
+    def offset_s(self, topic: LiveTopic, values: Values, arrival_s: float) -> float:
+        """How much later a message was acquired."""
+        by_arrival_s = arrival_s - topic.expected.delay_s - self.by_arrival_s
+        if self.by_stamp_s is None or topic.expected.by_arrival or "ts_ns" not in values:
+            return by_arrival_s
+        by_stamp_s: float = values["ts_ns"] / 1e9 - topic.expected.delay_s - self.by_stamp_s
+        return by_stamp_s if abs(by_stamp_s - by_arrival_s) < _SAME_CLOCK_S else by_arrival_s
+
+
+class Feed:
+    def __init__(self, contract: Contract, topics: Sequence[LiveTopic]) -> None:
+        self.topics = {topic.name: topic for topic in topics}
+        self.cameras = [self.topics[name] for name in dict.fromkeys(c.topic for c in contract.cameras.values())]
+        self._contract = contract
+        self._sides: list[Floats] = []  # each quaternion as it was last read
+        self.begin_take()
+
+    def begin_take(self) -> None:
+        self._sides = [np.array(rotation.near) for rotation in self._contract.rotations]
+
+    def silent(self, now_s: float) -> list[str]:
+        return [name for name, topic in self.topics.items() if topic.is_stale(topic.heard_s, now_s)]
+
+    def has_matching_frames(self, now_s: float) -> bool:
+        """Whether the cameras' latest frames are as close together as they get, as those of a row are."""
+        share = 1.05 - 1 / max(len(self.cameras), 2)
+        return all(now_s - camera.heard_s <= share * camera.period_s for camera in self.cameras)
+
+    def measured(self) -> Floats:
+        """The latest state of each column of the action, or NaN."""
+        states = [column.state for column in self._contract.action]
+        numbers = self._numbers([slot for slot in states if slot], None)
+        return np.array([numbers[slot] if slot else math.nan for slot in states])
+
+    def snapshot(self, task: str, subtask: str) -> Snapshot:
+        """Like a row, it has the states of the moment at which its frame was taken. Raises DataError if it lacks one."""
+        frames = {camera.name: camera.frame() for camera in self.cameras}
+        link: Link | None = None
+        moment = None
+        if frames:
+            reference = max(frames, key=lambda name: frames[name][1])
+            (frame, arrival_s), expected = frames[reference], self.topics[reference].expected
+            stamp_s = None if expected.by_arrival else frame.ts_ns / 1e9 - expected.delay_s
+            link, moment = (reference, frame.ts_ns), _Moment(arrival_s - expected.delay_s, stamp_s)
+        features = self._contract.features
+        numbers = self._numbers([slot for slots in features.values() for slot in slots], moment)
+        if lacking := [slot for slot, number in numbers.items() if not math.isfinite(number)]:
+            raise DataError(self.topics[lacking[0].topic].lack(lacking[0]))
+        messages = {name: self._message(name, moment, numbers) for name in dict.fromkeys(s.topic for s in numbers)}
+        link = link or next(((name, int(values["ts_ns"])) for name, values in messages.items() if "ts_ns" in values), None)
+        others: dict[str, Any] = {key: np.array([numbers[s] for s in slots], "f4") for key, slots in features.items()}
+        return Snapshot(
+            {name: frame for name, (frame, _) in frames.items()},
+            messages,
+            others | {"task": task, "subtask": subtask},
+            self._contract.cameras,
+            link,
+        )
+
+    def _numbers(self, slots: Sequence[Slot], moment: _Moment | None) -> dict[Slot, float]:
+        rotations = [(n, r.slots) for n, r in enumerate(self._contract.rotations) if not set(r.slots).isdisjoint(slots)]
+        wanted = dict.fromkeys([*slots, *(slot for _, own in rotations for slot in own)])
+        numbers: dict[Slot, float] = {}
+        for name in dict.fromkeys(slot.topic for slot in wanted):
+            numbers |= self._numbers_of(self.topics[name], [slot for slot in wanted if slot.topic == name], moment)
+        for number, own in rotations:
+            quaternion = np.array([numbers[slot] for slot in own])
+            if np.isfinite(quaternion).all() and quaternion.any():
+                quaternion *= continuous_signs(np.stack([self._sides[number], quaternion]))[1]
+                self._sides[number] = quaternion
+                numbers.update(zip(own, quaternion.tolist(), strict=True))
+        return numbers
+
+    def _numbers_of(self, topic: LiveTopic, slots: list[Slot], moment: _Moment | None) -> dict[Slot, float]:
+        """Each from the best message that has it."""
+        found: dict[Slot, float] = {}
+        for values in self._best_first(topic, moment):
+            numbers = {slot: topic.number(values, slot) for slot in slots if slot not in found}
+            found |= {slot: number for slot, number in numbers.items() if math.isfinite(number)}
+            if len(found) == len(slots):
+                break
+        return {slot: found.get(slot, math.nan) for slot in slots}
+
+    def _best_first(self, topic: LiveTopic, moment: _Moment | None) -> Iterator[Values]:
+        """The message that a row would take, then those before it, then those after it, then the initial value."""
+        messages, later = topic.newest_first(), list[tuple[float, Values]]()
+        takes_nearest = self._contract.rule == "nearest" and topic.expected.stale_s is not None
+        for values, arrival_s in messages:
+            offset_s = moment.offset_s(topic, values, arrival_s) if moment else 0.0
+            if offset_s > 0:
+                later.append((offset_s, values))
+                continue
+            if later and takes_nearest and later[-1][0] < -offset_s:
+                yield later.pop()[1]
+            yield values
+            yield from (values for values, _ in messages)
+        yield from (values for _, values in reversed(later))
+        yield dict(topic.expected.initial)
+
+    def _message(self, name: str, moment: _Moment | None, numbers: dict[Slot, float]) -> Arrays:
+        """With a quaternion's sign as the features have it."""
+        values = next(self._best_first(self.topics[name], moment))
+        arrays = {field: np.array(value) for field, value in values.items()}
+        for slot in (slot for rotation in self._contract.rotations for slot in rotation.slots):
+            if slot.topic == name and slot in numbers and slot.field in arrays:
+                arrays[slot.field].flat[int(slot.place)] = numbers[slot]
+        return arrays
