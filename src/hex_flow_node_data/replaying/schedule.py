@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+_EXACT_HZ = 500  # ticks as fast as this save little work, and would still make a message up to 2 ms late
+
 
 @dataclass
 class Playhead:
@@ -36,6 +38,6 @@ class Playhead:
     def wake_s(self, time_ns: int, rate_hz: float) -> float:
         """The first tick at which a message is due."""
         due_s = self.due_s(time_ns)
-        if not rate_hz or math.isinf(due_s):
+        if not 0 < rate_hz < _EXACT_HZ or math.isinf(due_s):
             return due_s
         return self._anchor_s + math.ceil((due_s - self._anchor_s) * rate_hz) / rate_hz
