@@ -102,6 +102,13 @@ def test_a_wish_that_is_no_action_is_refused_and_changes_nothing(wish):
     assert guard.pause() == 0.2
 
 
+def test_after_a_takeover_only_a_gripper_goes_on_without_a_state():
+    with pytest.raises(DataError, match="position of valve is not known"):
+        Guard([BLIND], [], FPS, one(np.nan), is_resumed=True)
+    guard = Guard([Bounds("gripper", 0, 1, 2, initial=0, is_gripper=True)], [], FPS, one(np.nan), is_resumed=True)
+    assert [guard.step(one(wish), one(np.nan))[0] for wish in (5, 0)] == pytest.approx([1, 0.9])
+
+
 def test_an_arm_whose_position_is_not_known_is_not_started():
     with pytest.raises(DataError, match="position of arm is not known"):
         Guard([ARM], [], FPS, one(np.nan))

@@ -97,16 +97,25 @@ class Desk:
 
     def keep_sending(self, topic, make, hz):
         """Returns the monotonic times of sending, and an event that ends it."""
-        sent, stop = [], threading.Event()
+        sent = []
 
         def send():
-            while not (stop.wait(1 / hz) or self._closing.is_set()):
-                self.put(topic, make(len(sent)))
-                sent.append(time.monotonic())
+            self.put(topic, make(len(sent)))
+            sent.append(time.monotonic())
 
-        self._threads.append(threading.Thread(target=send))
+        return sent, self.repeat(send, hz)
+
+    def repeat(self, action, hz):
+        """Returns an event that ends it."""
+        stop = threading.Event()
+
+        def loop():
+            while not (stop.wait(1 / hz) or self._closing.is_set()):
+                action()
+
+        self._threads.append(threading.Thread(target=loop))
         self._threads[-1].start()
-        return sent, stop
+        return stop
 
     def episode(self, number=1):
         path = self.folder / f"episode_{number:06d}.mcap"

@@ -48,7 +48,7 @@ def environment(**settings):
     from hex_flow_node_data.settings import nodes
     from hex_flow_node_data.settings.declare import declared
 
-    groups = (nodes.RecordSettings, nodes.RecordTestSettings, nodes.ReplaySettings)
+    groups = (nodes.RecordSettings, nodes.RecordTestSettings, nodes.ReplaySettings, nodes.PolicySettings)
     ours = {name.upper() for group in groups for name in declared(group)}
     kept = {name: value for name, value in os.environ.items() if name not in ours}
     return kept | {name: json.dumps(v) if isinstance(v, dict | list) else str(v) for name, v in settings.items()}

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict
@@ -11,11 +12,13 @@ from ..errors import DataError
 from .router import Multicast, Router
 
 _READY = "routing"
+_CLOSE = "close"
 _CLOSING_S = 2.0
+_ORPHANED_S = 1.0  # a policy's node dies with the same parent, and its hold still has to reach the robot
 
 
 class RouterProcess:
-    """It ends when its standard input does, so it never outlives its parent."""
+    """It ends when its standard input does, so it outlives a parent that is killed only by a moment."""
 
     def __init__(self, listen: Sequence[str], multicast: Multicast | None) -> None:
         command = [sys.executable, "-m", __name__, json.dumps(multicast and asdict(multicast)), *listen]
@@ -30,7 +33,7 @@ class RouterProcess:
 
     def close(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.communicate(timeout=_CLOSING_S)
+            self._process.communicate(_CLOSE, timeout=_CLOSING_S)
         self._process.kill()
 
 
@@ -43,7 +46,8 @@ def _main() -> None:
         return
     with closing(router):
         print(_READY, flush=True)
-        sys.stdin.read()
+        if sys.stdin.read() != _CLOSE:
+            time.sleep(_ORPHANED_S)
 
 
 if __name__ == "__main__":

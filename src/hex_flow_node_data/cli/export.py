@@ -45,6 +45,9 @@ def export(
     outcome: OutcomeFilter = None,
     where: Where = None,
     only_ok: Annotated[bool, _flag("--only-ok", "Only episodes that pass check.")] = False,
+    interventions: Annotated[
+        str | None, typer.Option(metavar="only", help="rows: export each intervention as an episode, and nothing else.")
+    ] = None,
     val_fraction: Annotated[float, typer.Option(help="The share of episodes for validation.")] = 0.0,
     val_by: Annotated[
         str | None, typer.Option(metavar="KEY", help="Keep episodes that share this metadata together.")
@@ -102,6 +105,7 @@ def export(
         outcome=outcome,
         where=where,
         only_ok=only_ok,
+        interventions=interventions,
         val_fraction=val_fraction,
         val_by=val_by,
         split=split,

@@ -24,6 +24,7 @@ from .record import record
 from .recover import recover
 from .report import report
 from .robot import robot
+from .run import run_
 from .view import view
 
 app = typer.Typer(
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COLLECTING = (demo, record, console, launch, info, recover, view, label)
+_COLLECTING = (demo, record, run_, console, launch, info, recover, view, label)
 for _command in (*_COLLECTING, robot, check, report, recipe, export, import_):
     app.command(_command.__name__.rstrip("_"))(_command)
 

@@ -6,6 +6,11 @@ import typer
 from ..errors import DataError
 from .common import split_pair
 
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Where episodes go.")]
+Ros2 = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Record these ROS 2 topics.")]
+Task = Annotated[str | None, typer.Option(help="The language instruction of every take.")]
+Seconds = Annotated[float | None, typer.Option(metavar="N", help="Record one episode of this length, then exit.")]
+
 _MAX_SECONDS = 1e6  # eleven days; more is a mistake
 
 
@@ -15,26 +20,34 @@ def check_seconds(seconds: float | None) -> None:
 
 
 def record(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where episodes go.")],
+    folder: Folder,
     topic: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=KEY", help="Record this Zenoh key; by default, every key with a known suffix."),
     ] = None,
-    ros2: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Record these ROS 2 topics.")] = None,
-    task: Annotated[str | None, typer.Option(help="The language instruction of every take.")] = None,
-    seconds: Annotated[
-        float | None, typer.Option(metavar="N", help="Record one episode of this length, then exit.")
-    ] = None,
+    ros2: Ros2 = None,
+    task: Task = None,
+    seconds: Seconds = None,
 ) -> int:
     """Record what is being published, with no launch file. It never commands a robot."""
     from ..nodes.record_command import Request, run_record
 
     check_seconds(seconds)
-    remap: dict[str, str] = {}
-    for name, key in (split_pair("--topic", text) for text in topic or ()):
-        if remap.setdefault(name, key) != key:
-            raise DataError(f"--topic gives {name!r} two keys, {remap[name]} and {key}")
-    ros2_topics = [name for names in ros2 or () for name in names.replace(",", " ").split()]
-    if ros2 and not ros2_topics:
+    return run_record(
+        Request(folder.expanduser().absolute(), pairs_of("--topic", topic), ros2_topics(ros2), task, seconds)
+    )
+
+
+def pairs_of(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, key in (split_pair(option, text) for text in texts or ()):
+        if pairs.setdefault(name, key) != key:
+            raise DataError(f"{option} gives {name!r} two keys, {pairs[name]} and {key}")
+    return pairs
+
+
+def ros2_topics(texts: list[str] | None) -> list[str]:
+    topics = [name for names in texts or () for name in names.replace(",", " ").split()]
+    if texts and not topics:
         raise DataError("--ros2 names no topic; give some, such as /joint_states,/cam/image_raw")
-    return run_record(Request(folder.expanduser().absolute(), remap, ros2_topics, task, seconds))
+    return topics

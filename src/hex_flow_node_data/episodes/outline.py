@@ -1,7 +1,8 @@
 """Chooses episodes by their labels, and keeps what their summaries say."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import DataError, MissingExtraError, suggest
@@ -78,6 +79,28 @@ def without_copies(outlines: Sequence[Outline]) -> list[Outline]:
         if twin.place.parent != outline.place.parent:
             log.warning("left out %s: it is a copy of %s", outline.name, twin.name)
     return [outline for outline in outlines if first[outline.fingerprint].place.parent == outline.place.parent]
+
+
+def with_interventions(outlines: Sequence[Outline], which: str | None) -> list[Outline]:
+    """If `which` is "only", each intervention within an episode's trim stands for an episode of its own."""
+    if which not in (None, "only"):
+        raise DataError(f"`interventions` {which!r} is not valid: expected only")
+    if which is None:
+        return list(outlines)
+    pieces = []
+    for outline in outlines:
+        first_s, last_s = outline.labels.get("trim") or (0, math.inf)
+        segments = [segment for segment in outline.labels.get("segments") or () if segment["kind"] == "intervention"]
+        for number, segment in enumerate(sorted(segments, key=lambda segment: segment["start_s"]), 1):
+            if (start_s := max(segment["start_s"], first_s)) < (end_s := min(segment["end_s"], last_s)):
+                name, fingerprint = f"{outline.stem}_intervention_{number}.mcap", f"{number}-{outline.fingerprint}"
+                labels = outline.labels | {"trim": [start_s, end_s]}
+                pieces.append(replace(outline, name=name, fingerprint=fingerprint, labels=labels))
+    if outlines and not pieces:
+        raise DataError(
+            "no episode has an intervention; I marks one during a take, and label --intervention afterwards"
+        )
+    return pieces
 
 
 def refuse_unknown_topics(title: str, names: Iterable[str], known: Iterable[str]) -> None:

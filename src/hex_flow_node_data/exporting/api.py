@@ -64,6 +64,7 @@ def export(
     video_codec: str | None = None,
     topic_types: Mapping[str, str] | None = None,
     robot: RobotSource = None,
+    interventions: str | None = None,
 ) -> dict[str, Any]:
     """As `hex-flow-data export`, whose options these are. Returns what export.json holds."""
     if camera is not None and video is not None:
@@ -105,13 +106,15 @@ def export(
         format_name=format,
         format=chosen_format,
         asked=asked,
-        episodes=EpisodeChoice(task, outcome, storable_where(where), only_ok),
+        episodes=EpisodeChoice(task, outcome, storable_where(where), only_ok, interventions),
         splitting=Splitting(val_fraction, val_by, split),
         events=checked_events(events),
         append=append,
         overwrite=overwrite,
         dry_run=dry_run,
     )
+    if interventions and not request.is_aligned:
+        raise DataError(f"`interventions` cuts rows out of episodes, and the format {format} keeps them whole")
     if any(place.url.startswith("memory:") for place in (*sources, target.place)):
         jobs = 1  # no other process sees it
     bags = [source for source in sources if source.local and is_bag(source.local)]

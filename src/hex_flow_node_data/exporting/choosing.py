@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.folder import DISCARDED
-from ..episodes.outline import Outline, choose_episodes, outline_of, refuse_unknown_topics, without_copies
+from ..episodes.outline import (
+    Outline,
+    choose_episodes,
+    outline_of,
+    refuse_unknown_topics,
+    with_interventions,
+    without_copies,
+)
 from ..episodes.safe_values import safe_text
 from ..episodes.selection import NONE_MATCHES, LabelFilter
 from ..errors import DataError
@@ -42,6 +49,7 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     only_ok = request.episodes.only_ok
     start = earlier or Plan(Layout(request.asked.recipe, has_split=bool(request.splitting.val_fraction)))
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
+    outlines = with_interventions(outlines, request.episodes.interventions)
     _warn_of_changed_labels(start.episodes, outlines)
     known, wanted = {episode.fingerprint for episode in start.assignments}, request.episodes.filter
     accepted = [outline for outline in outlines if outline.fingerprint not in known and wanted.accepts(outline.labels)]
@@ -100,6 +108,8 @@ def _align(outlines: list[Outline], request: Request, runner: Runner, layout: La
         warn_once({episode.outline.name: _new_topics(episode, layout) for episode in chosen})
     known = {*layout.known_topics, *(name for episode in chosen for name in episode.outline.specs)}
     recipe = layout.recipe if shape else whole.recipe
+    if shape and recipe.contract and whole.recipe.contract:
+        recipe = replace(recipe, contract=recipe.contract.widened(whole.recipe.contract))
     return replace(layout, recipe=recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
 
 

@@ -22,6 +22,7 @@ class EpisodeChoice:
     outcome: str | None = None
     where: Where = None  # see `storable_where`
     only_ok: bool = False
+    interventions: str | None = None
 
     @property
     def filter(self) -> LabelFilter:
@@ -70,7 +71,7 @@ class Request:
 
     def _rows(self) -> dict[str, Any]:
         """Whatever was said about the rows, whether by a recipe or by arguments."""
-        said = to_document(self.asked.recipe) | dict(self.asked.choice.listed)
+        said = to_document(replace(self.asked.recipe, contract=None)) | dict(self.asked.choice.listed)
         return said | ({"action_field": list(self.asked.action_field)} if self.asked.action_field else {})
 
     def continuing(self, summary: Mapping[str, Any]) -> "Request":

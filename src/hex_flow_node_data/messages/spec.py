@@ -12,6 +12,7 @@ from .reflection import Table
 from .ros_details import ROS_ENTRIES, RosDetails
 
 IMAGE_TABLE = "HexImgSimple"
+PROPOSED_SUFFIX = "/proposed"  # of the JSON topic that holds what a policy answered for a command; nothing obeys it
 
 _COMMAND_WORD = re.compile(r"ctrl$|(?<![a-z])(cmd|command|action)s?(?![a-z])", re.IGNORECASE)
 _QUATERNION_NAME = re.compile(r"quat|orientation|rotation", re.IGNORECASE)
@@ -132,7 +133,7 @@ def _names_in(text: str | None) -> tuple[str, ...]:
 
 
 def names_a_command(topic: str) -> bool:
-    return bool(_COMMAND_WORD.search(topic))
+    return bool(_COMMAND_WORD.search(topic)) and not topic.endswith(PROPOSED_SUFFIX)
 
 
 def role_of(name: str, type_name: str) -> Role:

@@ -9,7 +9,7 @@ from ..errors import DataError, MalformedError, explain, suggest
 from .codec import Codec, codec_for
 from .reflection import Table, parse_schema
 from .sides import SUFFIXES
-from .spec import IMAGE_TABLE, Decoding, TopicSpec, role_of, spec_of_table
+from .spec import IMAGE_TABLE, PROPOSED_SUFFIX, Decoding, TopicSpec, role_of, spec_of_table
 
 JSON_TYPE = "json"  # in TOPIC_TYPES, in place of a table
 
@@ -64,6 +64,7 @@ def resolve_topics(
         )
     for name in remap:
         check_topic_name(name, remap)
+    types = {name: JSON_TYPE for name in remap if name.endswith(PROPOSED_SUFFIX)} | dict(types)
     return [_spec_of(name, key, types.get(name) or table_name_for(name), own) for name, key in remap.items()]
 
 

@@ -1,10 +1,10 @@
-"""`hex-flow-data record`: a router, a recorder, its keys and the console, with no launch file."""
+"""`hex-flow-data record` and `run`: a router, a recorder, its keys and the console, with no launch file."""
 
 import os
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from ..settings.spelling import read_settings
 from ..terminal import log
 from .console_process import START_S, ConsoleProcess
 from .day_tally import DayTally
+from .policy_process import PolicyProcess
 from .record_keys import KEY_HELP, RecordKeys
 from .robot_questions import RobotQuestions, declared_rates
 from .runtime import flush_log, open_bus, start_logging
@@ -44,6 +45,7 @@ class Request:
     ros2_topics: list[str]
     task: str | None
     seconds: float | None  # None: record on keys
+    policy: PolicyProcess | None = None  # for `run`
 
 
 def run_record(request: Request) -> int:
@@ -59,7 +61,7 @@ def run_record(request: Request) -> int:
         log.info("%s", routing.description)
         if endpoint := routing.environment.get("ZENOH_CONNECT"):
             settings = replace(settings, zenoh_connect=(endpoint,))
-        remap = request.remap
+        remap, policy = request.remap, request.policy
         if discovers := not (remap or settings.ros2_topics):
             remap = _discover(settings, stop, _TIMEOUT_S if request.seconds else float("inf"))
             if stop.wait(0):
@@ -72,20 +74,30 @@ def run_record(request: Request) -> int:
         )
         try:
             console = ConsoleProcess(request.folder, remap | {"record": settings.key("record")})
+            environment = os.environ | routing.environment
             if console.nodes:
-                echo, environment = console.watching(print_line, display), os.environ | routing.environment
+                echo = console.watching(print_line, display)
                 stack.enter_context(Launcher(console.nodes, environment, echo, subprocess.DEVNULL))
-            if request.seconds:
-                _wait(stop, lambda: not console.is_starting, START_S)
-                _record_once(service, request.seconds, stop, must_hear_all=not discovers)
-                RobotQuestions(service.recorder).ask_once(wait=not stop.wait(0))
-            else:
-                _record_on_keys(service, display, stop)
+            questions = None if policy else RobotQuestions(service.recorder)  # a recipe has answered them
+            # A policy ends before the recorder does, so that its hold is not kept waiting.
+            with policy.running(remap | settings.hex_flow_remap, environment, stop) if policy else nullcontext():
+                if request.seconds:
+                    _wait(stop, lambda: not console.is_starting, START_S)
+                    _record_once(service, request.seconds, stop, must_hear_all=not (discovers or policy))
+                    if questions:
+                        questions.ask_once(wait=not stop.wait(0))
+                elif not stop.wait(0):
+                    _record_on_keys(service, display, questions, stop)
+            if policy and policy.exit_code and (take := service.recorder.take):
+                failure = commands.stop(outcome="failure", note="the policy's node has died, and sent no hold")
+                service.recorder.obey(failure, only=take)
         finally:
             safe = service.close()
+    if policy and policy.exit_code:
+        return policy.exit_code
     if request.seconds and not stop.wait(0):
         take = service.recorder.last
-        return 0 if safe and take and take.result.path and not take.fault else 1
+        return 0 if safe and take and take.result.path and not (take.fault or (policy and policy.has_failed)) else 1
     return 0 if safe else 1
 
 
@@ -97,6 +109,7 @@ def _settings_for(request: Request) -> RecordSettings:
         record_path=request.folder,
         task=request.task or reading.settings.task,
         ros2_topics=tuple(request.ros2_topics) or reading.settings.ros2_topics,
+        topic_types=(request.policy.types if request.policy else {}) | reading.settings.topic_types,
     )
     if "FOXGLOVE_PORT" not in os.environ and not is_free(settings.foxglove_host, settings.foxglove_port):
         settings = replace(settings, foxglove_port=0)  # the console gets its pictures from the live view
@@ -161,10 +174,11 @@ def _wait(stop: Stop, condition: Callable[[], bool], timeout_s: float) -> None:
         pass
 
 
-def _record_on_keys(service: RecorderService, display: StatusDisplay, stop: Stop) -> None:
+def _record_on_keys(
+    service: RecorderService, display: StatusDisplay, questions: RobotQuestions | None, stop: Stop
+) -> None:
     recorder = service.recorder
     keys, tally = RecordKeys(recorder), DayTally(recorder.settings.record_path)
-    questions = RobotQuestions(recorder)
     with ExitStack() as stack:
         presses = Presses(0) if os.isatty(0) and is_foreground(0) else None
         if presses:
@@ -181,4 +195,5 @@ def _record_on_keys(service: RecorderService, display: StatusDisplay, stop: Stop
                     keys.press(key)
                 if not recorder.take:  # reading the folder would compete with a take
                     display.set_note("tally", tally.line(), logged=True)
-                    questions.ask_once()
+                    if questions:
+                        questions.ask_once()

@@ -16,7 +16,7 @@ from ..bus.session import Bus
 from ..errors import DataError, explain
 from ..launch.signals import Stop
 from ..settings.declare import declared
-from ..settings.nodes import NodeSettings, RecordSettings
+from ..settings.nodes import NodeSettings, PolicySettings, RecordSettings
 from ..settings.spelling import read_settings
 from ..terminal import LineFormatter, log, printable, table
 
@@ -82,7 +82,8 @@ def run_node(group: type[S], work: Callable[[S, Stop], int]) -> NoReturn:
         rows = [(name.upper(), item.default, item.meaning) for name, item in declared(group).items()]
         print(group.__doc__, "", *table(("variable", "default", "meaning"), rows), sep="\n", flush=True)
         leave(0)
-    stop = Stop.on_signals(suspendable=group is not RecordSettings)  # Ctrl-Z may halt what commands a robot
+    # Ctrl-Z may halt a replay, but a frozen recorder loses messages, and a frozen policy sends no hold.
+    stop = Stop.on_signals(suspendable=group not in (RecordSettings, PolicySettings))
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     try:
         reading = read_settings(group, os.environ)

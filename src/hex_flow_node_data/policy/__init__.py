@@ -1,1 +1,1 @@
-"""Trained policies: scored on recorded rows."""
+"""Trained policies: scored on recorded rows, and run on a robot."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ from ..samples.recipe.file import RecipeSource, load_recipe
 from ..samples.recipe.remedies import in_words_of
 from ..samples.recipe.settling import Settler
 from ..samples.sets import AlignedSet, align_episodes, make_set
-from ..samples.table import SampleTable
 from ..timing.clocks import Events, checked_events
-from .observations import observations_of
+from .adapters import load_policy, reset
+from .answers import answered_columns, as_chunk
+from .recorded_rows import observations_of
 
 _OWN_WORDS = {"action_field": "field", "sensors": "observations", "video": "observations"} | {
     name: name for name in ("actions", "tolerance_ms", "rule", "max_hold_s", "reference", "observations")
@@ -63,7 +65,7 @@ class Evaluation:
 
 def evaluate(
     episode: Episodes,
-    policy: Callable[[dict[str, Any]], Any],
+    policy: Callable[[dict[str, Any]], Any] | str | PathLike[str],
     *,
     reference: str | float | None = None,
     observations: Iterable[str] | None = None,
@@ -75,12 +77,16 @@ def evaluate(
     recipe: RecipeSource = None,
     max_hold_s: float | None = None,
     robot: RobotSource = None,
+    keys: Mapping[str, str] | None = None,
 ) -> Evaluation:
     """Calls `policy` for each row of one or several episodes or folders, or of a `Dataset`.
 
     It is given a dict of topic → image or values, which also answers to "task" and the other keys of `Samples`. It
     returns the action, or a dict of command topic → its part of that. Either may be a chunk, with a row for each step.
+    `policy` and `keys` may also be what `hex-flow-data run` takes as --policy and --key.
     """
+    if keys and callable(policy):
+        raise DataError("`keys` rename observations for a ws:// server, and the policy is a function")
     outlines = without_copies(choose_episodes(find_episodes(paths_of(episode)), LabelFilter()))
     observed = None if observations is None else words_of(observations)
     told = load_recipe(recipe).with_arguments(tolerance_ms=tolerance_ms, rule=rule, max_hold_s=max_hold_s)
@@ -91,13 +97,15 @@ def evaluate(
     if ACTION not in whole.shape.dimensions:
         raise DataError("there are no recorded commands to evaluate with")
     answers, columns = [], None
+    act = policy if callable(policy) else load_policy(policy, keys)
     for aligned in whole.episodes:
+        reset(act)
         with opened(aligned.outline.place) as reader:
             shown = observed and [find_topic("`observations`", name, reader.specs) for name in observed]
             for observation in observations_of(reader, aligned, shown, settle.events):
-                answer = policy(observation)
-                columns = columns or _answered_columns(answer, aligned.table)
-                answers.append(_as_chunk(answer, columns))
+                answer = act(observation)
+                columns = columns or answered_columns(answer, [o[0] for o in aligned.table.features[ACTION].origins])
+                answers.append(as_chunk(answer, columns))
     assert columns
     if len(steps := {len(answer) for answer in answers}) > 1:
         raise DataError(f"the policy returned chunks of {min(steps)} and of {max(steps)} steps; keep to one length")
@@ -125,36 +133,6 @@ def _with_topics(
     else:
         recipe = replace(recipe, fps=reference or recipe.fps)
     return replace(asked, recipe=recipe, choice=TopicChoice.of(video, sensors, actions))
-
-
-def _answered_columns(answer: Any, table: SampleTable) -> dict[str, list[int]]:
-    """The action's columns for each key of a policy's answer."""
-    origins, commands = table.features[ACTION].origins, list(table.commands)
-    if not isinstance(answer, Mapping) or ACTION in answer:
-        return {ACTION: list(range(len(origins)))}
-    if not answer or answer.keys() - set(commands):
-        raise DataError(
-            f"the policy answered for {', '.join(map(str, answer))}; the commands are {', '.join(commands)}"
-        )
-    owners = [name for name in commands if name in answer]
-    return {t: [number for number, origin in enumerate(origins) if origin[0] == t] for t in owners}
-
-
-def _as_chunk(answer: Any, columns: Mapping[str, list[int]]) -> Floats:
-    """(steps, columns). It is a copy, since a policy may answer in the same array each time."""
-    parts = []
-    for key, own in columns.items():
-        if isinstance(answer, Mapping) and key not in answer:
-            raise DataError(f"the policy answered for {key} at first, but not every time")
-        values = np.array(answer[key] if isinstance(answer, Mapping) else answer, float)
-        if values.size != len(own) and (values.ndim < 2 or values.shape[-1] != len(own) or not values.size):
-            raise DataError(
-                f"the policy returned {values.size} values, shaped {values.shape}, but {key} has {len(own)}"
-            )
-        parts.append(values.reshape(-1, len(own)))
-    if len({len(part) for part in parts}) > 1:
-        raise DataError("the policy's chunks for its commands differ in length")
-    return np.hstack(parts)
 
 
 def _score(whole: AlignedSet, chunks: Floats, columns: list[int]) -> Evaluation:

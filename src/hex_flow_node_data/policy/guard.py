@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import DataError
-from ..samples.vectors import Floats
+from ..robot.fields import Floats
 
 _SHORTEST_QUATERNION = 0.5  # a shorter one is too far from any rotation to say which is meant
 
@@ -29,9 +29,15 @@ class Guard:
     """For one stretch in which a policy drives. A `measured` has the state of each column, or NaN."""
 
     def __init__(
-        self, bounds: Sequence[Bounds], quaternions: Sequence[Sequence[int]], fps: float, measured: Floats
+        self,
+        bounds: Sequence[Bounds],
+        quaternions: Sequence[Sequence[int]],
+        fps: float,
+        measured: Floats,
+        *,
+        is_resumed: bool = False,
     ) -> None:
-        """Each of the `quaternions` is four columns."""
+        """Each of the `quaternions` is four columns. If it `is_resumed`, the robot has left its initial position."""
         self._min = np.array([column.min for column in bounds], float)
         self._max = np.array([column.max for column in bounds], float)
         self._stride = np.array([column.speed / fps for column in bounds], float)
@@ -39,13 +45,16 @@ class Guard:
         self._is_velocity = np.array([column.is_velocity for column in bounds])
         self._is_gripper = np.array([column.is_gripper for column in bounds])
         self._quaternions = [list(columns) for columns in quaternions]
-        self._target = np.array([_start(column, state) for column, state in zip(bounds, measured, strict=True)])
+        self._target = np.array(
+            [_start(column, state, is_resumed) for column, state in zip(bounds, measured, strict=True)]
+        )
 
     def step(self, wish: Floats, measured: Floats) -> Floats:
         """The next target, which lies between the last one and the wish."""
         if wish.shape != self._target.shape or not np.isfinite(wish).all():
             raise DataError(f"an action must be {len(self._target)} finite numbers")
-        last = self._target
+        last = np.where(np.isnan(self._target), np.clip(wish, self._min, self._max), self._target)
+        self._target = last
         # The range comes before the speed, so that an arm which starts outside its range does not jump into it.
         target = np.clip(self._on_our_side(wish), self._min, self._max)
         target = np.clip(target, *self._leash(measured))
@@ -89,11 +98,13 @@ class Guard:
         return wish
 
 
-def _start(column: Bounds, measured: float) -> float:
+def _start(column: Bounds, measured: float, is_resumed: bool) -> float:
     if column.is_velocity:
         return 0.0
     if np.isfinite(measured):
         return float(measured)
-    if column.initial is None or np.isfinite(column.distance):
-        raise DataError(f"the position of {column.name} is not known, so its first target could be a jump")
-    return column.initial
+    if np.isinf(column.distance) and column.initial is not None and not is_resumed:
+        return column.initial
+    if np.isinf(column.distance) and column.is_gripper:
+        return np.nan  # it starts at the first wish, since any other start could drop what it holds
+    raise DataError(f"the position of {column.name} is not known, so its first target could be a jump")

@@ -7,14 +7,16 @@ from typing import Any
 from ..episodes.columns import Arrays
 from ..messages.frames import Frame, to_pixels
 from ..samples.pictures import shaped
-from ..samples.recipe import CameraRecipe
+from ..samples.recipe.definition import CameraRecipe
 from .chunks import Link
 
 
 class Observation(dict[str, Any]):
     """Topic → image or values. It also answers to the keys of `Samples`, such as "task", but does not list them."""
 
-    def __init__(self, topics: Mapping[str, Any], others: Mapping[str, Any], cameras: Mapping[str, CameraRecipe]) -> None:
+    def __init__(
+        self, topics: Mapping[str, Any], others: Mapping[str, Any], cameras: Mapping[str, CameraRecipe]
+    ) -> None:
         super().__init__(topics)
         pictures = {key: shaped(topics[camera.topic], camera) for key, camera in cameras.items()}
         self.row = {**others, **pictures}  # the keys of `Samples`

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..settings.entries import plain
 
@@ -46,6 +47,24 @@ class TopicFacts:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """For a policy, in place of the recorded ones. Each has one number, or one for each column of the command."""
+
+    min: tuple[float, ...] = ()
+    max: tuple[float, ...] = ()
+    speed: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class SendTo:
+    """Where a policy's commands go, if not to the part's `command`, and the rest of their message."""
+
+    key: str | None = None  # Zenoh's, or a ROS 2 topic
+    type: str | None = None
+    constants: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Part:
     kind: str = "position"  # of its command
     state: tuple[str, ...] = ()  # entries: "topic", "topic.field" or "topic.field.joint"
@@ -55,6 +74,8 @@ class Part:
     timeout_s: float | None = None
     on_change: bool | str = False  # True, or "state" or "command" for that one alone
     initial: tuple[float, ...] = ()  # of its command, or without one of its state
+    limits: Limits = Limits()
+    send_to: SendTo = field(default_factory=SendTo, hash=False)
 
     @property
     def is_next_state(self) -> bool:

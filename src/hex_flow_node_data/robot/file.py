@@ -10,7 +10,19 @@ from ..errors import DataError
 from ..jobs.places import Place
 from ..settings import entries
 from ..settings.document import parse_document
-from .description import CLOCKS, FEATURE_KEY, KINDS, NEXT_STATE, RADIAN_IN, Part, Robot, TopicFacts, is_feature_key
+from .description import (
+    CLOCKS,
+    FEATURE_KEY,
+    KINDS,
+    NEXT_STATE,
+    RADIAN_IN,
+    Limits,
+    Part,
+    Robot,
+    SendTo,
+    TopicFacts,
+    is_feature_key,
+)
 
 RobotSource = str | PathLike[str] | Mapping[str, Any] | None
 Readers = Mapping[str, Callable[[Any, str], Any]]  # key → what turns its entry into a value
@@ -88,6 +100,14 @@ def _side_or_flag(value: Any, where: str) -> bool | str:
     return str(value) if value in ("state", "command") else entries.flag(value, f"{where} (state, command or a flag)")
 
 
+def _limits(value: Any, where: str) -> Limits:
+    limits = Limits(**_read(value, where, dict.fromkeys(("min", "max", "speed"), entries.numbers)))
+    if min(limits.speed, default=0) < 0:
+        raise DataError(f"{where}: speed must be 0 or more")
+    return limits
+
+
+_SEND_TO: Readers = {"key": entries.text, "type": entries.text, "constants": entries.constants}
 _PART: Readers = {
     "state": entries.names,
     "joints": entries.names,
@@ -97,6 +117,8 @@ _PART: Readers = {
     "timeout_s": entries.positive,
     "on_change": _side_or_flag,
     "initial": entries.numbers,
+    "limits": _limits,
+    "send_to": lambda value, where: SendTo(**_read(value, where, _SEND_TO)),
 }
 
 

@@ -3,12 +3,13 @@
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from importlib.metadata import PackageNotFoundError, version
 
 from ..errors import DataError, MissingExtraError, explain, require
+from .definitions import message_class
 from .subscriber import Subscriber
 
 DISCOVERY_S = 5.0  # DDS announces itself every 3 s, so a lost announcement is made up for by then
@@ -28,7 +29,7 @@ def distro() -> str:
 class Graph:
     """Has a context of its own, so it leaves a program's nodes, signal handlers and logging alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "recorder") -> None:
         try:
             import rclpy
             from rclpy.node import Node
@@ -45,7 +46,7 @@ class Graph:
             domain_id = programs_own.get_domain_id() if programs_own.ok() else None
             self._context.init(args=[], initialize_logging=False, domain_id=domain_id)
             self._node = Node(
-                f"hex_flow_recorder_{os.getpid()}",
+                f"hex_flow_{name}_{os.getpid()}",
                 context=self._context,
                 use_global_arguments=False,
                 enable_rosout=False,
@@ -74,6 +75,11 @@ class Graph:
             if time.monotonic() > deadline:
                 raise DataError(self._not_found(missing, sorted(types.keys() - {"/parameter_events", "/rosout"})))
             time.sleep(_LOOK_S)
+
+    def publisher(self, topic: str, type_name: str) -> Callable[[bytes], None]:
+        """It takes serialized messages. It is reliable, which subscribers of either kind can hear."""
+        publish: Callable[[bytes], None] = self._node.create_publisher(message_class(type_name), topic, 1).publish
+        return publish
 
     def _published_type(self, topic: str, types: list[str]) -> str:
         types = sorted({endpoint.topic_type for endpoint in self._node.get_publishers_info_by_topic(topic)}) or types

@@ -21,7 +21,7 @@ _IDL_PART = re.compile(r"^={80}\r?\nIDL: .*\n", re.MULTILINE)
 
 
 @cache
-def _standard_store(name: str) -> Any:
+def standard_store(name: str) -> Any:
     from rosbags.typesys import Stores, get_typestore
 
     return get_typestore(Stores[name])
@@ -63,7 +63,7 @@ class Decoder:
     def _stores(self) -> Iterator[Any]:
         yield from self._own_stores
         # A few standard types have changed, and bags without definitions are from Humble or before.
-        standard = map(_standard_store, ("ROS2_HUMBLE", "LATEST", "ROS2_FOXY"))
+        standard = map(standard_store, ("ROS2_HUMBLE", "LATEST", "ROS2_FOXY"))
         yield from (store for store in standard if self.type in store.types)
 
     @property

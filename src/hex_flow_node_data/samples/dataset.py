@@ -14,7 +14,7 @@ from ..episodes.dataset import Episodes, paths_of
 from ..episodes.finding import find_episodes
 from ..episodes.images import FrameAddresses, Images
 from ..episodes.opening import open_images
-from ..episodes.outline import choose_episodes, without_copies
+from ..episodes.outline import choose_episodes, with_interventions, without_copies
 from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError
 from ..jobs.places import Place
@@ -62,13 +62,14 @@ class Samples:
         events: Mapping[str, Events] | None = None,
         jobs: int | None = None,
         robot: RobotSource = None,
+        interventions: str | None = None,
     ) -> None:
         """Reads every episode's numbers once, on up to `jobs` processes. Pictures are read when they are asked for."""
         if action_horizon is not None and not (isinstance(action_horizon, int | np.integer) and action_horizon >= 1):
             raise DataError(f"`action_horizon` must be a whole number, 1 or more, not {action_horizon!r}")
         asked, wanted = Asked(load_recipe(recipe), load_robot(robot)), LabelFilter(task, outcome, where)
         outlines = without_copies(choose_episodes(find_episodes(paths_of(path)), wanted))
-        if not outlines:
+        if not (outlines := with_interventions(outlines, interventions)):
             raise DataError(NONE_MATCHES)
         with Runner(1 if jobs is None and len(outlines) < 2 * _EPISODES_A_WORKER else jobs) as runner, in_words_of({}):
             settle = Settler(asked, checked_events(events))
@@ -90,8 +91,8 @@ class Samples:
             key: np.concatenate([table.features[key].values for table in tables], dtype=np.float32)
             for key in self.names
         }
-        interventions = np.concatenate([table.intervention for table in tables])
-        self._interventions = interventions if interventions.any() else None
+        helped = np.concatenate([table.intervention for table in tables])
+        self._interventions = helped if helped.any() else None
         subtasks = {"": 0}
         numbers = [subtasks.setdefault(text, len(subtasks)) for table in tables for text in table.subtask]
         self._subtasks, self._subtask_numbers = list(subtasks), np.array(numbers, np.int32)

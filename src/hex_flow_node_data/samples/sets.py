@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median_low
 
+from ..contract.definition import Contract
 from ..episodes.images import FrameAddresses
 from ..episodes.opening import GoneError, opened
 from ..episodes.outline import Outline, refuse_unknown_topics
@@ -17,6 +18,7 @@ from ..robot.fields import stem_of
 from ..terminal import log
 from ..timing.clocks import Events
 from .alignment import sample_table
+from .contracts import contract_of, joint_contract
 from .recipe.definition import Recipe, Settled
 from .recipe.settling import Settler
 from .table import SampleTable
@@ -58,6 +60,7 @@ class AlignedEpisode:
     settled: Settled
     table: SampleTable
     addresses: dict[str, FrameAddresses]  # of each camera's frames, if they were asked for
+    contract: Contract | None = None  # None without an action
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +89,11 @@ def _align(
         with opened(outline.place, whole=False) as reader, naming(outline):
             if settled.obstacle:
                 raise DataError(settled.obstacle)
-            table = sample_table(
-                RobotEpisode(reader, settled.recipe.whole_robot, events), outline.labels, settled.recipe
-            )
+            episode = RobotEpisode(reader, settled.recipe.whole_robot, events)
+            table = sample_table(episode, outline.labels, settled.recipe)
             table.refuse_if_wrong()
             addresses = {c.topic: reader.images(c.topic).addresses for c in table.cameras.values() if with_addresses}
-            return AlignedEpisode(outline, settled, table, addresses)
+            return AlignedEpisode(outline, settled, table, addresses, contract_of(episode, table))
     except Exception as error:  # whatever one episode does, a lenient export goes on with the others
         if not lenient or isinstance(error, MissingExtraError | GoneError):
             raise
@@ -170,9 +172,9 @@ def make_set(episodes: Sequence[AlignedEpisode], shape: Shape | None = None, *, 
     recipe = _stored_recipe(fitting[0])
     if is_appended or not fitting[0].settled.recipe.robot_type:  # else the user has just said what it is
         _warn_of_other_robots(fitting, recipe.robot_type)
-    return AlignedSet(
-        recipe, shape, [replace(e, table=e.table.conformed(shape.dimensions, shape.sides)) for e in fitting]
-    )
+    conformed = [replace(e, table=e.table.conformed(shape.dimensions, shape.sides)) for e in fitting]
+    measured = [(e.contract, e.table) for e in conformed if e.contract]
+    return AlignedSet(replace(recipe, contract=joint_contract(measured, shape.sides)), shape, conformed)
 
 
 def _warn_of_other_robots(episodes: Sequence[AlignedEpisode], robot_type: str | None) -> None:

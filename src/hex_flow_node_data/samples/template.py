@@ -40,7 +40,7 @@ def recipe_template(outlines: Sequence[Outline], settle: Settler) -> str:
     if not aligned:
         raise DataError(errors[-1])
     whole = make_set([episode for episode in aligned if episode.table.fps == usual_fps(aligned)], lenient=True)
-    first, recipe = whole.episodes[0], replace(whole.recipe, robot=None, topics={})
+    first, recipe = whole.episodes[0], replace(whole.recipe, robot=None, topics={}, contract=None)
     of_robot = first.settled.recipe.whole_robot.features
     recipe = replace(recipe, features={key: some for key, some in recipe.features.items() if some != of_robot.get(key)})
     episode, shown = read[first.outline], {camera.topic for camera in first.table.cameras.values()}

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import yaml
 
 from ..errors import DataError, suggest
+from .document import Scalar
 from .kinds import BOOLEAN
 
 
@@ -81,6 +83,20 @@ def flag(value: Any, where: str) -> bool:
         return bool(BOOLEAN.parse(str(value).strip()))
     except KeyError:
         raise DataError(f"{where} must be {BOOLEAN.allowed}, not {value!r:.60}") from None
+
+
+def constants(value: Any, where: str) -> dict[str, Any]:
+    """A message's fields, each as the number, flag, text or list of them that it spells. An empty one is None."""
+
+    def spelled(item: Any) -> Any:
+        if isinstance(item, list | tuple):
+            return [spelled(inner) for inner in item]
+        if isinstance(item, Scalar) and not item.quoted:
+            with suppress(DataError):
+                return item.lower() == "true" if item.lower() in ("true", "false") else number(item, where)
+        return str(item) if isinstance(item, str) else item
+
+    return {name: spelled(item) for name, item in mapping(value, where).items()}
 
 
 def plain(value: Any) -> Any:

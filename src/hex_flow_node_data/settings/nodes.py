@@ -109,7 +109,7 @@ class ReplaySettings(NodeSettings):
     enable_depth: bool = setting(k.BOOLEAN, "false", "Publish depth.")
     color_encoding: str = setting(k.choice("bgr8", "jpg"), "bgr8", "Wire encoding of colour.")
     depth_encoding: str = setting(k.choice("mono16", "png"), "mono16", "Wire encoding of depth.")
-    rate_hz: float = setting(k.NOT_NEGATIVE, "500", "How often to publish what is due; 0: for each message.")
+    rate_hz: float = setting(k.NOT_NEGATIVE, "500", "How often to publish what is due; 0, or 500 and up: at once.")
     speed: float = setting(k.NOT_NEGATIVE, "1", "Playback speed; 0: as fast as subscribers take it.")
     loop: bool = setting(k.BOOLEAN, "false", "Start again at the end.")
     start_s: float | None = setting(k.NOT_NEGATIVE, None, "Begin this far into each episode.")
@@ -130,9 +130,22 @@ class KeyboardSettings(NodeSettings):
     rate_hz: float = setting(k.POSITIVE, "100", "How often the state of the keys is published.")
 
 
+@dataclass(frozen=True)
+class PolicySettings(NodeSettings):
+    """hex-flow-data-policy: runs a policy during each take of a recorder."""
+
+    policy: str | None = setting(k.TEXT, None, "`FILE.py:NAME`, `MODULE:NAME`, `ws://HOST:PORT` or a LeRobot folder.")
+    policy_recipe: Path | None = setting(k.PATH, None, "The `recipe.yml` of the set that it was trained on.")
+    policy_send: bool = setting(k.BOOLEAN, "false", "Command the robot; else only propose.")
+    policy_steps: int | None = setting(k.integer(1, 1_000_000), None, "Use this many steps of each chunk.")
+    policy_keys: dict[str, str] = setting(k.TEXT_MAP, "{}", "A `ws://` server's name → the feature that it gets.")
+    policy_timeout_s: float = setting(k.POSITIVE, "2", "An answer that takes longer fails the take.")
+
+
 GROUP_OF_COMMAND: dict[str, type[NodeSettings]] = {
     "hex-flow-data-record": RecordSettings,
     "hex-flow-data-record-test": RecordTestSettings,
     "hex-flow-data-replay": ReplaySettings,
     "hex-flow-data-keyboard": KeyboardSettings,
+    "hex-flow-data-policy": PolicySettings,
 }

@@ -1,6 +1,8 @@
 """A policy behind a server of openpi's protocol: msgpack over a WebSocket, one answer for each request."""
 
+import weakref
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import msgpack
@@ -23,6 +25,8 @@ class OpenpiPolicy:
         self._url = url
         self._keys = keys
         self._connection: ClientConnection | None = None
+        self._open = ExitStack()
+        weakref.finalize(self, self._open.close)
 
     def __call__(self, observation: Observation) -> Any:
         request = msgpack.packb(self._request(observation.row), default=_pack_array)
@@ -31,25 +35,24 @@ class OpenpiPolicy:
             connection.send(request)
             reply = connection.recv()
         except (OSError, WebSocketException) as error:
-            self.close()  # the next call connects anew
+            self._disconnect()  # the next call connects anew
             raise DataError(f"the policy's server {self._url} does not answer: {explain(error)}") from None
         if isinstance(reply, str):  # a traceback, whose last line names the cause
-            self.close()
+            self._disconnect()
             raise DataError(f"the policy's server failed: {reply.strip().rpartition(chr(10))[2]:.300}")
         try:
             return msgpack.unpackb(reply, object_hook=_unpack_array)["actions"]
         except (ValueError, TypeError, KeyError):
             raise DataError(f"the answer of {self._url} is not msgpack that holds `actions`") from None
 
-    def close(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            connection.close()
+    def _disconnect(self) -> None:
+        self._connection = None
+        self._open.close()
 
     def _connect(self) -> ClientConnection:
         # A server answers no ping while its model compiles, which can take a minute.
-        self._connection = connect(
-            self._url, compression=None, max_size=None, ping_interval=None, proxy=None, open_timeout=_CONNECT_S
+        self._connection = self._open.enter_context(
+            connect(self._url, compression=None, max_size=None, ping_interval=None, proxy=None, open_timeout=_CONNECT_S)
         )
         self._connection.recv(_CONNECT_S)  # its metadata
         return self._connection

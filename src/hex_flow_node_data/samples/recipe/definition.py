@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
+from ...contract.definition import Contract
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.selection import TopicChoice
 from ...errors import DataError
@@ -46,6 +47,7 @@ class Recipe:
     features: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # key → "topic", "topic.field", …
     topics: Mapping[str, TopicFacts] = field(default_factory=dict)
     robot: Robot | None = None
+    contract: Contract | None = None  # of the set that it was stored with; rows do not depend on it
     # No file has these two entries.
     reference: str | None = None  # the topic that rows follow, if not the slowest camera
     at_rest: tuple[str, ...] = ()  # a draft's parts that have no command, and that stood still in its takes

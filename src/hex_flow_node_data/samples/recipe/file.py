@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ...contract.file import read_contract
 from ...errors import DataError
 from ...robot.description import FEATURE_KEY
 from ...robot.file import read_features, read_robot, read_topics, robot_document
@@ -19,7 +20,7 @@ RecipeSource = str | PathLike[str] | Mapping[str, Any] | None
 MAX_SIDE = 8192  # of a resized camera
 _NUMBERS = ("fps", "depth_max_m", "tolerance_ms", "max_hold_s")
 _WORDS = ("robot_type", "action", "rule")
-_KEYS = ("cameras", "features", "topics", "robot", "depth", *_NUMBERS, *_WORDS)
+_KEYS = ("cameras", "features", "topics", "robot", "contract", "depth", *_NUMBERS, *_WORDS)
 
 
 def load_recipe(source: RecipeSource) -> Recipe:
@@ -55,6 +56,8 @@ def _recipe(document: Mapping[str, Any]) -> Recipe:
     for key in features:
         if "robot" not in entries or key not in entries["robot"].features:
             _refuse_misspelt(key)
+    if "contract" in document:
+        entries["contract"] = read_contract(document["contract"], "contract")
     return Recipe(features=features, topics=read_topics(document.get("topics")), **entries)
 
 

@@ -10,29 +10,12 @@ from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..messages.spec import Decoding
 from ..robot.episode import RobotEpisode
-from ..samples.pictures import shaped
 from ..samples.recipe.definition import is_action
 from ..samples.sets import AlignedEpisode
 from ..samples.table import SampleTable
 from ..timing.clocks import Events
 from ..timing.pairing import pair
-
-
-class Observation(dict[str, Any]):
-    """Topic → image or values. It also answers to the keys of `Samples`, such as "task", but does not list them."""
-
-    def __init__(self, topics: Mapping[str, Any], others: Mapping[str, Any]) -> None:
-        super().__init__(topics)
-        self._others = others
-
-    def __missing__(self, key: str) -> Any:
-        return self._others[key]
-
-    def __contains__(self, key: object) -> bool:
-        return super().__contains__(key) or key in self._others
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return super().get(key, self._others.get(key, default))
+from .observation import Observation
 
 
 def observations_of(
@@ -62,8 +45,7 @@ def observations_of(
             key: f.values[row].astype(np.float32) for key, f in table.features.items() if not is_action(key)
         }
         plain |= {"task": episode.outline.task, "subtask": table.subtask[row]}
-        plain |= {key: shaped(shown[camera.topic], camera.recipe) for key, camera in table.cameras.items()}
-        yield Observation(shown, plain)
+        yield Observation(shown, plain, {key: camera.recipe for key, camera in table.cameras.items()})
 
 
 def _feature_columns(table: SampleTable, topic: LoadedTopic) -> Arrays:

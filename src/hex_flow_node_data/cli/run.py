@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .record import Folder, Ros2, Seconds, Task, check_seconds, pairs_of, ros2_topics
+
+POLICY_HELP = "FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, or the folder of a LeRobot checkpoint."
+RECIPE_HELP = "The recipe.yml of the set that the policy was trained on."
+
+
+def run_(
+    folder: Folder,
+    policy: Annotated[str, typer.Option(metavar="P", help=POLICY_HELP)],
+    recipe: Annotated[Path, typer.Option(metavar="FILE", help=RECIPE_HELP)],
+    send: Annotated[bool, typer.Option("--send", help="Command the robot; else only record the answers.")] = False,
+    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use this many steps of each chunk.")] = None,
+    key: Annotated[
+        list[str] | None, typer.Option(metavar="WIRE=FEATURE", help="A ws:// server's name for a feature; dots nest.")
+    ] = None,
+    topic: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=KEY", help="Record this Zenoh key too, or find a topic of the recipe there."),
+    ] = None,
+    ros2: Ros2 = None,
+    task: Task = None,
+    seconds: Seconds = None,
+) -> int:
+    """Run a policy during each take, and record its attempts. With --send it moves the robot."""
+    from ..nodes.policy_process import PolicyProcess
+    from ..nodes.record_command import Request, run_record
+
+    check_seconds(seconds)
+    process = PolicyProcess(policy, recipe, send=send, steps=steps, keys=pairs_of("--key", key))
+    remap, on_ros = process.remap | pairs_of("--topic", topic), [*process.ros2_topics, *ros2_topics(ros2)]
+    return run_record(Request(folder.expanduser().absolute(), remap, on_ros, task, seconds, process))

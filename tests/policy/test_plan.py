@@ -1,0 +1,126 @@
+"""From demonstrations to the messages that a policy's actions become, and to the reasons why they are not sent."""
+
+import numpy as np
+import pytest
+import yaml
+
+from hex_flow_node_data import DataError, Samples, export, import_bag
+from hex_flow_node_data.messages.topics import builtin_codec
+from hex_flow_node_data.policy.commands import refuse_unsafe_messages, values_for, writer_for
+from hex_flow_node_data.policy.plan import make_plan
+from hex_flow_node_data.ros.types import Decoder
+from tests.support.arm import AMPLITUDE, DISTANCE, GAINS, SPEED, demonstrate
+from tests.support.bags import robot_messages, write_bag
+from tests.support.processes import cli
+from tests.support.rollouts import POLICIES, arms_recipe, write_recipe
+
+ARM = {"state": "arm_state.jnt_pos", "command": "arm_ctrl.jnt_pos"}
+FOLLOWED = {"state": "arm_state.jnt_pos", "command": "next-state"}
+TO_THE_ARM = {"key": "robot/arm_ctrl", "type": "HexArmCtrl", "constants": {"ctrl_mode": "mit", **GAINS}}
+
+
+@pytest.fixture(scope="module")
+def takes(tmp_path_factory):
+    return demonstrate(tmp_path_factory.mktemp("takes"))
+
+
+def plan_with(takes, folder, **parts):
+    plan = make_plan(write_recipe(folder / "recipe.yml", takes, {"robot": {"parts": parts}}), send=True)
+    refuse_unsafe_messages(plan)
+    return plan
+
+
+def sent(plan, topic, action):
+    output = plan.outputs[topic]
+    payload = writer_for(output, plan.fps)(values_for(output, np.array(action, float)), 7)
+    return builtin_codec(output.type).decode(payload) if output.key else Decoder(output.type)(payload)
+
+
+def test_an_export_keeps_the_limits_and_the_gains_and_an_append_widens_them(tmp_path):
+    demonstrate(tmp_path / "takes", lim_err=1e-5)
+    export(tmp_path / "takes", tmp_path / "set", "zarr")
+    plan = make_plan(tmp_path / "set/recipe.yml", send=True)
+    for bounds in plan.bounds:
+        assert (-bounds.min, bounds.max, bounds.speed) == pytest.approx((AMPLITUDE, AMPLITUDE, SPEED), rel=0.02)
+        assert bounds.distance == pytest.approx(DISTANCE, rel=0.1)
+    assert [bounds.is_gripper for bounds in plan.bounds] == [False, False, False, True]
+    message = sent(plan, "arm_ctrl", [1, 2, 3, 4])
+    assert (message["jnt_pos"], message["jnt_vel"], message["lim_err"]) == ((1, 2, 3), (0, 0, 0), 1e-5)
+    assert list(message["mit_kp"]) == GAINS["mit_kp"] and plan.outputs["arm_ctrl"].key == "arm/arm_ctrl"
+
+    demonstrate(tmp_path / "takes", amplitude=0.6, lim_err=0.5)
+    export(tmp_path / "takes", tmp_path / "set", append=True, recipe=tmp_path / "set/recipe.yml")
+    plan = make_plan(tmp_path / "set/recipe.yml", send=True)
+    assert plan.bounds[0].max == pytest.approx(0.6, rel=0.02)
+    with pytest.raises(DataError, match=r"arm_ctrl\.lim_err is neither in the action nor constant"):
+        refuse_unsafe_messages(plan)
+
+
+def test_the_limits_of_a_part_overrule_the_recorded_ones(takes, tmp_path):
+    bounds = plan_with(takes, tmp_path, arm=ARM | {"limits": {"max": [0.1, 0.2, 3], "speed": 0.25}}).bounds
+    assert [(column.max, column.speed) for column in bounds] == [(0.1, 0.25), (0.2, 0.25), (3, 0.25)]
+    assert bounds[0].min == pytest.approx(-AMPLITUDE, rel=0.02)
+
+
+def test_parts_that_are_sent_to_one_key_share_a_message(takes, tmp_path):
+    to_ros = {"command": "next-state", "send_to": {"key": "/arm/commands", "type": "std_msgs/Float64MultiArray"}}
+    plan = plan_with(takes, tmp_path, arm=FOLLOWED | to_ros, gripper={"state": "grip_state.jnt_pos"} | to_ros)
+    assert list(plan.outputs) == ["/arm/commands"]
+    assert sent(plan, "/arm/commands", [1, 2, 3, 4]).data.tolist() == [1, 2, 3, 4]
+
+
+def test_send_to_gives_a_next_state_its_message(takes, tmp_path):
+    plan = plan_with(takes, tmp_path, arm=FOLLOWED | {"send_to": TO_THE_ARM})
+    message = sent(plan, "arm_ctrl", [1, 2, 3])
+    assert (message["jnt_pos"], list(message["mit_kd"]), message["ts_ns"]) == ((1, 2, 3), GAINS["mit_kd"], 7)
+    assert plan.bounds[0].distance == pytest.approx(SPEED / plan.fps, rel=0.1)
+
+
+def test_a_ros_command_names_its_joints(tmp_path):
+    write_bag(tmp_path / "bag", robot_messages())
+    episode = import_bag(tmp_path / "bag", tmp_path / "takes")
+    plan = make_plan(write_recipe(tmp_path / "recipe.yml", episode), send=True)
+    names = [name.rpartition(".")[2] for name in Samples(episode).names["action"]]
+    ((topic, _),) = plan.outputs.items()
+    message = sent(plan, topic, range(len(names)))
+    assert dict(zip(message.name, message.position, strict=True)) == {name: n for n, name in enumerate(names)}
+
+
+@pytest.mark.parametrize(
+    ("part", "words"),
+    [
+        (FOLLOWED, "arm_state, which is not known to be a command.*send_to"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {}}}, "needs a ctrl_mode"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": "mit"}}}, "without a mit_kp"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": 0}}}, "without a mit_kp"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": "pose"}}}, "mode pose.*pose_pos"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"type": "HexArmCtl"}}, "has the type HexArmCtl"),
+        (FOLLOWED | {"send_to": {"key": "/arm", "type": "geometry_msgs/Twist"}}, "needs the field 'linear'"),
+        (ARM | {"send_to": {"constants": {"mit_kp": [1, 2]}}}, "without a mit_kp"),
+        ({"kind": "velocity", "command": "arm_ctrl.jnt_vel"}, "velocity with no timeout_s"),
+        ({"command": "arm_ctrl.jnt_pos"}, "no state measures arm.0.*initial"),
+        (ARM | {"limits": {"min": [0, 0]}}, "needs 1 or 3 values"),
+        (ARM | {"limits": {"min": 5}}, "leave it no range"),
+    ],
+)
+def test_what_cannot_be_sent_safely_is_refused(takes, tmp_path, part, words):
+    with pytest.raises(DataError, match=f"commands cannot be sent: .*{words}"):
+        plan_with(takes, tmp_path, arm=part)
+    assert make_plan(tmp_path / "recipe.yml", send=False).outputs == {}
+
+
+def refusal(recipe, *options):
+    return cli("run", recipe.parent / "rollouts", "--policy", f"{POLICIES}:act", "--recipe", recipe, *options)
+
+
+def test_the_command_refuses_torques_changing_gains_and_a_recipe_without_limits(tmp_path):
+    torques = {"features": {"action": ["arm_ctrl.mit_tau"]}}
+    assert refusal(arms_recipe(tmp_path / "a", torques, mit_tau=lambda t: [t] * 3), "--send").is_refusal("a torque")
+    recipe = arms_recipe(tmp_path / "b", mit_kp=lambda t: [t, 1, 1])
+    assert refusal(recipe, "--send").is_refusal("arm_ctrl.mit_kp", "send_to")
+    document = yaml.safe_load(recipe.read_text())
+    next(iter(document["contract"]["action"].values()))["source"][2] = 9
+    recipe.write_text(yaml.safe_dump(document))
+    assert refusal(recipe).is_refusal("arm_ctrl.jnt_pos.9")
+    recipe.write_text("fps: 20")
+    assert refusal(recipe, "--send").is_refusal("no limits") and not (tmp_path / "b/rollouts").exists()
