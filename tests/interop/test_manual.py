@@ -20,6 +20,7 @@ from tests.support.processes import BIN, ROOT
 NOT_RUN = re.compile(
     r"venv|^\.ci|activate|^source |pip install|s3://|tcp/|ros2[ _]|zenoh\.|session\.|hex-flow-data-record|--topic-types"
     r"|hex-flow-data (console|view|launch)|hex-flow-data (demo|record) (?!.*--seconds)|record takes|^lerobot-train"
+    r"|hex-flow-data run|push_policy|info (attempts|rollouts)|export rollouts"
 )
 
 
@@ -31,7 +32,7 @@ def runnable(block):
     return ("bash", "-ec", "\n".join(commands)) if commands else None
 
 
-GUIDES = ("tutorial.md", "own-sensor.md", "week.md", "architecture.md")
+GUIDES = ("tutorial.md", "first-set.md", "own-sensor.md", "week.md", "architecture.md")
 OTHER_PAGES = [name for name in PAGES if name not in GUIDES and any(map(runnable, blocks(name)))]
 
 
@@ -65,7 +66,7 @@ def tutorial(tmp_path_factory):
     reader = Reader(tmp_path_factory.mktemp("tutorial"))
     (reader.folder / "lerobot").symlink_to(peer("lerobot"))
     try:
-        yield reader.folder, reader.follow("tutorial.md")
+        yield reader.folder, reader.follow("first-set.md")
     finally:
         reader.network.close()
 
@@ -86,7 +87,7 @@ def reader(tutorial, tmp_path):
     reader.network.close()
 
 
-def test_the_tutorial_leads_from_the_demo_to_two_trained_policies(tutorial):
+def test_the_first_set_leads_from_the_demo_to_two_trained_policies(tutorial):
     folder, output = tutorial
     assert len(Samples(folder / "takes")) == read_json(folder / "demo_set/meta/info.json")["total_frames"] > 800
     assert (folder / "trained/checkpoints/last/pretrained_model/model.safetensors").exists()

@@ -8,7 +8,7 @@ FPS = 20
 
 def simulate(length, answer_ms, steps=None, stall=(0, 0)):
     """A policy that counts on from the steps sent so far. Gives (time in ms, action, chunk) of each step."""
-    chunks, sent, answer = Chunks(FPS, steps, answer_ms / 1000), [], None
+    chunks, sent, answer = Chunks(FPS, steps, answer_ms / 1000, 0), [], None
     for now_ms in (ms for ms in range(5000) if not stall[0] <= ms < stall[1]):
         if answer and now_ms >= answer[0]:
             chunks.add(answer[1], ("camera", answer[0]), now_ms / 1000)

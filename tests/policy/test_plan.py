@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import yaml
 
-from hex_flow_node_data import DataError, Samples, export, import_bag
+from hex_flow_node_data import DataError, export, import_bag
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.policy.commands import refuse_unsafe_messages, values_for, writer_for
 from hex_flow_node_data.policy.plan import make_plan
 from hex_flow_node_data.ros.types import Decoder
 from tests.support.arm import AMPLITUDE, DISTANCE, GAINS, SPEED, demonstrate
-from tests.support.bags import robot_messages, write_bag
+from tests.support.bags import joint_state, write_bag
 from tests.support.processes import cli
 from tests.support.rollouts import POLICIES, arms_recipe, write_recipe
 
@@ -76,14 +76,33 @@ def test_send_to_gives_a_next_state_its_message(takes, tmp_path):
     assert plan.bounds[0].distance == pytest.approx(SPEED / plan.fps, rel=0.1)
 
 
+def ros_take(folder, command_topic):
+    """The command lists its joints in another order than the state."""
+    messages = []
+    for ts_ns in range(10**18, 10**18 + 3 * 10**9, 2 * 10**7):
+        now, soon = (np.sin((ts_ns - 10**18) / 5e8 + ahead + np.arange(2)) for ahead in (0, 0.2))
+        messages.append(("/joint_states", ts_ns, joint_state(ts_ns, {"1": now[0], "0": now[1]})))
+        messages.append((command_topic, ts_ns, joint_state(ts_ns, {"0": soon[1], "1": soon[0]})))
+    return import_bag(write_bag(folder / "bag", messages), folder / "takes")
+
+
 def test_a_ros_command_names_its_joints(tmp_path):
-    write_bag(tmp_path / "bag", robot_messages())
-    episode = import_bag(tmp_path / "bag", tmp_path / "takes")
-    plan = make_plan(write_recipe(tmp_path / "recipe.yml", episode), send=True)
-    names = [name.rpartition(".")[2] for name in Samples(episode).names["action"]]
-    ((topic, _),) = plan.outputs.items()
-    message = sent(plan, topic, range(len(names)))
-    assert dict(zip(message.name, message.position, strict=True)) == {name: n for n, name in enumerate(names)}
+    arm = {"state": "joint_states.jnt_pos", "joints": ["1", "0"], "command": "joint_command.jnt_pos"}
+    message = sent(plan_with(ros_take(tmp_path, "/joint_command"), tmp_path, arm=arm), "/joint_command", [0.1, 0.2])
+    assert dict(zip(message.name, message.position, strict=True)) == {"1": 0.1, "0": 0.2}
+
+
+def test_nothing_is_sent_to_a_leader_but_send_to_reaches_its_follower(tmp_path):
+    take = ros_take(tmp_path, "/leader/joint_states")
+    arm = {"state": "joint_states.jnt_pos", "joints": ["1", "0"], "command": "leader/joint_states.jnt_pos"}
+    with pytest.raises(DataError, match="leader/joint_states, which is not known to be a command"):
+        plan_with(take, tmp_path, arm=arm)
+    send_to = {"key": "/arm/joint_trajectory", "type": "trajectory_msgs/JointTrajectory"}
+    plan = plan_with(take, tmp_path, arm=arm | {"send_to": send_to})
+    message = sent(plan, "/arm/joint_trajectory", [0.1, 0.2])
+    assert (message.joint_names, message.points[0].positions.tolist()) == (["1", "0"], [0.1, 0.2])
+    assert message.points[0].time_from_start.nanosec == 1e9 / plan.fps
+    assert list(plan.recorded) == ["/joint_states", "/arm/joint_trajectory"]
 
 
 @pytest.mark.parametrize(

@@ -49,3 +49,8 @@ def keep(observation):
     with open(os.environ["SEEN"], "ab") as file:
         pickle.dump((dict(observation), observation.row), file)
     return np.zeros(int(os.environ["WIDTH"]))
+
+
+def far(observation):
+    """For the ROS 2 robot, which has two velocities beside the columns of its state."""
+    return np.full((STEPS, len(observation["observation.state"]) + 2), 100.0)

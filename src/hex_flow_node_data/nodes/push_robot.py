@@ -22,7 +22,7 @@ from .push_scene import PushScene
 from .runtime import open_bus, run_node, ticks
 
 STATE_HZ, CAMERA_HZ = 100, 20
-_PATIENCE_S = 6.0  # a take with no success by then is a failure
+_PATIENCE_S = 4.0  # a take with no success by then is a failure
 _GAINS = {"mit_kp": [400.0, 400.0], "mit_kd": [5.0, 5.0], "lim_err": 0.05}  # a real arm needs them in each command
 
 

@@ -21,7 +21,7 @@ class Step(NamedTuple):
 class Chunks:
     """A queue of steps, which leave it at a steady rate."""
 
-    def __init__(self, fps: float, steps: int | None, answer_s: float) -> None:
+    def __init__(self, fps: float, steps: int | None, answer_s: float, now_s: float) -> None:
         """`steps` is the most to use of a chunk, and `answer_s` what an answer is expected to take."""
         self._period_s = 1 / fps
         self._steps = steps
@@ -30,7 +30,7 @@ class Chunks:
         self._length = 0  # of the last chunk
         self._covered = 0  # the steps that were still to be sent when the next chunk was asked for
         self.asked_s: float | None = None  # None: no answer is awaited
-        self.due_s = -math.inf  # of the next step
+        self.due_s = now_s  # of the next step
 
     def __len__(self) -> int:
         return len(self._queue)

@@ -30,9 +30,9 @@ class _Stretch:
     """A time in which the policy drives with no break."""
 
     chunks: Chunks
+    frame_s: float  # only a frame that comes after this is asked with
     guard: Guard | None = None  # from the first command on
     answer: Future[Answer] | None = None
-    frame_s: float = -math.inf  # when the frame of the last observation came
     is_paused: bool = False
 
 
@@ -138,7 +138,7 @@ class Driver:
         if silent := self._feed.silent(now_s):
             raise DataError(f"{', '.join(silent)} has gone silent")
         if self._stretch is None:
-            self._stretch = _Stretch(Chunks(self._plan.fps, self._settings.policy_steps, self._answer_s))
+            self._stretch = _Stretch(Chunks(self._plan.fps, self._settings.policy_steps, self._answer_s, now_s), now_s)
         stretch, chunks = self._stretch, self._stretch.chunks
         if chunks.asked_s is not None and stretch.answer:
             if stretch.answer.done():
@@ -170,9 +170,9 @@ class Driver:
         ask_s = stretch.chunks.ask_s
         if cameras := self._feed.cameras:
             frame_s = max(camera.heard_s for camera in cameras)
-            is_new, stretch.frame_s = frame_s > stretch.frame_s, frame_s
+            is_new, stretch.frame_s = frame_s > stretch.frame_s, max(frame_s, stretch.frame_s)
             period_s = max(camera.period_s for camera in cameras)
-            is_overdue = now_s > max(ask_s, stretch.chunks.due_s) + period_s
+            is_overdue = now_s > stretch.chunks.due_s + period_s
             if not (is_new and now_s + period_s >= ask_s and (is_overdue or self._feed.has_matching_frames(now_s))):
                 return math.inf
         elif now_s < ask_s:
