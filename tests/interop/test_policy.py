@@ -20,7 +20,12 @@ from tests.support.ros import ENDPOINT, Ros
 
 
 def commands_of(page):
-    return [line for block in blocks(page) for line in block.commands if re.search("scene push|push_policy|info attempts", line)]
+    return [
+        line
+        for block in blocks(page)
+        for line in block.commands
+        if re.search("scene push|push_policy|info attempts", line)
+    ]
 
 
 def test_in_the_tutorial_a_policy_learns_from_its_pictures_and_can_be_served(tmp_path):
@@ -132,8 +137,8 @@ with zenoh.open(zenoh.Config.from_json5(config("client", sys.argv[1]))) as sessi
 """
 
 
-@pytest.mark.parametrize("distro", ["kilted", "jazzy"])
-def test_a_ros_robot_is_driven_through_five_kinds_of_command(distro, tmp_path):
+@pytest.mark.parametrize(("distro", "has_rival"), [("kilted", True), ("jazzy", False)])
+def test_a_ros_robot_is_driven_through_five_kinds_of_command(distro, has_rival, tmp_path):
     with closing(Ros(distro, tmp_path / "takes")) as ros:
 
         def stand_in(*role):
@@ -150,11 +155,14 @@ def test_a_ros_robot_is_driven_through_five_kinds_of_command(distro, tmp_path):
         recorder = ros.command("record", ros.folder, "--ros2", topics, "--seconds", 4)
         assert recorder.wait() == 0, recorder.output
         recipe = write_recipe(tmp_path / "recipe.yml", ros.folder, {"max_hold_s": 2, "robot": ROS_ROBOT})
+        if not has_rival:  # so the commands have no publisher when `run` starts
+            operator.stop(signal.SIGINT)
         run = ros.command("run", tmp_path / "rollouts", "--policy", f"{POLICIES}:far", "--recipe", recipe, "--send")
         run.expect("ready: there is no terminal", 60)
         assert ros.run(sys.executable, "-c", ASK, ENDPOINT).wait() == 0
-        run.expect("another program commands")
-        operator.stop(signal.SIGKILL)
+        if has_rival:
+            run.expect("another program commands")
+            operator.stop(signal.SIGKILL)
         before = until(lambda: (size := len(robot.output)) and robot.output.endswith("\n") and size)
         heard = before - 1
         until(lambda: len(received("/cmd_vel")) > 50, what=lambda: run.output)

@@ -1,6 +1,7 @@
 """What a policy sees live is what it was trained on."""
 
 import numpy as np
+import pytest
 
 from hex_flow_node_data import Samples
 from tests.support.rollouts import POLICIES, load_all, replay_to, start_run, turning_episode, write_recipe
@@ -12,6 +13,7 @@ RECIPE = {
 }
 
 
+@pytest.mark.slow
 def test_a_replayed_episode_gives_the_observations_of_its_rows(desk, tmp_path):
     takes = [turning_episode(tmp_path / "set", sign) for sign in (1, -1)]
     samples, recipe = Samples(takes, RECIPE), write_recipe(tmp_path / "recipe.yml", takes, RECIPE)

@@ -7,7 +7,7 @@ import yaml
 from hex_flow_node_data import DataError, export, import_bag
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.policy.commands import refuse_unsafe_messages, values_for, writer_for
-from hex_flow_node_data.policy.plan import make_plan
+from hex_flow_node_data.policy.plan import make_plan, refuse_other_limits
 from hex_flow_node_data.ros.types import Decoder
 from tests.support.arm import AMPLITUDE, DISTANCE, GAINS, SPEED, demonstrate
 from tests.support.bags import joint_state, write_bag
@@ -76,6 +76,39 @@ def test_send_to_gives_a_next_state_its_message(takes, tmp_path):
     assert plan.bounds[0].distance == pytest.approx(SPEED / plan.fps, rel=0.1)
 
 
+def test_a_velocity_or_a_torque_is_zero_even_if_it_never_changed(tmp_path):
+    take = demonstrate(tmp_path / "takes", 1, jnt_vel=[0.5] * 3, mit_tau=[3.0] * 3)
+    message = sent(plan_with(take, tmp_path, arm=ARM), "arm_ctrl", [1, 2, 3])
+    assert message["jnt_vel"] == message["mit_tau"] == (0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "part", "field", "accepted", "expected"),
+    [
+        (
+            {"ctrl_mode": "pose", "pose_pos": lambda t: [t, t, t], "pose_quat": [1, 0, 0, 0]},
+            {"kind": "pose", "command": "arm_ctrl.pose_pos", "initial": [0] * 3},
+            "pose_quat",
+            [0, 1, 0, 0],
+            (0, 1, 0, 0),
+        ),
+        (
+            {"jnt_pos": lambda t: [t, t, 0.7]},
+            {"command": ["arm_ctrl.jnt_pos.0", "arm_ctrl.jnt_pos.1"], "initial": [0] * 2},
+            "jnt_pos",
+            [9, 9, 0.7],
+            (1, 2, 0.7),
+        ),
+    ],
+)
+def test_a_constant_target_passes_no_guard_so_it_has_to_be_accepted(tmp_path, command, part, field, accepted, expected):
+    take = demonstrate(tmp_path / "takes", 1, **command)
+    with pytest.raises(DataError, match=f"arm_ctrl.{field} holds a target that is not in the action"):
+        plan_with(take, tmp_path, arm=part)
+    plan = plan_with(take, tmp_path, arm=part | {"send_to": {"constants": {field: accepted}}})
+    assert sent(plan, "arm_ctrl", [1, 2, 3])[field] == expected
+
+
 def ros_take(folder, command_topic):
     """The command lists its joints in another order than the state."""
     messages = []
@@ -113,6 +146,8 @@ def test_nothing_is_sent_to_a_leader_but_send_to_reaches_its_follower(tmp_path):
         (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": "mit"}}}, "without a mit_kp"),
         (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": 0}}}, "without a mit_kp"),
         (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": "pose"}}}, "mode pose.*pose_pos"),
+        (FOLLOWED | {"send_to": TO_THE_ARM | {"constants": {"ctrl_mode": "pos", **GAINS}}}, "pos without lim_err"),
+        (ARM | {"send_to": {"constants": {"jnt_pos": [1]}}}, "jnt_pos needs 3 values"),
         (FOLLOWED | {"send_to": TO_THE_ARM | {"type": "HexArmCtl"}}, "has the type HexArmCtl"),
         (FOLLOWED | {"send_to": {"key": "/arm", "type": "geometry_msgs/Twist"}}, "needs the field 'linear'"),
         (ARM | {"send_to": {"constants": {"mit_kp": [1, 2]}}}, "without a mit_kp"),
@@ -143,3 +178,11 @@ def test_the_command_refuses_torques_changing_gains_and_a_recipe_without_limits(
     assert refusal(recipe).is_refusal("arm_ctrl.jnt_pos.9")
     recipe.write_text("fps: 20")
     assert refusal(recipe, "--send").is_refusal("no limits") and not (tmp_path / "b/rollouts").exists()
+
+
+def test_limits_in_the_robot_file_that_the_recipe_lacks_are_not_passed_over(takes, tmp_path):
+    slower = {"parts": {"arm": ARM | {"limits": {"speed": 0.1}}}}
+    (tmp_path / "robot.yml").write_text(yaml.safe_dump(slower))
+    recipe = write_recipe(tmp_path / "recipe.yml", takes, {"robot": {"parts": {"arm": ARM}}})
+    assert refusal(recipe, "--send").is_refusal("limits of arm in", "robot.yml")
+    refuse_other_limits(write_recipe(recipe, takes, {"robot": slower}), tmp_path / "rollouts")

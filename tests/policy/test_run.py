@@ -12,7 +12,7 @@ from hex_flow_node_data import Episode, encode
 from tests.support.arm import AMPLITUDE, DISTANCE, FPS, GAINS, SPEED, Arm
 from tests.support.desk import Desk
 from tests.support.processes import cli, until
-from tests.support.rollouts import POLICIES, Rollouts, arms_recipe, start_run
+from tests.support.rollouts import PATIENT, POLICIES, Rollouts, arms_recipe, start_run
 
 slow = pytest.mark.slow
 
@@ -108,6 +108,18 @@ def test_a_silent_camera_fails_the_take(rollouts):
 
 
 @slow
+@pytest.mark.parametrize(("state", "reason"), [([np.nan] * 3, "not finite"), ([0.1] * 4, "has 4 values")])
+def test_a_state_that_turns_wrong_fails_the_take_and_the_hold_is_a_place_that_the_arm_has_had(rollouts, state, reason):
+    rollouts.begin("creep")
+    rollouts.arm.is_blocked = True
+    rollouts.arm.place = rollouts.arm.place | {"arm": np.array(state)}
+    try:
+        assert reason in rollouts.failure() and is_gentle(rollouts.targets)
+    finally:
+        rollouts.arm.place = rollouts.arm.place | {"arm": np.zeros(3)}
+
+
+@slow
 def test_a_person_takes_over_and_the_policy_starts_afresh_from_where_the_arm_then_is(rollouts):
     rollouts.begin("far")
     resets = rollouts.run.output.count("policy reset")
@@ -140,6 +152,22 @@ def test_it_is_silent_until_a_second_after_a_rival(rollouts):
     rollouts.run.expect("another program commands arm_ctrl")
 
 
+@slow
+def test_a_part_with_no_state_goes_on_from_its_last_hold_unless_somebody_else_has_commanded_it(desk, tmp_path):
+    parts = {"arm": {"command": "arm_ctrl.jnt_pos", "initial": [0.1] * 3}}
+    recipe = arms_recipe(tmp_path / "set", PATIENT | {"robot": {"parts": parts | {"other": {"state": "arm_state"}}}})
+    rollouts = Rollouts(desk, recipe, "--send", policy=f"{POLICIES}:far_arm")
+    for is_reset in (False, True, False):
+        rollouts.begin("far", commands=10)
+        assert is_gentle(rollouts.targets[:11]) and rollouts.targets[10] == pytest.approx([AMPLITUDE] * 3, abs=0.01)
+        rollouts.tell("stop")
+        until(lambda: rollouts.commands[-1].is_hold)
+        if is_reset:
+            desk.session.put("arm/arm_ctrl", encode("HexArmCtrl", ts_ns=1, ctrl_mode="pos", jnt_pos=[0.1] * 3))
+            until(lambda: not rollouts.commands[-1].link)
+
+
+@slow
 def test_without_send_it_only_records_what_it_would_do(desk, recipe):
     rollouts = Rollouts(desk, recipe, POLICY_SEND="true")
     proposed = desk.listen("arm_ctrl/proposed")

@@ -54,3 +54,7 @@ def keep(observation):
 def far(observation):
     """For the ROS 2 robot, which has two velocities beside the columns of its state."""
     return np.full((STEPS, len(observation["observation.state"]) + 2), 100.0)
+
+
+def far_arm(observation):
+    return np.full((STEPS, 3), 100.0)

@@ -29,8 +29,12 @@ def run_(
     """Run a policy during each take, and record its attempts. With --send it moves the robot."""
     from ..nodes.policy_process import PolicyProcess
     from ..nodes.record_command import Request, run_record
+    from ..policy.plan import refuse_other_limits
 
     check_seconds(seconds)
+    folder = folder.expanduser().absolute()
     process = PolicyProcess(policy, recipe, send=send, steps=steps, keys=pairs_of("--key", key))
+    if send:
+        refuse_other_limits(recipe, folder)
     remap, on_ros = process.remap | pairs_of("--topic", topic), [*process.ros2_topics, *ros2_topics(ros2)]
-    return run_record(Request(folder.expanduser().absolute(), remap, on_ros, task, seconds, process))
+    return run_record(Request(folder, remap, on_ros, task, seconds, process))

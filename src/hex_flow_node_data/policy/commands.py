@@ -19,6 +19,7 @@ Writer = Callable[[Values, int], bytes]  # a message from its values and its sta
 
 _TORQUE_MODES = ("tau", "force")
 _MODES_OF_GAINS = ("mit", "comp")  # in these, a joint with no stiffness is limp
+_MODES_OF_ERRORS, _TUNING = ("pos", "pose"), {"mit_kp", "mit_kd", "lim_err"}  # an arm has no defaults for these
 
 
 def values_for(output: Output, action: Floats) -> Values:
@@ -102,6 +103,8 @@ def _faults_of_mode(topic: str, output: Output, values: Values) -> Iterator[str]
     gains = np.ravel(values.get("mit_kp", ()))
     if mode in _MODES_OF_GAINS and not (len(gains) == np.size(values["jnt_pos"]) and (gains > 0).all()):
         yield f"{topic} is in the mode {mode} without a mit_kp above 0 for each joint, so it commands torques"
+    if not output.is_recorded and mode in _MODES_OF_ERRORS and (absent := sorted(_TUNING - values.keys())):
+        yield f"{topic} is in the mode {mode} without {', '.join(absent)}; give them under the constants of send_to"
 
 
 def _has_gap(value: object) -> bool:

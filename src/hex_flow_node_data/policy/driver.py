@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..errors import DataError
 from ..jobs.punctuality import Alarm
 from ..robot.fields import Floats
@@ -48,6 +50,8 @@ class Driver:
         self._given_up = 0  # the number of the last take in which the policy must not act
         self._stretch: _Stretch | None = None
         self._is_resumed = False  # whether somebody else may have moved the robot in this take
+        self._held = np.full(len(plan.action), math.nan)  # the last hold
+        self._held_s = -math.inf  # a rival that is heard after this has overruled it
         takes.on_change = self._alarm.ring
         for camera in self._feed.cameras:
             camera.on_arrival = self._alarm.ring
@@ -151,8 +155,10 @@ class Driver:
         chunks = stretch.chunks
         if step := chunks.pop(now_s):
             if self._settings.policy_send:
-                stretch.guard = stretch.guard or self._new_guard()
-                self._wiring.send(stretch.guard.step(step.action, self._measured()), step.link)
+                guard = stretch.guard or self._new_guard()
+                target = guard.step(step.action, self._measured())
+                stretch.guard = guard  # only now does it have a target to hold
+                self._wiring.send(target, step.link)
             self._wiring.propose(step.action, step.link)
             stretch.is_paused = False
         if len(chunks):
@@ -194,15 +200,19 @@ class Driver:
         return measured
 
     def _new_guard(self) -> Guard:
-        plan = self._plan
-        return Guard(plan.bounds, plan.action_quaternions, plan.fps, self._measured(), is_resumed=self._is_resumed)
+        """A robot keeps its last command, so one that no state measures is where our hold left it, if that stands."""
+        plan, held = self._plan, self._held.copy()
+        for topic in plan.outputs if self._is_resumed else self._wiring.rivals(self._held_s):
+            held[list(plan.outputs[topic].places)] = math.nan
+        measured = self._measured()
+        return Guard(plan.bounds, plan.action_quaternions, plan.fps, measured, is_resumed=self._is_resumed, held=held)
 
     def _end_stretch(self) -> None:
         """Sends the hold, though not on a key that somebody else has taken over."""
         stretch, self._stretch = self._stretch, None
         if stretch and stretch.guard:
-            rivals = self._wiring.rivals(time.monotonic() - _RIVAL_S)
-            self._wiring.send_last(stretch.guard.hold(self._feed.just_measured()), but_for=rivals)
+            self._held, self._held_s = stretch.guard.hold(self._feed.just_measured()), time.monotonic() - _RIVAL_S
+            self._wiring.send_last(self._held, but_for=self._wiring.rivals(self._held_s))
 
     def _fail(self, reason: str) -> None:
         was_acting = self._stretch is not None or self._takes.running(time.monotonic()) is not None

@@ -98,7 +98,10 @@ class LiveTopic:
         """NaN if this message lacks it, as that of another publisher on the topic does."""
         if (value := values.get(slot.field)) is None:
             return math.nan
-        numbers = np.ravel(value)
+        try:
+            numbers = np.asarray(value, float).ravel()
+        except (TypeError, ValueError):  # JSON may hold anything
+            return math.nan
         if joint := self.expected.wire.joint_at(slot):
             joints = self._joints()
             place = joints.index(joint) if joint in joints else len(numbers)
@@ -176,7 +179,7 @@ class Feed:
         on_time = [slot is not None and self.topics[slot.topic].is_on_time(now_s) for slot in states]
         try:
             return np.where(on_time, self.measured(), np.nan)
-        except DataError:
+        except Exception:  # whatever has ended the take must not prevent its hold
             return np.full(len(states), np.nan)
 
     def snapshot(self, task: str, subtask: str) -> Snapshot:

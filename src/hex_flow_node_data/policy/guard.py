@@ -36,8 +36,12 @@ class Guard:
         measured: Floats,
         *,
         is_resumed: bool = False,
+        held: Floats | None = None,
     ) -> None:
-        """Each of the `quaternions` is four columns. If it `is_resumed`, the robot has left its initial position."""
+        """Each of the `quaternions` is four columns. If it `is_resumed`, the robot has left its initial position.
+
+        `held` has the targets that the robot still has from an earlier stretch, or NaN.
+        """
         self._min = np.array([column.min for column in bounds], float)
         self._max = np.array([column.max for column in bounds], float)
         self._stride = np.array([column.speed / fps for column in bounds], float)
@@ -45,6 +49,8 @@ class Guard:
         self._is_velocity = np.array([column.is_velocity for column in bounds])
         self._is_gripper = np.array([column.is_gripper for column in bounds])
         self._quaternions = [list(columns) for columns in quaternions]
+        if held is not None:
+            measured = np.where(np.isinf(self._distance), held, measured)
         self._target = np.array(
             [_start(column, state, is_resumed) for column, state in zip(bounds, measured, strict=True)]
         )

@@ -1,14 +1,19 @@
 """A set's recipe as what a run needs: the topics to observe, the messages to send, and the bounds to keep."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..contract.definition import ActionColumn, Contract, WireTopic
 from ..errors import DataError
+from ..jobs.places import Place
 from ..robot.description import Part, SendTo
 from ..robot.fields import FIELDS_OF_MODE, SPEEDS, key_of, stem_of
+from ..robot.file import load_robot, nearest_file
 from ..ros.types import full_type
 from ..samples.recipe.definition import CameraRecipe, Recipe
 from ..samples.recipe.file import load_recipe
@@ -16,8 +21,9 @@ from .guard import Bounds
 
 _STALE_S, _STALE_PERIODS = 0.5, 2.5  # a message is too old after the longer of these
 _SETTLING_S = 1.0  # even a column that never moved may cover its usual distance from the state in this time
-_FEED_FORWARD = ("jnt_vel", "jnt_eff", "mit_tau")
+_FEED_FORWARD = ("jnt_eff", "mit_tau", *SPEEDS)
 _TARGETS = ("jnt_pos", "pose_pos", "pose_quat")  # a control mode drives by some of these, and ignores the others
+_OF_A_ROS_POSE = ("position", "orientation")
 _TORQUES = ("jnt_eff", "mit_tau", "grip_force")
 
 
@@ -41,6 +47,8 @@ class Output:
     joints: list[str] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)  # a whole message, with None for what is not known
     places: dict[int, tuple[str, int]] = field(default_factory=dict)  # column of the action → field, and number there
+    stated: dict[str, Any] = field(default_factory=dict)  # the constants of its parts' `send_to`
+    is_recorded: bool = False  # the set holds such messages, so the robot is known to obey them
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,8 @@ def make_plan(path: Path, *, send: bool) -> Plan:
     try:
         outputs = _outputs(contract, recipe.whole_robot.parts) if send else {}
         bounds = tuple(_bounds(recipe, contract, name) for name in contract.action) if send else ()
+        for topic, output in outputs.items():
+            _settle_other_fields(topic, output, bounds)
     except DataError as error:
         raise DataError(f"commands cannot be sent: {error}") from None
     return Plan(recipe.fps, recipe.rule, contract, cameras, inputs, outputs, bounds)
@@ -125,7 +135,9 @@ def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
         part.initial, "initial", dict(enumerate(facts.initial.get(column.source.field, ()))).get(column.source.number)
     )
     if initial is None and not is_gripper:
-        raise DataError(f"no state measures {name}, so its first target could be a jump; give its part an `initial`")
+        raise DataError(
+            f"no state measures {name}, so its first target could be a jump; give its part an initial value"
+        )
     return Bounds(name, low, high, speed, initial=initial, is_gripper=is_gripper)
 
 
@@ -153,9 +165,7 @@ def _outputs(contract: Contract, parts: Mapping[str, Part]) -> dict[str, Output]
         if place in output.places.values():
             raise DataError(f"two columns of the action would both go to {topic}.{place[0]}.{place[1]}")
         output.places[number] = place
-        output.fields |= {key: value for key, value in part.send_to.constants.items() if key != place[0]}
-    for output in outputs.values():
-        _settle_other_fields(output)
+        output.stated |= part.send_to.constants
     return outputs
 
 
@@ -168,7 +178,7 @@ def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str,
         wire = contract.topics[name]
         if wire.constants or address:
             fields = {key: list(v) if isinstance(v, list) else v for key, v in (wire.constants or {}).items()}
-            return name, Output(wire.key, wire.type, list(wire.joints), fields)
+            return name, Output(wire.key, wire.type, list(wire.joints), fields, is_recorded=bool(wire.constants))
     if not (address and send_to.type):
         return source, None
     if is_ros:
@@ -189,14 +199,38 @@ def _next_joint(output: Output, joint: str) -> tuple[str, int]:
     return name, number
 
 
-def _settle_other_fields(output: Output) -> None:
-    """Of the fields that changed and are not in the action, some can be left out, or be zero."""
-    commanded = {name for name, _ in output.places.values()}
-    driven = FIELDS_OF_MODE.get(output.fields.get("ctrl_mode") or "", ("jnt_pos",))
+def _settle_other_fields(topic: str, output: Output, bounds: Sequence[Bounds]) -> None:
+    """Beside the action, a message must move nothing: its velocities and torques are zero, and it has no target."""
+    commanded = Counter(name for name, _ in output.places.values())
+    velocities = {name for column, (name, _) in output.places.items() if bounds[column].is_velocity}
+    for name in commanded.keys() & output.stated.keys():
+        if np.size(output.stated[name]) < (width := np.size(output.fields[name])):
+            raise DataError(f"the constant {topic}.{name} needs {width} values, of which the action replaces its own")
+    output.fields |= output.stated
+    driven = (*FIELDS_OF_MODE.get(str(output.fields.get("ctrl_mode")), ("jnt_pos",)), *_OF_A_ROS_POSE)
     for name, value in list(output.fields.items()):
-        if name in commanded or (value is not None and not (isinstance(value, list) and None in value)):
+        if name in output.stated or commanded[name] == np.size(value):
             continue
-        if name in _FEED_FORWARD and value is not None:
-            output.fields[name] = [0.0] * len(value)
-        elif name in _FEED_FORWARD or (name in _TARGETS and name not in driven):
+        if value is not None and (name in _FEED_FORWARD or name in velocities):
+            output.fields[name] = np.zeros(np.shape(value)).tolist()
+        elif commanded[name] or (name in driven and name not in _TORQUES):
+            raise DataError(
+                f"{topic}.{name} holds a target that is not in the action, so the robot could jump to it; add it to "
+                "the part's command, or accept it by giving it under the constants of the part's send_to"
+            )
+        elif name in (*_FEED_FORWARD, *_TARGETS):
             del output.fields[name]
+
+
+def refuse_other_limits(recipe_path: Path, folder: Path) -> None:
+    """A run goes by its recipe alone. Somebody who has since tightened the robot file must not be misled."""
+    if not ((file := nearest_file(Place.of(folder))) and (robot := load_robot(file.url))):
+        return
+    parts = load_recipe(recipe_path).whole_robot.parts
+    for name in robot.parts.keys() & parts.keys():
+        for entry in ("limits", "send_to"):
+            if getattr(robot.parts[name], entry) not in (getattr(Part(), entry), getattr(parts[name], entry)):
+                raise DataError(
+                    f"commands cannot be sent: the entry {entry} of {name} in {file} is not that in {recipe_path}, "
+                    "which a run goes by; make them agree"
+                )

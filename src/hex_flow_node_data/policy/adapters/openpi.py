@@ -43,7 +43,7 @@ class OpenpiPolicy:
         try:
             return msgpack.unpackb(reply, object_hook=_unpack_array)["actions"]
         except (ValueError, TypeError, KeyError):
-            raise DataError(f"the answer of {self._url} is not msgpack that holds `actions`") from None
+            raise DataError(f"the answer of {self._url} is not msgpack that holds actions") from None
 
     def _disconnect(self) -> None:
         self._connection = None
