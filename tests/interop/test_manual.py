@@ -20,7 +20,7 @@ from tests.support.processes import BIN, ROOT
 NOT_RUN = re.compile(
     r"venv|^\.ci|activate|^source |pip install|s3://|tcp/|ros2[ _]|zenoh\.|session\.|hex-flow-data-record|--topic-types"
     r"|hex-flow-data (console|view|launch)|hex-flow-data (demo|record) (?!.*--seconds)|record takes|^lerobot-train"
-    r"|hex-flow-data run|push_policy|info (attempts|rollouts)|export rollouts"
+    r"|hex-flow-data run|push_policy|check pushes|info (attempts|rollouts)|export rollouts"
 )
 
 

@@ -24,13 +24,13 @@ def commands_of(page):
         line
         for block in blocks(page)
         for line in block.commands
-        if re.search("scene push|push_policy|info attempts", line)
+        if re.search("scene push|check pushes|push_policy|info attempts", line)
     ]
 
 
 def test_in_the_tutorial_a_policy_learns_from_its_pictures_and_can_be_served(tmp_path):
-    collect, train, attempt, train_shuffled, attempt_shuffled, count = commands_of("tutorial.md")
-    assert [re.sub(r"\s+#.*", "", line) for line in commands_of("README.md")] == [collect, train, attempt, count]
+    collect, check, train, attempt, train_shuffled, attempt_shuffled, count = commands_of("tutorial.md")
+    assert [re.sub(r"\s+#.*", "", line) for line in commands_of("README.md")] == [collect, check, train, attempt, count]
     (tmp_path / "example").symlink_to(ROOT / "example")
     settings = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": ROOT, "OPENBLAS_NUM_THREADS": 1}
     served = attempt.replace("example/push_policy.py:act", "ws://127.0.0.1:8000").replace("--takes 20", "--takes 4")
@@ -44,7 +44,7 @@ def test_in_the_tutorial_a_policy_learns_from_its_pictures_and_can_be_served(tmp
                 assert process.wait(400) == 0, process.output[-3000:]
 
         together(collect)
-        together(train, train_shuffled)
+        together(check, train, train_shuffled)
         start("python -m tests.support.openpi 8000 example/push_policy.py:act").expect("serving")
         together(f"{attempt}\n{served}", attempt_shuffled.replace("--out attempts", "--out attempts_shuffled"))
     learnt, blind, server = cli("info", *tmp_path.glob("attempts*"), "--by", "policy", "--json").json["by"]
