@@ -9,9 +9,13 @@ With --shuffled, each row is trained with another row's picture, and the policy 
 """
 
 import argparse
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+# Before NumPy loads. With matrices this small, threads only wait for each other, and for minutes on a busy machine.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import yaml

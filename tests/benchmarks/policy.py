@@ -100,7 +100,7 @@ def busy():
 def demonstrate(folder):
     frame = scene.camera_payloads(0, 2)[CAMERAS[0]][0]
     messages = episodes.stream("left_arm_state", episodes.moving_state, STATE_HZ, 2)
-    messages += episodes.stream("left_arm_ctrl", episodes.moving_command, FPS, 2)
+    messages += episodes.stream("left_arm_ctrl", episodes.moving_command, FPS, 2, start_s=0.01)
     for name in CAMERAS:
         messages += episodes.stream(name, lambda _, ns: builtin_codec("HexImgSimple").restamp(frame, ns), FPS, 2)
     return episodes.write_episode(folder, messages)

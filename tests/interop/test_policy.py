@@ -32,7 +32,7 @@ def test_in_the_tutorial_a_policy_learns_from_its_pictures_and_can_be_served(tmp
     collect, check, train, attempt, train_shuffled, attempt_shuffled, count = commands_of("tutorial.md")
     assert [re.sub(r"\s+#.*", "", line) for line in commands_of("README.md")] == [collect, check, train, attempt, count]
     (tmp_path / "example").symlink_to(ROOT / "example")
-    settings = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": ROOT, "OPENBLAS_NUM_THREADS": 1}
+    settings = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": ROOT}
     served = attempt.replace("example/push_policy.py:act", "ws://127.0.0.1:8000").replace("--takes 20", "--takes 4")
     with closing(Namespace()) as network:
 
