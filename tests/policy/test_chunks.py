@@ -15,6 +15,7 @@ def simulate(length, answer_ms, steps=None, stall=(0, 0)):
             answer = None
         if step := chunks.pop(now_ms / 1000 + 1e-9):
             sent.append((now_ms, step.action[0], step.link[1]))
+            chunks.sent(now_ms / 1000)
         if now_ms / 1000 >= chunks.ask_s:
             chunks.ask(now_ms / 1000)
             answer = now_ms + answer_ms, len(sent) + np.arange(length)[:, None]
@@ -40,3 +41,12 @@ def test_a_slow_policy_makes_pauses_but_loses_no_step(length, answer_ms):
 def test_a_stall_is_not_made_up_in_a_burst():
     times, _, _ = simulate(40, 10, stall=(500, 900))
     assert np.diff(times).min() == pytest.approx(1000 / FPS, abs=1)
+
+
+def test_a_step_that_was_held_up_on_its_way_is_not_followed_at_once():
+    chunks = Chunks(FPS, None, 0.01, 0)
+    chunks.ask(0)
+    chunks.add(np.zeros((4, 1)), None, 0)
+    assert chunks.pop(0)
+    chunks.sent(0.2)
+    assert not chunks.pop(0.24) and chunks.pop(0.25)

@@ -58,9 +58,10 @@ class Chunks:
         self._length, self.asked_s = len(chunk), None
 
     def pop(self, now_s: float) -> Step | None:
-        """The step that is due, if any. Time that was lost is not made up, since that would be a burst."""
-        if not self._queue or now_s < self.due_s:
-            return None
+        """The step that is due, if any. Call `sent` once it has left."""
+        return self._queue.popleft() if self._queue and now_s >= self.due_s else None
+
+    def sent(self, now_s: float) -> None:
+        """Time that was lost, also while sending, is not made up, since that would be a burst."""
         is_behind = now_s - self.due_s > self._period_s / 2
         self.due_s = (now_s if is_behind else self.due_s) + self._period_s
-        return self._queue.popleft()

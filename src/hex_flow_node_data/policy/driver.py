@@ -160,6 +160,7 @@ class Driver:
                 stretch.guard = guard  # only now does it have a target to hold
                 self._wiring.send(target, step.link)
             self._wiring.propose(step.action, step.link)
+            chunks.sent(time.monotonic())
             stretch.is_paused = False
         if len(chunks):
             return chunks.due_s
