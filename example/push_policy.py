@@ -31,7 +31,8 @@ SIDE, HORIZON = 32, 4  # of a picture in pixels, and of a chunk in steps
 POINTS, HIDDEN = 8, 128
 UPDATES, BATCH, RATE = 10_000, 64, 3e-3
 MOVE_M = 0.05  # a usual move, so that the network's outputs are near 1
-RECIPE = {"cameras": {"top": {"topic": "top_color", "size": [SIDE, SIDE]}}}
+# The scene stands still while the machine is busy, so a picture may hold for longer than a real camera's should.
+RECIPE = {"max_hold_s": 1, "cameras": {"top": {"topic": "top_color", "size": [SIDE, SIDE]}}}
 CENTRES = (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE
 PLACES = 4 * np.stack([np.tile(CENTRES, SIDE), np.repeat(CENTRES[::-1], SIDE)], axis=1) - 2  # of the pixels
 

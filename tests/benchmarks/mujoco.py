@@ -38,7 +38,8 @@ ROBOT = {
         }
     }
 }
-RECIPE = {"fps": FPS, "robot": ROBOT, "features": {"observation.cube": ["obj_pose.pose_pos"]}}
+# The simulator stands still while the machine is busy, so its last state holds.
+RECIPE = {"fps": FPS, "max_hold_s": 2, "robot": ROBOT, "features": {"observation.cube": ["obj_pose.pose_pos"]}}
 
 
 class Simulator:
