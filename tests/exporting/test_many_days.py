@@ -10,6 +10,7 @@ import fsspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from hex_flow_node_data import DataError, Dataset, export
 from hex_flow_node_data.exporting import run as running
@@ -114,6 +115,10 @@ def test_an_appended_set_equals_one_that_was_exported_at_once_and_nothing_is_enc
     for name in (name for name in whole if appended[name] != whole[name] and name != "export.json"):
         if name.startswith("data/chunk"):  # written again, with the columns of the new episodes
             assert pq.read_table(dataset / name).equals(pq.read_table(tmp_path / "whole" / name))
+        elif name == "recipe.yml":  # a percentile of all rows would need the old ones, so the faster day's is kept
+            recipes = [yaml.safe_load((folder / name).read_text()) for folder in (dataset, tmp_path / "whole")]
+            speeds = [[column.pop("speed") for column in r["contract"]["action"].values()] for r in recipes]
+            assert recipes[0] == recipes[1] and speeds[0] == pytest.approx(speeds[1], rel=0.1)
         else:  # they name Monday's episodes without their folder
             assert name.startswith(("meta/episodes/", "meta/episodes.jsonl", ".zattrs", "episode_0.", "episode_1."))
     assert "added 0" in run(week, dataset, "--append").out and digests(dataset) == appended

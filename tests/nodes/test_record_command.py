@@ -163,7 +163,7 @@ def test_it_finds_the_topics_records_on_keys_and_publishes_only_its_status(desk)
         until(lambda partial=partial: not partial.exists())
     command.expect("today: 1 success, 1 failure, 1 unlabelled, 1 discarded")
     command.expect(r"Console: http://127\.0\.0\.1:\d+")
-    (console,) = psutil.Process(command.pid).children()
+    (console,) = (child for child in psutil.Process(command.pid).children() if "console" in child.cmdline())
 
     command.process.send_signal(signal.SIGTSTP)
     command.expect("Ctrl-Z is ignored")
