@@ -86,7 +86,8 @@ except DataError as error:
 
 
 def test_a_lerobot_checkpoint_gives_the_actions_that_lerobot_gives(desk, tmp_path):
-    take, trained, offline = turning_episode(tmp_path / "set_takes", 1), tmp_path / "trained", {"HF_HUB_OFFLINE": "1"}
+    take, trained = turning_episode(tmp_path / "set_takes", 1), tmp_path / "trained"
+    offline = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}  # for so small a model, more threads only spin
     camera = {"topic": "head_color", "crop": [8, 4, 40, 30], "size": [32, 32]}
     export(take, tmp_path / "set", "lerobot", recipe={"max_hold_s": 100, "cameras": {"head": camera}})
     options = *TRAIN.split(), f"--dataset.root={tmp_path}/set", f"--output_dir={trained}"
