@@ -29,17 +29,17 @@ def _flag(name: str, value: str | None) -> str:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
     """Aligned lines that never wrap or cut a cell, so that they survive a pipe and a log prefix."""
+    from rich.cells import cell_len  # a Chinese character takes two places
+
+    def padded(cell: str, width: int, right: bool) -> str:
+        space = " " * (width - cell_len(cell))
+        return space + cell if right else cell + space
+
     body = [[_cell(value) for value in row] for row in rows]
     columns = list(zip(header, *body, strict=True))
-    widths = [max(map(len, column)) for column in columns]
+    widths = [max(map(cell_len, column)) for column in columns]
     numeric = [all(_NUMBER.fullmatch(cell) for cell in column[1:]) for column in columns]
-    return [
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in (header, *body)
-    ]
+    return ["  ".join(map(padded, row, widths, numeric)).rstrip() for row in (header, *body)]
 
 
 def _cell(value: object) -> str:

@@ -16,12 +16,14 @@ _LISTED = 10  # of one kind and topic; more would tell nothing new
 
 
 class FindingJson(TypedDict):
+    """A finding or an incident of `check --json`."""
+
     kind: str
     severity: Severity
-    topic: str | None
-    at_s: float | None
+    topic: str | None  # the first of `topics`
+    at_s: float | None  # from the episode's start
     detail: str
-    end_s: float | None
+    end_s: float | None  # None if no trim could cut it out
     topics: list[str]
 
 

@@ -21,30 +21,30 @@ Spread = dict[str, float] | None  # min, median, p95 and max
 class _OfSomeTopics(TypedDict, total=False):
     resolution: str
     joints: int
-    lineage: str
-    linked: int
-    sources: dict[str, int]
-    lag_ms: Spread
-    response_in: str | None
-    response_ms: Spread
-    response_method: str | None
+    lineage: str  # of a command: linked, partial or unknown
+    linked: int  # how many name an observation…
+    sources: dict[str, int]  # …and how many each topic
+    lag_ms: Spread  # from that observation
+    response_in: str | None  # the state that answers it…
+    response_ms: Spread  # …and how soon
+    response_method: str | None  # onset or tracking
 
 
 class Measurements(_OfSomeTopics):
-    """docs/checking.md explains each entry."""
+    """One topic of `check --json`. Its rhythm is that of acquisition."""
 
     type: str
     count: int
     hz: float | None
-    event_like: bool
+    event_like: bool  # it is sent on change
     jitter_ms: float | None
-    delay_ms: Spread
-    clock: str
-    conversion: str
-    offset_ms: float | None
+    delay_ms: Spread  # from acquisition to arrival
+    clock: str  # recorder, other or none
+    conversion: str  # what was done about that, in words
+    offset_ms: float | None  # of another clock
     drift_ms_per_min: float | None
-    fixed_offset_breach_s: float | None
-    paired: int | None
+    fixed_offset_breach_s: float | None  # when the offset alone would breach the tolerance
+    paired: int | None  # with the episode's reference
     unmatched: int | None
     residual_ms: Spread
 

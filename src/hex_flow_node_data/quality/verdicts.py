@@ -28,10 +28,10 @@ class Verdict(TypedDict):
     reason: str
     task: str | None
     rows: RowSummary | None  # None if it gives none
-    incidents: list[FindingJson]  # the findings, with those of one cause joined
+    incidents: list[FindingJson]  # the findings, with those of one cause joined, the gravest first
     findings: list[FindingJson]
     questions: list[str]  # that its folder leaves open; it is judged by their best answers
-    reference: str | None
+    reference: str | None  # the slowest camera, against which topics are paired
     topics: dict[str, Measurements]
 
 
