@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hex_flow_node_data import DataError
-from hex_flow_node_data.policy.guard import Bounds, Guard
+from hex_flow_node_data.policy.guard import Bounds, Guard, refuse_other_units
 
 FPS = 20
 TINY = 1e-9
@@ -87,6 +87,12 @@ def test_a_hold_stops_the_arm_where_it_is_and_keeps_the_grip():
     assert guard.pause() == pytest.approx([0.3, 0.3, 0, 0.4])
     assert guard.hold(np.full(4, np.nan)) == pytest.approx([0.3, 0.3, 0, 0.4])
     assert guard.hold(measured) == pytest.approx([0.21, 0.3, 0, 0.4])
+
+
+def test_a_wild_reading_is_no_place_to_hold_or_to_start_from():
+    assert Guard([ARM], [], FPS, one(0.2)).hold(one(3)) == one(0.2)
+    with pytest.raises(DataError, match="another unit"):
+        refuse_other_units([ARM], one(25))
 
 
 def test_a_velocity_gains_slowly_and_stops_at_once():

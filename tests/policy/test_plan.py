@@ -76,6 +76,42 @@ def test_send_to_gives_a_next_state_its_message(takes, tmp_path):
     assert plan.bounds[0].distance == pytest.approx(SPEED / plan.fps, rel=0.1)
 
 
+def test_joints_with_no_names_keep_their_places_however_the_parts_are_ordered(takes, tmp_path):
+    def part(*numbers):
+        return FOLLOWED | {"state": [f"arm_state.jnt_pos.{number}" for number in numbers], "send_to": TO_THE_ARM}
+
+    plan = plan_with(takes, tmp_path, wrist=part(2), arm=part(0, 1))
+    assert sent(plan, "arm_ctrl", [30, 10, 20])["jnt_pos"] == (10, 20, 30)
+
+
+@pytest.mark.parametrize(
+    ("robot", "words"),
+    [
+        ({"parts": {"arm": ARM}, "topics": {"arm_ctrl": {"timeout_s": 0.5}}}, "would send to zero"),
+        ({"parts": {"arm": ARM | {"kind": "velocity", "timeout_s": 0.5}}}, "would send to zero"),
+        ({"parts": {"renamed": ARM | {"limits": {"speed": 0.05}}}}, "part arm, which the recipe's robot no longer has"),
+    ],
+)
+def test_a_recipe_that_was_edited_into_danger_is_refused(takes, tmp_path, robot, words):
+    recipe = write_recipe(tmp_path / "recipe.yml", takes, {"robot": {"parts": {"arm": ARM}}})
+    recipe.write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | {"robot": robot}))
+    with pytest.raises(DataError, match=words):
+        make_plan(recipe, send=True)
+
+
+def test_a_constant_beside_a_json_velocity_may_be_one_too(takes, tmp_path):
+    recipe = write_recipe(tmp_path / "recipe.yml", takes, {"robot": {"parts": {"arm": ARM}}})
+    document = yaml.safe_load(recipe.read_text())
+    document["robot"]["parts"] = {"base": {"kind": "velocity", "command": "base_cmd.wz", "timeout_s": 0.5}}
+    column = {"source": ["base_cmd", "wz", 0], "min": -1, "max": 1, "speed": 1, "part": "base"}
+    document["contract"]["action"] = {"base.wz": column}
+    wire = {"key": "r/base_cmd", "type": "json", "widths": {"wz": 1}, "constants": {"vx": 0.2, "vy": 0, "wz": None}}
+    document["contract"]["topics"]["base_cmd"] = wire
+    recipe.write_text(yaml.safe_dump(document))
+    with pytest.raises(DataError, match=r"base_cmd\.vx holds a target that is not in the action"):
+        make_plan(recipe, send=True)
+
+
 def test_a_velocity_or_a_torque_is_zero_even_if_it_never_changed(tmp_path):
     take = demonstrate(tmp_path / "takes", 1, jnt_vel=[0.5] * 3, mit_tau=[3.0] * 3)
     message = sent(plan_with(take, tmp_path, arm=ARM), "arm_ctrl", [1, 2, 3])
@@ -151,6 +187,8 @@ def test_nothing_is_sent_to_a_leader_but_send_to_reaches_its_follower(tmp_path):
         (FOLLOWED | {"send_to": TO_THE_ARM | {"type": "HexArmCtl"}}, "has the type HexArmCtl"),
         (FOLLOWED | {"send_to": {"key": "/arm", "type": "geometry_msgs/Twist"}}, "needs the field 'linear'"),
         (ARM | {"send_to": {"constants": {"mit_kp": [1, 2]}}}, "without a mit_kp"),
+        (ARM | {"send_to": {"constants": {"mit_kd": [1, 2]}}}, "needs a mit_kd"),
+        (ARM | {"send_to": {"constants": {"mit_kd": [1, 2, -3]}}}, "needs a mit_kd"),
         ({"kind": "velocity", "command": "arm_ctrl.jnt_vel"}, "velocity with no timeout_s"),
         ({"command": "arm_ctrl.jnt_pos"}, "no state measures arm.0.*initial"),
         (ARM | {"limits": {"min": [0, 0]}}, "needs 1 or 3 values"),
@@ -186,3 +224,5 @@ def test_limits_in_the_robot_file_that_the_recipe_lacks_are_not_passed_over(take
     recipe = write_recipe(tmp_path / "recipe.yml", takes, {"robot": {"parts": {"arm": ARM}}})
     assert refusal(recipe, "--send").is_refusal("limits of arm in", "robot.yml")
     refuse_other_limits(write_recipe(recipe, takes, {"robot": slower}), tmp_path / "rollouts")
+    (tmp_path / "robot.yml").write_text(yaml.safe_dump({"parts": {"renamed": slower["parts"]["arm"]}}))
+    assert refusal(recipe, "--send").is_refusal("limits of renamed in")

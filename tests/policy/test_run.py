@@ -150,6 +150,20 @@ def test_it_is_silent_until_a_second_after_a_rival(rollouts):
     assert ours[0].time_s - theirs[-1].time_s >= 0.99 and is_gentle([theirs[-1].target, ours[0].target])
     assert not any(command.is_hold for command in rollouts.commands)
     rollouts.run.expect("another program commands arm_ctrl")
+    rollouts.tell("stop", outcome="success")
+    assert [segment["kind"] for segment in rollouts.episode().labels["segments"]] == ["intervention"]
+
+
+@slow
+def test_a_take_that_a_rival_drove_throughout_does_not_count_for_the_policy(rollouts):
+    rival = encode("HexArmCtrl", ts_ns=1, ctrl_mode="pos", jnt_pos=[0.1] * 3)
+    sending = rollouts.desk.repeat(lambda: rollouts.desk.session.put("arm/arm_ctrl", rival), 50)
+    rollouts.more(10)
+    rollouts.begin("creep", commands=25)
+    rollouts.tell("stop", outcome="success")
+    sending.set()
+    assert rollouts.episode().labels["metadata"]["policy"].endswith("(not sent)")
+    rollouts.begin("creep", commands=10)  # for the next test, once the rival's second is over
 
 
 @slow

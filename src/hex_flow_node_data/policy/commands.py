@@ -103,6 +103,10 @@ def _faults_of_mode(topic: str, output: Output, values: Values) -> Iterator[str]
     gains = np.ravel(values.get("mit_kp", ()))
     if mode in _MODES_OF_GAINS and not (len(gains) == np.size(values["jnt_pos"]) and (gains > 0).all()):
         yield f"{topic} is in the mode {mode} without a mit_kp above 0 for each joint, so it commands torques"
+    damping = np.ravel(values.get("mit_kd", ()))
+    is_stated = "mit_kd" in output.stated or (mode in _MODES_OF_GAINS and not output.is_recorded)
+    if (damping < 0).any() or (is_stated and len(damping) != len(gains)):
+        yield f"{topic} needs a mit_kd of 0 or more beside each mit_kp"
     if not output.is_recorded and mode in _MODES_OF_ERRORS and (absent := sorted(_TUNING - values.keys())):
         yield f"{topic} is in the mode {mode} without {', '.join(absent)}; give them under the constants of send_to"
 

@@ -14,7 +14,7 @@ from ..robot.fields import Floats
 from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks
-from .guard import Guard
+from .guard import Guard, refuse_other_units
 from .plan import Plan
 from .takes import SILENT_S, Take, Takes
 from .wiring import Wiring
@@ -50,6 +50,8 @@ class Driver:
         self._given_up = 0  # the number of the last take in which the policy must not act
         self._stretch: _Stretch | None = None
         self._is_resumed = False  # whether somebody else may have moved the robot in this take
+        self._is_credited = False  # whether this take counts as the policy's
+        self._is_overruled = False  # whether another program has taken over from it
         self._held = np.full(len(plan.action), math.nan)  # the last hold
         self._held_s = -math.inf  # a rival that is heard after this has overruled it
         takes.on_change = self._alarm.ring
@@ -127,16 +129,25 @@ class Driver:
     def _begin_take(self, take: Take) -> None:
         self._seen, self._is_resumed = take.number, False
         self._feed.begin_take()
-        # An operator's success must not count for a policy that only watched.
-        name = str(self._settings.policy) + ("" if self._settings.policy_send else " (not sent)")
-        self._takes.label(take, {"policy": name})
+        self._is_credited = self._is_overruled = False
+        self._takes.label({"policy": f"{self._settings.policy} (not sent)"})
+
+    def _credit(self) -> None:
+        """Only once it has acted or failed: an operator's success must not count for a policy that only watched."""
+        if not self._is_credited:
+            self._is_credited = True
+            self._takes.label({"policy": str(self._settings.policy)})
 
     def _must_yield(self, take: Take, now_s: float) -> bool:
-        if take.intervening:
-            return self._settings.policy_send
-        if rivals := self._wiring.rivals(now_s - _RIVAL_S):
+        """Another program that takes over from the policy is marked as an intervention."""
+        rivals = self._wiring.rivals(now_s - _RIVAL_S)
+        takes_over = rivals and self._stretch and self._stretch.guard and not take.intervening
+        if takes_over or (self._is_overruled and not rivals):
+            self._is_overruled = bool(rivals)
+            self._takes.intervene(self._is_overruled)
+        if rivals and (self._is_overruled or not take.intervening):
             self._warnings.warn("", f"the policy waits, since another program commands {', '.join(rivals)}")
-        return bool(rivals)
+        return self._settings.policy_send if take.intervening else bool(rivals)
 
     def _drive(self, take: Take, now_s: float) -> float:
         if silent := self._feed.silent(now_s):
@@ -159,6 +170,7 @@ class Driver:
                 target = guard.step(step.action, self._measured())
                 stretch.guard = guard  # only now does it have a target to hold
                 self._wiring.send(target, step.link)
+                self._credit()
             self._wiring.propose(step.action, step.link)
             chunks.sent(time.monotonic())
             stretch.is_paused = False
@@ -205,7 +217,7 @@ class Driver:
         plan, held = self._plan, self._held.copy()
         for topic in plan.outputs if self._is_resumed else self._wiring.rivals(self._held_s):
             held[list(plan.outputs[topic].places)] = math.nan
-        measured = self._measured()
+        refuse_other_units(plan.bounds, measured := self._measured())
         return Guard(plan.bounds, plan.action_quaternions, plan.fps, measured, is_resumed=self._is_resumed, held=held)
 
     def _end_stretch(self) -> None:
@@ -222,6 +234,7 @@ class Driver:
             return
         self._given_up = self._seen
         if self._settings.policy_send:
+            self._credit()
             self._takes.fail(reason)
             log.error("%s: %s", TAKE_FAILED, reason)
         else:  # the take is the operator's

@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import DataError
 from ..robot.fields import Floats
 
+_TURN = 7  # in radians, and a little more: no joint in the set's unit starts further than this from its range
 _SHORTEST_QUATERNION = 0.5  # a shorter one is too far from any rotation to say which is meant
 
 
@@ -82,8 +83,12 @@ class Guard:
         return self._target.copy()
 
     def hold(self, measured: Floats) -> Floats:
-        """The last target: an arm stays where it is, and a gripper keeps its grip."""
-        is_arm = np.isfinite(measured) & ~self._is_gripper & ~self._is_velocity
+        """The last target: an arm stays where it is, and a gripper keeps its grip.
+
+        A reading that is much further from the target than the arm has ever been is not believed.
+        """
+        is_believed = np.abs(measured - self._target) <= 2 * self._distance + self._stride
+        is_arm = is_believed & ~self._is_gripper & ~self._is_velocity
         self._target = np.where(is_arm, measured, self._target)
         return self.pause()
 
@@ -102,6 +107,15 @@ class Guard:
             if np.clip(wish[columns], -1, 1) @ self._target[columns] < 0:
                 wish[columns] *= -1
         return wish
+
+
+def refuse_other_units(bounds: Sequence[Bounds], measured: Floats) -> None:
+    for column, state in zip(bounds, measured, strict=True):
+        if abs(state) > _TURN + 3 * max(abs(column.min), abs(column.max)):
+            raise DataError(
+                f"{column.name} is at {state:g}, far from its range of {column.min:g} to {column.max:g}; "
+                "has its driver another unit than in the set?"
+            )
 
 
 def _start(column: Bounds, measured: float, is_resumed: bool) -> float:

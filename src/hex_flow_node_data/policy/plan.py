@@ -11,8 +11,9 @@ import numpy as np
 from ..contract.definition import ActionColumn, Contract, WireTopic
 from ..errors import DataError
 from ..jobs.places import Place
+from ..messages.topics import JSON_TYPE
 from ..robot.description import Part, SendTo
-from ..robot.fields import FIELDS_OF_MODE, SPEEDS, key_of, stem_of
+from ..robot.fields import FIELDS_OF_MODE, PLACES, SPEEDS, key_of, stem_of
 from ..robot.file import load_robot, nearest_file
 from ..ros.types import full_type
 from ..samples.recipe.definition import CameraRecipe, Recipe
@@ -125,6 +126,8 @@ def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
         raise DataError(f"the limits of {name} leave it no range: from {low:g} to {high:g}")
     speed = own(part.limits.speed, "speed", max(column.speed, (column.distance or 0) / _SETTLING_S))
     if part.kind == "velocity" or facts.timeout_s or column.source.field in SPEEDS:
+        if column.state or column.source.field.startswith(PLACES):
+            raise DataError(f"{name} is a position, which `kind: velocity` or a timeout_s would send to zero")
         if not (part.timeout_s or facts.timeout_s):
             raise DataError(f"{name} is a velocity with no timeout_s; a robot that has none drives on if this dies")
         return Bounds(name, min(low, 0), max(high, 0), speed, is_velocity=True)
@@ -136,7 +139,8 @@ def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
     )
     if initial is None and not is_gripper:
         raise DataError(
-            f"no state measures {name}, so its first target could be a jump; give its part an initial value"
+            f"no state measures {name}. If it is a velocity, give its part `kind: velocity` and a timeout_s; if it is "
+            "a position, its first target could be a jump, so give its part an initial value"
         )
     return Bounds(name, low, high, speed, initial=initial, is_gripper=is_gripper)
 
@@ -144,7 +148,9 @@ def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
 def _outputs(contract: Contract, parts: Mapping[str, Part]) -> dict[str, Output]:
     """Parts that share a topic go into one message."""
     outputs: dict[str, Output] = {}
-    for number, (name, column) in enumerate(contract.action.items()):
+    for number, name, column in _in_the_robots_order(contract):
+        if column.part and column.part not in parts:
+            raise DataError(f"{name} belongs to the part {column.part}, which the recipe's robot no longer has")
         part, wire = parts.get(column.part or "", Part()), contract.topics[column.source.topic]
         if column.source.field in _TORQUES:
             raise DataError(f"{name} is a torque or a force, which no limit on positions can guard")
@@ -169,6 +175,19 @@ def _outputs(contract: Contract, parts: Mapping[str, Part]) -> dict[str, Output]
     return outputs
 
 
+def _in_the_robots_order(contract: Contract) -> list[tuple[int, str, ActionColumn]]:
+    """Each with its number in the action. Joints with no names go by their place in the state, whatever their parts."""
+    slots = [column.state or column.source for column in contract.action.values()]
+    vectors = [(slot.topic, slot.field) for slot in slots]
+
+    def place(number: int) -> tuple[int, int]:
+        has_name = contract.topics[slots[number].topic].joint_at(slots[number])
+        return (number, 0) if has_name else (vectors.index(vectors[number]), slots[number].number)
+
+    columns = list(contract.action.items())
+    return [(number, *columns[number]) for number in sorted(range(len(columns)), key=place)]
+
+
 def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str, Output | None]:
     """The topic's name, and its message as far as the set knows it."""
     is_ros = "/" in (send_to.type or "") or (send_to.key or "").startswith("/")
@@ -188,7 +207,7 @@ def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str,
 
 
 def _next_joint(output: Output, joint: str) -> tuple[str, int]:
-    """For a position that goes to another topic than it came from: by its name, or else in the order of the action."""
+    """For a position that goes to another topic than it came from: by its name, or else after those before it."""
     name = "data" if str(output.type).startswith("std_msgs/") else "jnt_pos"
     if joint not in output.joints:
         output.joints.append(joint)
@@ -208,12 +227,13 @@ def _settle_other_fields(topic: str, output: Output, bounds: Sequence[Bounds]) -
             raise DataError(f"the constant {topic}.{name} needs {width} values, of which the action replaces its own")
     output.fields |= output.stated
     driven = (*FIELDS_OF_MODE.get(str(output.fields.get("ctrl_mode")), ("jnt_pos",)), *_OF_A_ROS_POSE)
+    may_be_velocities = output.type == JSON_TYPE and velocities  # the names of its other fields tell nothing
     for name, value in list(output.fields.items()):
         if name in output.stated or commanded[name] == np.size(value):
             continue
         if value is not None and (name in _FEED_FORWARD or name in velocities):
             output.fields[name] = np.zeros(np.shape(value)).tolist()
-        elif commanded[name] or (name in driven and name not in _TORQUES):
+        elif commanded[name] or (name in driven and name not in _TORQUES) or (may_be_velocities and _is_nonzero(value)):
             raise DataError(
                 f"{topic}.{name} holds a target that is not in the action, so the robot could jump to it; add it to "
                 "the part's command, or accept it by giving it under the constants of the part's send_to"
@@ -222,14 +242,18 @@ def _settle_other_fields(topic: str, output: Output, bounds: Sequence[Bounds]) -
             del output.fields[name]
 
 
+def _is_nonzero(value: Any) -> bool:
+    return any(type(number) in (int, float) and number for number in (value if isinstance(value, list) else [value]))
+
+
 def refuse_other_limits(recipe_path: Path, folder: Path) -> None:
     """A run goes by its recipe alone. Somebody who has since tightened the robot file must not be misled."""
     if not ((file := nearest_file(Place.of(folder))) and (robot := load_robot(file.url))):
         return
     parts = load_recipe(recipe_path).whole_robot.parts
-    for name in robot.parts.keys() & parts.keys():
+    for name, part in robot.parts.items():
         for entry in ("limits", "send_to"):
-            if getattr(robot.parts[name], entry) not in (getattr(Part(), entry), getattr(parts[name], entry)):
+            if getattr(part, entry) not in (getattr(Part(), entry), getattr(parts.get(name), entry, None)):
                 raise DataError(
                     f"commands cannot be sent: the entry {entry} of {name} in {file} is not that in {recipe_path}, "
                     "which a run goes by; make them agree"

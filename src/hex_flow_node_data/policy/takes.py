@@ -41,11 +41,18 @@ class Takes:
     def running(self, now_s: float) -> Take | None:
         return self._take if now_s - self.heard_s < SILENT_S else None
 
-    def label(self, take: Take, metadata: dict[str, str]) -> None:
-        self._commands.put(json.dumps({"op": "label", "episode": take.episode, "metadata": metadata}).encode())
+    def label(self, metadata: dict[str, str]) -> None:
+        if take := self._take:
+            self._send(op="label", episode=take.episode, metadata=metadata)
+
+    def intervene(self, on: bool) -> None:
+        self._send(op="intervene", on=on)
 
     def fail(self, reason: str) -> None:
-        self._commands.put(json.dumps({"op": "stop", "outcome": "failure", "note": reason}).encode())
+        self._send(op="stop", outcome="failure", note=reason)
+
+    def _send(self, **command: object) -> None:
+        self._commands.put(json.dumps(command).encode())
 
     def _receive(self, sample: Sample) -> None:
         with suppress(MalformedError, KeyError, TypeError):

@@ -24,6 +24,7 @@ FIELDS_OF_MODE = {
     "tau": ("jnt_eff",),
     "force": ("grip_force",),
 }
+PLACES = ("jnt_pos", "pose_", "position", "orientation")  # how the names of fields that hold positions begin
 SPEEDS = ("linear", "angular", "velocities", "jnt_vel")  # fields that hold velocities
 _NOT_JOINTS = re.compile(r"pose_|quat|orientation|rotation|translation")
 _WIDEST_POSES = 32  # two arms' poses, with their joints and grippers; a longer array is a scan or the like

@@ -9,7 +9,7 @@ from ..episodes.trajectories import Arm, is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, Column, Fields, Floats, sent_together
+from ..robot.fields import EARLIER, PLACES, Column, Fields, Floats, sent_together
 from ..robot.limb import Limb
 from ..timing.beats import Indexes
 from ..timing.pairing import Times
@@ -99,7 +99,7 @@ def _complete(episode: RobotEpisode, grid: Grid, limb: Limb, column: Column, pic
     if (unsent := np.isnan(values) & ((pick.index < 0) | (column.fields.spec.origin is Origin.ROS2))).any():
         values[:] = np.where(unsent, _command_before(episode, grid, limb, column), values)
     if limb.timeout_s:
-        if column.field.startswith(("jnt_pos", "pose_", "position", "orientation")):
+        if column.field.startswith(PLACES):
             raise DataError(f"timeout_s would make {column.entry} zero; it is for velocities alone")
         values[(grid.next_ns - grid.rows_ns - pick.residual_ns > limb.timeout_s * 1e9) | (pick.index < 0)] = 0
     return np.asarray(unsent & np.isnan(values))
