@@ -1,6 +1,8 @@
 """Errors that users are meant to read: one line, with the cause and the remedy."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -46,6 +48,17 @@ def suggest(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     meant = nearest(word, choices)
     return f"known: {', '.join(choices) or 'none'}" if meant is None else f"did you mean {meant!r}?"
+
+
+@contextmanager
+def writing_to(path: object) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say where it went. This adds that."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or not error.errno:
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
 
 
 def explain(error: BaseException) -> str:

@@ -1,4 +1,6 @@
 import multiprocessing
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 
@@ -11,6 +13,7 @@ from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.reflection import parse_schema
 from hex_flow_node_data.messages.topics import builtin_table
 from tests.support import wire
+from tests.support.datasets import camera, robot
 from tests.support.episodes import OFFSET_NS, START_NS, colour, depth, desk_messages, motion, stream, write_episode
 from tests.support.processes import DATA
 
@@ -160,3 +163,30 @@ def test_a_dataset_is_ordered_and_filtered(tmp_path):
         1,
     ]
     assert Dataset(tmp_path)[1:][0].path.name == "episode_000002.mcap"
+
+
+FORK_BESIDE_A_THREAD = """
+import os, signal, sys, threading
+from hex_flow_node_data import Episode, Samples
+frames, samples = Episode(sys.argv[1]).images("head_color"), Samples(sys.argv[1])
+def read():
+    return frames[5].tobytes() + samples[7]["observation.images.head_color"].tobytes()
+has_read, expected = threading.Event(), []
+def read_and_stay():
+    expected.append(read())
+    has_read.set()
+    threading.Event().wait()
+threading.Thread(target=read_and_stay, daemon=True).start()
+has_read.wait()
+read()
+if not (child := os.fork()):
+    sys.exit([read()] != expected)  # an orderly exit frees every decoder
+signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
+signal.alarm(20)
+sys.exit(os.waitpid(child, 0)[1] != 0)
+"""
+
+
+def test_a_fork_is_safe_after_another_thread_has_read_h264(tmp_path):
+    path = write_episode(tmp_path, robot(0.5) + camera(seconds=0.5, size=(320, 240)), codecs=Codecs("h264"))
+    assert subprocess.run([sys.executable, "-c", FORK_BESIDE_A_THREAD, path]).returncode == 0

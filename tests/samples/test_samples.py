@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from hex_flow_node_data import Dataset, Episode, Samples, evaluate, export
+from hex_flow_node_data import DataError, Dataset, Episode, Samples, evaluate, export
 from hex_flow_node_data.messages.compression import Codecs
 from tests.support import wire
 from tests.support.datasets import camera, number_in, read_json, robot, video, write_takes
@@ -187,3 +187,26 @@ def test_evaluate_takes_folders_datasets_and_chunks_and_passes_the_task(takes):
         assert result.mae_by_step[:, 0] == pytest.approx([0, 1, 2], abs=1e-4) and result.mae.max() < 1e-4
     assert tasks[:48] == ["cups"] * 18 + ["plates"] * 30 and result.episode_index.tolist() == [0] * 18 + [1] * 30
     assert np.isnan(result.chunk_error[17, 1:]).all()
+
+
+@pytest.mark.parametrize("has_read", [False, True])
+def test_a_file_that_is_moved_or_replaced_under_samples_is_named_as_that(tmp_path, has_read):
+    first, second, third = Dataset(write_takes(tmp_path, 3)).paths
+    samples = Samples(tmp_path)
+    if has_read:
+        assert [number_in(samples[row][CAMERA]) for row in (0, 15)] == [0, 64]
+    first.write_bytes(third.read_bytes())
+    with pytest.raises(DataError, match=f"{first} has been replaced or changed since these Samples were made"):
+        samples[14]
+    cli("label", second, "--discard")
+    if not has_read:  # an open file is followed
+        with pytest.raises(DataError, match=f"{second} has been moved, discarded or deleted since"):
+            samples[29]
+        cli("label", second, "--restore")
+    assert number_in(samples[29][CAMERA]) == 78
+
+
+@pytest.mark.parametrize("horizon", [0, 2.5, 10_001, 10**9])
+def test_a_horizon_past_the_limit_is_refused_before_anything_is_read(tmp_path, horizon):
+    with pytest.raises(DataError, match="from 1 to 10000"):
+        Samples(tmp_path / "nowhere", action_horizon=horizon)

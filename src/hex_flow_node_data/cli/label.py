@@ -34,6 +34,7 @@ def label(
 ) -> int:
     """Label, trim, discard or restore episodes, or undo and redo that. The MCAP files are never changed."""
     from ..episodes import label_places, labels
+    from ..jobs.progress import with_progress
     from ..samples.recipe.settling import Settler
 
     given = {"outcome": outcome, "task": task, "quality": quality and number_or_text(quality), "note": note}
@@ -57,8 +58,8 @@ def label(
         )
 
     # One wrong file must stop the command before anything changes.
-    settle = Settler()
-    edits = [_edit_for(episode, changes, segments, settle) for episode in _targets(paths, discard, restore)]
+    settle, targets = Settler(), _targets(paths, discard, restore)
+    edits = [_edit_for(place, changes, segments, settle) for place in with_progress("reading", targets, len(targets))]
     change = labels.new_change()
     for edit in edits:
         episode = edit.episode
@@ -172,7 +173,7 @@ def _target(place: "Place", discard: bool, restore: bool) -> "Place":
 
 def _step(paths: list[str], direction: "Direction") -> int:
     """Undoes the latest change to these episodes, or redoes the one undone last, in each that it touched."""
-    from ..episodes import label_places
+    from ..episodes import label_places, labels
     from ..episodes.finding import places_of, search
     from ..episodes.folder import DISCARDED
 
@@ -189,6 +190,12 @@ def _step(paths: list[str], direction: "Direction") -> int:
     if not next_steps:
         raise DataError(f"there is no change to {direction.value} in {', '.join(paths)}")
     latest = max(next_steps.values(), key=lambda step: step.undone_at or step.change).change
+    for episode in episodes.values() if direction is labels.Direction.UNDO else ():
+        if episode.local and (labels.unnoted_discard(episode.local) or "") > latest:
+            raise DataError(
+                f"{episode} was discarded last, but its history lacks that; --restore brings it back. "
+                "To undo the change before, name its episodes"
+            )
     done = {"undo": "undid", "redo": "redid"}[direction.value]
     for episode in [episode for episode, step in next_steps.items() if step.change == latest]:
         episode, steps = label_places.step(episode, direction, latest)

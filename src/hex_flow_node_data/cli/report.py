@@ -22,13 +22,14 @@ def report(
     """Write the console's Review and Overview screens as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
     from ..episodes.finding import places_of
+    from ..errors import writing_to
     from ..jobs.places import Place
     from ..jobs.runner import Runner
 
     sources, episodes = places_of(paths), find(paths)
     robot_file = str(Place.of(robot)) if robot else None
     options = ReportOptions(out.expanduser().absolute(), frames, limits, read_events(events), robot_file)
-    with Runner(jobs) as runner:
+    with Runner(jobs) as runner, writing_to(options.out):
         verdicts = write_report(sources, episodes, runner, options)
     show([tally(verdicts), f"open {options.out / 'index.html'}"])
     return 0

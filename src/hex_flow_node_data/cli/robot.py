@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import DataError
+from ..errors import DataError, writing_to
 from ..terminal import with_flags
 from .common import AsJson, find, show, show_json
 
@@ -26,7 +26,8 @@ def robot(
     if (file := folder / ROBOT_FILE).exists() and not overwrite:
         raise DataError(f"{file} is there already, and may hold your answers; `overwrite` drafts it anew")
     draft = _draft(folder)
-    file.write_text(draft.to_yaml(), "utf-8")
+    with writing_to(file):
+        file.write_text(draft.to_yaml(), "utf-8")
     questions = [with_flags(question.sentence) for question in draft.questions]
     if as_json:
         document = robot_document(draft.answered(draft.questions))

@@ -1,6 +1,5 @@
 """What any MCAP file says about itself: its topics, manifest and labels."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -33,8 +32,6 @@ from .manifest import find_manifest
 from .mcap.index import Index
 from .mcap.records import Source
 from .mcap.scanning import Contents
-
-_TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
 
 @dataclass(frozen=True)
@@ -197,9 +194,7 @@ class Catalog:
         return self._index.source.size
 
     def fingerprint(self) -> str:
-        """Changes if the file does, and not if it is moved or copied."""
-        tail = self._index.source.read(max(self.size_bytes - _TAIL_BYTES, 0), _TAIL_BYTES)
-        return f"{self.size_bytes}:{hashlib.sha256(tail).hexdigest()}"
+        return self._index.source.fingerprint()
 
     @property
     def ended(self) -> str | None:

@@ -1,7 +1,6 @@
 """A camera's frames as a lazy sequence."""
 
 import operator
-import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ class FrameAddresses:
     """Where each frame of a camera lies in its file, in arrival order. With this, a frame costs one read."""
 
     topic: str
+    fingerprint: str  # of the file
     start_ns: int  # of the episode
     schema_names: Mapping[int, str]  # by channel
     blocks: NDArray[np.int64]  # a row a frame: the offset and length of its block, and whether that is a chunk
@@ -36,7 +36,6 @@ class _Position:
     """What one thread last read, so that reading in order touches each chunk and video frame once."""
 
     def __init__(self) -> None:
-        self.process = os.getpid()
         self.block_offset = -1
         self.records = b""
         self.decoder = h264.Decoder()
@@ -51,7 +50,6 @@ class Images(Sequence[Pixels]):
         self.arrival_ns = addresses.arrival_ns
         self._source, self._order = source, order
         self._local = threading.local()
-        self._inherited: list[_Position] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Images, (self._source, self.addresses, self._order)
@@ -99,6 +97,10 @@ class Images(Sequence[Pixels]):
         first, end = np.searchsorted(self.arrival_ns, (arrival_ns, arrival_ns + 1)).tolist()
         return int(next((index for index in range(first, end - 1) if self._message(index).data == data), end - 1))
 
+    def is_current(self) -> bool:
+        """Whether the file is still the one that the addresses are of."""
+        return self._source.fingerprint() == self.addresses.fingerprint
+
     def is_lost(self, index: int) -> bool:
         return self.addresses.decodable is not None and not self.addresses.decodable[index]
 
@@ -109,9 +111,7 @@ class Images(Sequence[Pixels]):
     @property
     def _position(self) -> _Position:
         position: _Position | None = getattr(self._local, "position", None)
-        if position is None or position.process != os.getpid():
-            if position:
-                self._inherited.append(position)  # freeing a decoder would wait for threads lost in the fork
+        if position is None:
             self._local.position = position = _Position()
         return position
 

@@ -30,9 +30,9 @@ from .safe_values import load_json, safe_value
 MAX_HISTORY = 100  # changes to one episode that can be undone
 
 
-def new_change() -> str:
+def new_change(time_ns: int | None = None) -> str:
     """The id of one command's edits, which are undone together. A later id sorts after an earlier one."""
-    return f"{time.time_ns():020d}-{uuid.uuid4().hex[:8]}"
+    return f"{time_ns or time.time_ns():020d}-{uuid.uuid4().hex[:8]}"
 
 
 @dataclass(frozen=True)

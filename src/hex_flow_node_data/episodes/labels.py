@@ -4,13 +4,14 @@ Each edit reads, merges and writes under its folder's lock, so that two people w
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import DataError
+from ..errors import DataError, writing_to
+from ..jobs.interruptions import uninterrupted
 from .folder import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
 from .label_file import Direction as Direction
 from .label_file import LabelFile, Step, Unfinished, ends_discarded, parse_file
@@ -94,17 +95,20 @@ def is_discarded(episode: Path) -> bool:
 
 
 def discard(episode: Path, change: str | None = None) -> Path:
-    """A take whose file is complete may still have its `.partial` name, which it loses in the same step."""
+    """A take whose file is complete may still have its `.partial` name, which it loses in the same step.
+
+    A `change` is refused if the history cannot take it. Without one, as from the recorder, the move comes first.
+    """
     if is_discarded(episode):
         raise DataError(f"{episode} is already discarded")
-    return _note_move(_move_aside(episode), Step(change or new_change(), moved="discarded"))
+    return _move_with_history(episode, _move_aside, "discarded", change)
 
 
 def restore(episode: Path, change: str | None = None) -> Path:
     """`episode` is the file in `discarded/`."""
     if not is_discarded(episode):
         raise DataError(f"{episode} is not discarded")
-    return _note_move(_move_back(episode), Step(change or new_change(), moved="restored"))
+    return _move_with_history(episode, _move_back, "restored", change)
 
 
 def next_step(episode: Path, direction: Direction) -> Step | None:
@@ -112,6 +116,15 @@ def next_step(episode: Path, direction: Direction) -> Step | None:
     return read_file(labels_paths(episode)[-1]).next_step(direction)
 
 
+def unnoted_discard(episode: Path) -> str | None:
+    """When an episode came into `discarded/`, as the id of a change, if its history does not tell that it did."""
+    moves = [step.moved for step in read_file(labels_paths(episode)[-1]).history if step.moved]
+    if not is_discarded(episode) or moves[-1:] == ["discarded"]:
+        return None
+    return new_change(episode.lstat().st_ctime_ns)  # a move sets this time
+
+
+@uninterrupted()
 def step(episode: Path, direction: Direction, change: str | None = None) -> Stepped:
     """Undoes the episode's last change, or redoes the one undone last. With `change`, only if it is that one."""
     _, steps = read_file(labels_paths(episode)[-1]).stepped(direction, change)
@@ -119,13 +132,19 @@ def step(episode: Path, direction: Direction, change: str | None = None) -> Step
         raise ConflictError(
             f"{episode} has {'been changed again since' if change else f'no change to {direction.value}'}"
         )
-    if ends_discarded(steps, direction) is (not is_discarded(episode)):  # first the move, which can be refused
-        episode = _move_back(episode) if is_discarded(episode) else _move_aside(episode)
-    with editing(episode) as (path, file):
-        file, steps = file.stepped(direction, steps[0].change)
-        if not steps:
+
+    def stepped(file: LabelFile) -> LabelFile:
+        file, taken = file.stepped(direction, steps[0].change)
+        if not taken:
             raise ConflictError(f"{episode} has been changed again since")
-        store(path, file.to_bytes())
+        return file
+
+    if ends_discarded(steps, direction) is (not is_discarded(episode)):
+        move = _move_back if is_discarded(episode) else _move_aside
+        if direction is Direction.REDO:
+            return Stepped(_edit_then_move(episode, stepped, move), steps)
+        episode = move(episode)  # while a move stands, the history must have it
+    _edit(episode, stepped)
     return Stepped(episode, steps)
 
 
@@ -142,11 +161,14 @@ def store(path: Path, data: bytes) -> None:
     """Replaces a labels file in one step, which survives a power loss. Without data it is removed."""
     if data:
         scratch = path.with_name(f".{path.name}.new")
-        with scratch.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        try:
+            with writing_to(path), scratch.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
     else:
         path.unlink(missing_ok=True)
     sync_folder(path.parent)
@@ -174,11 +196,44 @@ def editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
         yield path, read_file(path)
 
 
-def _note_move(episode: Path, step: Step) -> Path:
-    # The move is done. A broken labels file or a full disk costs only its undo.
-    with suppress(DataError, OSError), editing(episode) as (path, file):
-        store(path, replace(file, unfinished=None).after(step).to_bytes())
+def _edit(episode: Path, edit: Callable[[LabelFile], LabelFile]) -> LabelFile:
+    """Returns the file as it was."""
+    with editing(episode) as (path, file):
+        store(path, edit(file).to_bytes())
+    return file
+
+
+def _move_with_history(episode: Path, move: Callable[[Path], Path], moved: str, change: str | None) -> Path:
+    def noted(file: LabelFile) -> LabelFile:
+        return replace(file, unfinished=None).after(Step(change or new_change(), moved=moved))
+
+    if change and _has_history(episode):
+        return _edit_then_move(episode, noted, move)
+    episode = move(episode)
+    with suppress(DataError, OSError):  # a broken labels file or a full disk costs only its undo
+        _edit(episode, noted)
     return episode
+
+
+def _has_history(episode: Path) -> bool:
+    """A broken labels file has none, and must not keep its episode from being discarded."""
+    try:
+        read_file(labels_paths(episode)[-1])
+    except DataError:
+        return False
+    return True
+
+
+@uninterrupted()
+def _edit_then_move(episode: Path, edit: Callable[[LabelFile], LabelFile], move: Callable[[Path], Path]) -> Path:
+    """In this order, since after a move that the history lacks, an undo would take back an earlier change."""
+    before = _edit(episode, edit)
+    try:
+        return move(episode)
+    except (DataError, OSError):
+        with suppress(DataError, OSError):  # to undo a move that was never made does nothing
+            _edit(episode, lambda _: before)
+        raise
 
 
 def _move_aside(episode: Path) -> Path:

@@ -197,7 +197,7 @@ class Reader(Catalog):
             blocks, offsets, arrival_ns = self._index.addresses(channels)
             schema_names = {channel: self.encodings[channel].schema_name for channel in channels}
             addresses = FrameAddresses(
-                topic, self.start_ns, schema_names, blocks, offsets, arrival_ns, self.decodable(topic)
+                topic, self.fingerprint(), self.start_ns, schema_names, blocks, offsets, arrival_ns, self.decodable(topic)
             )
             self._images[topic] = Images(self._index.source, addresses)
         return Images(self._index.source, self._images[topic].addresses, order) if order else self._images[topic]

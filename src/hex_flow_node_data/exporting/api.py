@@ -10,7 +10,7 @@ from typing import Any
 from ..episodes.finding import EpisodeFile, Paths, find_episodes, places_of
 from ..episodes.opening import GoneError
 from ..episodes.selection import Names, TopicChoice, Where, words_of
-from ..errors import DataError
+from ..errors import DataError, writing_to
 from ..importing import refuse_unimported
 from ..importing.ros2.convert import import_bag
 from ..importing.ros2.finding import is_bag
@@ -75,7 +75,7 @@ def export(
     if any(source.is_within(target.place) for source in sources):
         raise DataError(f"{target.place} holds the source; give another folder")
     if not dry_run and target.is_committing:
-        with target.locked():
+        with target.locked(), writing_to(target.place):
             target.complete_commit()
     earlier = target.finished_set() if append else None
     if not (format := format or (earlier or {}).get("format")):

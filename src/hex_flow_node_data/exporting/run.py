@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from ..episodes.finding import EpisodeFile
 from ..episodes.manifest import package_version
 from ..episodes.opening import opened
-from ..errors import DataError
+from ..errors import DataError, writing_to
 from ..jobs.runner import Runner
 from ..samples.recipe.defaults import OPERATORS_KEYS
 from ..samples.recipe.file import to_document
@@ -51,7 +51,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
     if request.dry_run:
         summary = _summary(head, plan, request)
     else:
-        with target.locked():
+        with target.locked(), writing_to(target.place):
             if target.finished_set() != old or target.is_committing:
                 raise DataError(
                     f"another export has written to {target.place} meanwhile; look at it, and run this again"

@@ -1,5 +1,6 @@
 """MP4 files of a camera's frames. Encoders run on one thread, so that the bytes are the same on any machine."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -31,6 +32,8 @@ def _mp4(path: Path) -> Iterator[Any]:
         with av.open(f"file:{path}", "w", "mp4") as container:
             yield container
     except av.FFmpegError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OSError(error.errno, error.strerror) from None  # no fault of the episode
         raise DataError(f"the video {path.name} cannot be written: {error.strerror}") from None
 
 

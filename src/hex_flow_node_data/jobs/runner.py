@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 from ..errors import DataError, RetryError, explain
 from .cluster import Cluster
+from .progress import with_progress
 from .tuning import keep_freed_memory
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Runner:
             raise DataError(f"`jobs` must be 1 or more, not {jobs}")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._jobs = jobs or cores or 1
-        self._progress = progress and sys.stderr.isatty()
+        self._progress = progress
         self._pool: Any = None
         self._cluster = Cluster(scheduler) if scheduler else None
 
@@ -55,19 +55,9 @@ class Runner:
 
     def map(self, title: str, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
         """The results in order. The first failure is raised, and stops the pool's other jobs."""
-        results = dict(self._shown(title, len(calls), self._run(function, calls)))
+        done = self._run(function, calls)
+        results = dict(with_progress(title, done, len(calls)) if self._progress else done)
         return [results[number] for number in range(len(calls))]
-
-    def _shown(self, title: str, total: int, results: Iterator[T]) -> Iterator[T]:
-        if not (self._progress and total):
-            yield from results
-            return
-        from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            yield from bar.track(results, total, description=title)
 
     def _run(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, T]]:
         if self._cluster:

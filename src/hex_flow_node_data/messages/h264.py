@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Decoder:
 
     def __init__(self) -> None:
         self._context: Any = None
-        self._scaler: Any = None
+        self._scale: Any = None
         self._picture: Any = None
         self._ts_ns = 0
 
@@ -101,7 +102,9 @@ class Decoder:
             self._context = av.CodecContext.create("h264", "r")
             self._context.thread_count = 1  # threads would delay frames, and do not survive a fork
             self._context.options = {"max_pixels": str(MAX_PIXELS)}
-            self._scaler = av.video.reformatter.VideoReformatter()
+            # From PyAV 17 on a scaler has threads too. A forked child that frees it would wait for them forever.
+            one_thread = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+            self._scale = partial(av.video.reformatter.VideoReformatter().reformat, format="bgr24", **one_thread)
         try:
             pictures = self._context.decode(av.Packet(bytes(frame.data)))
         except av.FFmpegError as error:
@@ -112,7 +115,7 @@ class Decoder:
 
     def colour(self) -> Frame:
         """The latest picture as bgr8."""
-        pixels: Pixels = self._scaler.reformat(self._picture, format="bgr24").to_ndarray()
+        pixels: Pixels = self._scale(self._picture).to_ndarray()
         return from_pixels(self._ts_ns, pixels, "bgr")
 
     def luma(self) -> Frame:

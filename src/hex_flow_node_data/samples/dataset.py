@@ -1,7 +1,6 @@
 """`Samples`: training rows straight from episodes, with no conversion."""
 
 import operator
-import os
 from collections import OrderedDict
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from ..episodes.dataset import Episodes, paths_of
 from ..episodes.finding import find_episodes
 from ..episodes.images import FrameAddresses, Images
-from ..episodes.opening import open_images
+from ..episodes.opening import GoneError, open_images
 from ..episodes.outline import choose_episodes, with_interventions, without_copies
 from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError
@@ -33,6 +32,8 @@ from .statistics import SAMPLED_FRAMES, Stats, count_pixels, picture_stats, row_
 _OPEN_CAMERAS = 16  # in each process; one that is not among them costs only the opening of its file
 _EPISODES_A_WORKER = 8  # with fewer, starting a worker takes longer than its work
 _STATS_FRAMES = 10 * SAMPLED_FRAMES  # of each camera, in all episodes together
+_MAX_HORIZON = 10_000  # minutes of actions, of which each item holds a copy
+_SINCE = "since these Samples were made; put it back, or make them anew"
 
 
 class _CameraRows(NamedTuple):
@@ -65,8 +66,9 @@ class Samples:
         interventions: str | None = None,
     ) -> None:
         """Reads every episode's numbers once, on up to `jobs` processes. Pictures are read when they are asked for."""
-        if action_horizon is not None and not (isinstance(action_horizon, int | np.integer) and action_horizon >= 1):
-            raise DataError(f"`action_horizon` must be a whole number, 1 or more, not {action_horizon!r}")
+        is_horizon = isinstance(action_horizon, int | np.integer) and 1 <= action_horizon <= _MAX_HORIZON
+        if action_horizon is not None and not is_horizon:
+            raise DataError(f"`action_horizon` must be a whole number from 1 to {_MAX_HORIZON}, not {action_horizon!r}")
         asked, wanted = Asked(load_recipe(recipe), load_robot(robot)), LabelFilter(task, outcome, where)
         outlines = without_copies(choose_episodes(find_episodes(paths_of(path)), wanted))
         if not (outlines := with_interventions(outlines, interventions)):
@@ -96,7 +98,7 @@ class Samples:
         subtasks = {"": 0}
         numbers = [subtasks.setdefault(text, len(subtasks)) for table in tables for text in table.subtask]
         self._subtasks, self._subtask_numbers = list(subtasks), np.array(numbers, np.int32)
-        self._open: OrderedDict[tuple[int, int, str], Images] = OrderedDict()
+        self._open: OrderedDict[tuple[int, str], Images] = OrderedDict()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_open": OrderedDict()}
@@ -132,14 +134,18 @@ class Samples:
         return item | {"timestamp": np.float32(row / self.fps), "task": episode.task}
 
     def _picture(self, number: int, key: str, row: int) -> NDArray[Any]:
-        episode, place = self._episodes[number], (os.getpid(), number, key)
+        episode = self._episodes[number]
         camera = episode.cameras[key]
-        images = self._open.pop(place, None) or open_images(episode.place, camera.addresses)
-        self._open[place] = images
-        # A forked worker keeps what it inherited: freeing a decoder would wait for threads that the fork has lost.
-        for stale in [other for other in list(self._open) if other[0] == place[0]][:-_OPEN_CAMERAS]:
+        try:
+            images = self._open.pop((number, key), None) or open_images(episode.place, camera.addresses)
+            pixels = shaped(images[int(camera.frames[row])], camera.recipe) if images.is_current() else None
+        except (FileNotFoundError, NotADirectoryError):
+            raise GoneError(f"{episode.place} has been moved, discarded or deleted {_SINCE}") from None
+        if pixels is None:
+            raise DataError(f"{episode.place} has been replaced or changed {_SINCE}")
+        self._open[number, key] = images
+        for stale in list(self._open)[:-_OPEN_CAMERAS]:
             self._open.pop(stale, None)
-        pixels = shaped(images[int(camera.frames[row])], camera.recipe)
         return pixels if pixels.ndim == 3 else pixels[..., None]
 
     @cached_property

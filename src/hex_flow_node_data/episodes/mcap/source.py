@@ -1,10 +1,13 @@
 """A file that is read by position, so that threads and forked processes can share it."""
 
+import hashlib
 import os
 import resource
 import weakref
 from pathlib import Path
 from typing import Any
+
+_TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
 
 class Source:
@@ -37,6 +40,11 @@ class Source:
             return os.pread(self._descriptor, length, offset)
         with self._absolute.open("rb", buffering=0) as file:
             return os.pread(file.fileno(), length, offset)
+
+    def fingerprint(self) -> str:
+        """Changes if the file does, and not if it is moved or copied."""
+        tail = self.read(max(self.size - _TAIL_BYTES, 0), _TAIL_BYTES)
+        return f"{self.size}:{hashlib.sha256(tail).hexdigest()}"
 
     def close(self) -> None:
         self._closed = True
