@@ -10,8 +10,10 @@ from ..episodes.labels import Labels
 from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
+from ..jobs.places import Place
 from ..jobs.runner import follow_parent
 from ..quality.check import judge
+from ..quality.checking import KeptVerdict
 from ..quality.comparing import slimmed
 from ..quality.verdicts import Verdict
 from ..settings.thresholds import Thresholds
@@ -44,8 +46,10 @@ def _start_worker(console: int) -> None:
 
 
 def _check(path: Path, labels: Labels, basis: Basis) -> tuple[Verdict, Outlook]:
+    settled, mistake = settled_for(path, basis)
+    kept = KeptVerdict(Place(str(path)), settled, Thresholds(), {})
     with closing(Reader(path, labels=labels, quiet=True)) as reader:
-        settled, mistake = settled_for(path, basis)
         judged = judge(reader, str(path), Thresholds(), {}, settled)
+        kept.store(judged, reader.facts)  # so `check` need not do this again
         verdict: Verdict = safe_value(slimmed(judged.verdict))
         return verdict, outlook_of(judged, mistake)

@@ -3,14 +3,16 @@
 import hashlib
 import os
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from ..episodes.cache import CacheEntry, Stamp, stamp_of
 from ..episodes.labels import Labels, labels_paths, merge_labels, read_labels
 from ..episodes.reader import Reader
 from ..errors import DataError, explain
+from ..jobs.places import Place
 from ..quality.verdicts import Verdict
-from .cache import Known
 from .outlook import Outlook
 from .robots import Basis
 from .rows import Facts, facts_of
@@ -18,13 +20,17 @@ from .rows import Facts, facts_of
 _CHECKED_LABELS = ("trim", "task")  # a verdict is of the rows that are kept, and compares takes of one task
 
 
-def stamp_of(path: Path) -> str:
-    """Changes when the file does; empty if there is none."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return ""
-    return f"{status.st_size}:{status.st_mtime_ns}"
+@dataclass(frozen=True)
+class Known:
+    """What the cache keeps for the console, so that an episode is read and checked once."""
+
+    duration_s: float
+    cameras: list[str]
+    is_recovered: bool
+    recorded: Labels  # those of its manifest
+    verdict: Any = None  # a `Verdict` of the episode alone, before it is compared with others
+    outlook: Outlook = field(default_factory=Outlook)
+    checked_with: Any = None  # the labels that the verdict depends on
 
 
 def is_inside(path: Path, folder: Path) -> bool:
@@ -36,18 +42,24 @@ def is_inside(path: Path, folder: Path) -> bool:
 class Entry:
     name: str
     path: Path
-    stamp: str
+    stamp: Stamp | None
+    cached: CacheEntry[Known] = field(init=False)
     known: Known | None = None  # None until the file has been opened, or found in the cache
     file_error: str | None = None
     labels: Labels = field(default_factory=dict)  # those beside the file
-    labels_stamp: str | None = None
+    labels_stamp: list[Stamp | None] | None = None
     labels_error: str | None = None
     compared: Verdict | None = None  # its verdict among the others
     basis: Basis = field(default_factory=Basis)
 
+    def __post_init__(self) -> None:
+        self.cached = CacheEntry(Place(str(self.path)), "console", Known)
+
     @property
     def id(self) -> str:
-        return hashlib.sha256(os.fsencode(f"{self.name} {self.stamp}")).hexdigest()[:16]
+        """It stays the same through a discard and its undo."""
+        written = self.stamp and f"{self.stamp.size}:{self.stamp.written_ns}"
+        return hashlib.sha256(os.fsencode(f"{self.name} {written}")).hexdigest()[:16]
 
     @property
     def error(self) -> str | None:
@@ -77,25 +89,20 @@ class Entry:
     def reload_labels(self, folder: Path, *, force: bool = False) -> bool:
         """Whether they may have changed."""
         paths = labels_paths(self.path)
-        stamp = "".join(map(stamp_of, paths))
+        stamp = [stamp_of(path) for path in paths]
         if stamp == self.labels_stamp and not force:
             return False
         self.labels_stamp = stamp
         try:
             if outside := [path for path in paths if path.is_symlink() and not is_inside(path, folder)]:
                 raise DataError(f"{outside[0]} is a link that leads out of the folder")
-            self.labels, self.labels_error = read_labels(self.path) if stamp else {}, None
+            self.labels, self.labels_error = read_labels(self.path) if any(stamp) else {}, None
         except DataError as error:
             self.labels, self.labels_error = {}, explain(error)
         return True
 
 
-def read_summary(entry: Entry, earlier: Known | None) -> Known:
-    """Keeps the earlier verdict if only the file's time has changed, as in a copy of the folder."""
+def read_summary(entry: Entry) -> Known:
     with closing(Reader(entry.path, labels={}, quiet=True)) as reader:
-        if earlier and earlier.fingerprint == reader.fingerprint():
-            return replace(earlier, stamp=entry.stamp)
         facts = facts_of(reader)
-        return Known(
-            entry.stamp, reader.fingerprint(), reader.duration_s, facts.cameras, facts.is_recovered, facts.labels
-        )
+        return Known(reader.duration_s, facts.cameras, facts.is_recovered, facts.labels)

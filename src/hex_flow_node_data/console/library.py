@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from ..episodes.cache import stamp_of
 from ..episodes.finding import search
 from ..episodes.labels import ConflictError
 from ..episodes.safe_values import safe_text
@@ -18,9 +19,8 @@ from ..quality.check import Judged, unreadable
 from ..quality.comparing import compare
 from ..settings.thresholds import Thresholds
 from .assets import to_json
-from .cache import Cache
 from .checker import Checker
-from .entries import Entry, is_inside, read_summary, stamp_of
+from .entries import Entry, is_inside, read_summary
 from .outlook import outlook_of, robot_problem
 from .robots import basis_of
 from .rows import Listing, about_the_set, are_independent, row_of
@@ -33,7 +33,6 @@ _FIRST_SCREEN = 30  # so many new episodes are opened before a list is given
 class Library:
     def __init__(self, folder: Path, robot: Path | None = None) -> None:
         self.folder, self._robot = folder.resolve(), robot
-        self._cache = Cache(self.folder)
         self._lock = threading.Condition()
         self._entries: dict[str, Entry] = {}  # by id, in the order of the list
         self._to_open: OrderedDict[Entry, None] = OrderedDict()
@@ -106,8 +105,12 @@ class Library:
         ]
         if outside := len(files) - len(inside):
             problem = f"{outside} of the episodes are links that lead out of the folder, and are left out."
-        found = (Entry(str(path)[len(str(self.folder)) :].lstrip("/"), path, stamp_of(path)) for path in inside)
-        entries = {(id := entry.id): self._entries.get(id, entry) for entry in found}
+        unchanged = {(entry.path, entry.stamp): entry for entry in self._entries.values()}
+        found = (
+            unchanged.get((path, stamp)) or Entry(str(path)[len(str(self.folder)) :].lstrip("/"), path, stamp)
+            for path, stamp in zip(inside, map(stamp_of, inside), strict=True)
+        )
+        entries = {entry.id: entry for entry in found}
         if (list(entries), problem) != (list(self._entries), self._problem):
             self._version, self._must_compare = "", True
         is_first_look = not self._entries
@@ -120,8 +123,7 @@ class Library:
             for entry in own:
                 entry.basis = basis
         for entry in changed:
-            if not entry.known and (cached := self._cache.load(entry.name)) and cached.stamp == entry.stamp:
-                entry.known = cached
+            entry.known = entry.known or entry.cached.load()
         for entry in [entry for entry in changed if not entry.known][:_FIRST_SCREEN]:
             self._open(entry)
         for entry in changed:
@@ -192,11 +194,11 @@ class Library:
 
     def _open(self, entry: Entry) -> None:
         try:
-            entry.known = read_summary(entry, self._cache.load(entry.name))
+            entry.known = read_summary(entry)
         except Exception as error:  # whatever one file does, the others must still be listed
             entry.file_error = explain(error)
         else:
-            self._cache.store(entry.name, entry.known)
+            entry.cached.store(entry.known)
 
     def _check(self, entry: Entry, checker: Checker) -> None:
         assert entry.known
@@ -210,4 +212,4 @@ class Library:
             outlook = outlook_of(Judged(verdict))
             entry.known = replace(entry.known, verdict=verdict, outlook=outlook, checked_with=checked_with)
         else:
-            self._cache.store(entry.name, entry.known)
+            entry.cached.store(entry.known)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ..episodes.cache import stamp_of
 from ..episodes.finding import EpisodeFile
 from ..episodes.outline import outline_of
 from ..errors import DataError, explain
@@ -32,7 +33,7 @@ def basis_of(episodes: list[Path], given: Path | None) -> Basis:
     file = Place(str(given)) if given else nearest_file(Place(str(episodes[0].parent)))
     digest = hashlib.sha256()
     with suppress(OSError):  # whoever reads the file will say what is wrong with it
-        digest.update(ascii([(path.name, path.stat().st_size) for path in episodes[:MOST_TAKES]]).encode())
+        digest.update(ascii([(path.name, stamp_of(path)) for path in episodes[:MOST_TAKES]]).encode())
         digest.update((file and file.read()) or b"")
     return Basis(str(given) if given else None, digest.hexdigest())
 

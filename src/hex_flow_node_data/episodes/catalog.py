@@ -203,10 +203,14 @@ class Catalog:
         return self.manifest.get("ended") if contents.finished and not contents.damage else "cut"
 
     @property
+    def recorded_labels(self) -> Labels:
+        recorded = {name: self.manifest.get(name) for name in ("task", "outcome")}
+        return recorded | {"metadata": self.manifest.get("metadata", {})}
+
+    @property
     def facts(self) -> dict[str, Any]:
         """Task, outcome, metadata, quality and note; later labels win over the manifest."""
-        recorded = {name: self.manifest.get(name) for name in ("task", "outcome")}
-        return merge_labels(recorded | {"metadata": self.manifest.get("metadata", {})}, self.labels)
+        return merge_labels(self.recorded_labels, self.labels)
 
     def summary(self) -> dict[str, Any]:
         """The episode as `info --json` shows it."""

@@ -31,22 +31,29 @@ class Message:
     lineage: Lineage | None = None
 
 
-def refuse_if_misread(catalog: Catalog) -> None:
-    """Grades the file's format version and embedded schemas against this build's."""
+def refuse_if_misread(catalog: Catalog) -> list[str]:
+    """Grades the file's format version and embedded schemas against this build's. Returns the notices."""
     path, version = catalog.path, catalog.manifest.get("format_version", FORMAT_VERSION)
     if version > FORMAT_VERSION:
         raise DataError(f"{path} has format version {version}, and this build reads up to {FORMAT_VERSION}; upgrade it")
     if catalog.unreadable_schemas:
         name, error = next(iter(catalog.unreadable_schemas.items()))
         raise DataError(f"{path}: the schema {name} is {error}")
+    notices: list[str] = []
     for name in sorted(catalog.embedded.keys() & builtin_names()):
         result = grade(catalog.embedded[name], builtin_table(name))
         if result.breaks:
             raise DataError(f"{path} would be misread: {result.breaks[0]}; use the build that recorded it")
-        for notice in result.notices:
-            if notice not in _noticed:  # once, however many episodes share it
-                _noticed.add(notice)
-                log.warning("%s: %s", path.name, notice)
+        notices += result.notices
+    return notices
+
+
+def give_notices(file_name: str, notices: list[str]) -> None:
+    """Each once, however many episodes share it."""
+    for notice in notices:
+        if notice not in _noticed:
+            _noticed.add(notice)
+            log.warning("%s: %s", file_name, notice)
 
 
 def values_of(stored: Stored, spec: TopicSpec) -> Values:

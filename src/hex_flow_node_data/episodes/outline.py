@@ -3,14 +3,22 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
+
+from msgspec import msgpack
 
 from ..errors import DataError, MissingExtraError, suggest
 from ..jobs.places import Place
+from ..jobs.progress import with_progress_if_many
+from ..messages.reflection import parse_schema
 from ..messages.spec import TopicSpec
 from ..terminal import log
+from .cache import CacheEntry
+from .decoding import give_notices
 from .finding import EpisodeFile
 from .folder import PARTIAL
+from .labels import merge_labels, read_labels
 from .opening import GoneError, opened
 from .selection import LabelFilter
 
@@ -41,29 +49,73 @@ class Outline:
         return str(self.labels["task"] or "")
 
 
-def outline_of(file: EpisodeFile) -> Outline:
-    with opened(file.place, whole=False) as reader:
-        counts = reader.manifest.get("topics", {})
-        return Outline(
-            place=file.place,
-            name=file.name,
-            source=file.imported_from or file.place.url,
-            fingerprint=reader.fingerprint(),
-            labels=reader.facts,
-            specs=reader.specs,
-            silent=reader.silent,
-            filled=list(reader.filled),
-            unreadable=[name for name in reader.silent if counts[name].get("received")],
-            is_cut=reader.ended == "cut",
-        )
+@dataclass(frozen=True)
+class _Summary:
+    """The part of an outline that the file alone decides, as the cache keeps it."""
+
+    fingerprint: str
+    recorded_labels: dict[str, Any]
+    specs: bytes  # see `_pack`
+    silent: bytes
+    filled: list[str]
+    unreadable: list[str]
+    is_cut: bool
+    notices: list[str]
+
+
+def outline_of(file: EpisodeFile, *, keep: bool = False) -> Outline:
+    """From the cache if it is there. With `keep`, it is there afterwards."""
+    entry = CacheEntry(file.place, "outline", _Summary)
+    if (summary := entry.load()) and file.place.local:
+        give_notices(file.place.name, summary.notices)
+        labels = merge_labels(summary.recorded_labels, read_labels(file.place.local))
+        specs, silent = dict(_unpack(summary.specs)), dict(_unpack(summary.silent))
+    else:
+        with opened(file.place, whole=False) as reader:
+            labels, specs, silent, counts = reader.facts, reader.specs, reader.silent, reader.manifest.get("topics", {})
+            summary = _Summary(
+                fingerprint=reader.fingerprint(),
+                recorded_labels=reader.recorded_labels,
+                specs=_pack(specs),
+                silent=_pack(silent),
+                filled=list(reader.filled),
+                unreadable=[name for name in silent if counts[name].get("received")],
+                is_cut=reader.ended == "cut",
+                notices=reader.schema_notices,
+            )
+        if keep:
+            entry.store(summary)
+    return Outline(
+        place=file.place,
+        name=file.name,
+        source=file.imported_from or file.place.url,
+        fingerprint=summary.fingerprint,
+        labels=labels,
+        specs=specs,
+        silent=silent,
+        filled=summary.filled,
+        unreadable=summary.unreadable,
+        is_cut=summary.is_cut,
+    )
+
+
+def _pack(specs: dict[str, TopicSpec]) -> bytes:
+    """Most episodes of a folder have the same topics, which are then unpacked once."""
+    return msgpack.encode([(replace(spec, table=None), spec.table and spec.table.bfbs) for spec in specs.values()])
+
+
+@lru_cache
+def _unpack(data: bytes) -> dict[str, TopicSpec]:
+    pairs = msgpack.decode(data, type=list[tuple[TopicSpec, bytes | None]])
+    return {spec.name: replace(spec, table=parse_schema(schema) if schema else None) for spec, schema in pairs}
 
 
 def choose_episodes(files: Sequence[EpisodeFile], wanted: LabelFilter, *, lenient: bool = False) -> list[Outline]:
     """Those that the filter accepts. With `lenient`, an unreadable one is left out with a warning."""
     outlines = []
-    for file in files:
+    for file in with_progress_if_many("reading", files):
         try:
-            outlines.append(outline_of(file))
+            outlines.append(outline_of(file, keep=True))
         except DataError as error:
             if isinstance(error, MissingExtraError) or not (lenient or isinstance(error, GoneError)):
                 raise

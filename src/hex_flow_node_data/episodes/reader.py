@@ -25,7 +25,7 @@ from ..timing.timeline import Stamps, Timeline, common_timeline
 from . import frame_index
 from .catalog import Catalog, Side
 from .columns import Arrays
-from .decoding import refuse_if_misread, values_of
+from .decoding import give_notices, refuse_if_misread, values_of
 from .frame_index import FrameIndex
 from .images import FrameAddresses, Images
 from .labels import Labels
@@ -39,7 +39,8 @@ class Reader(Catalog):
         self, path: Path, source: Source | None = None, labels: Labels | None = None, *, quiet: bool = False
     ) -> None:
         super().__init__(path, source, labels)
-        refuse_if_misread(self)
+        self.schema_notices = refuse_if_misread(self)
+        give_notices(path.name, self.schema_notices)
         self._images: dict[str, Images] = {}
         # What is small and often asked for again, of each topic that has been loaded.
         self._stamps: dict[str, Stamps] = {}
@@ -197,7 +198,14 @@ class Reader(Catalog):
             blocks, offsets, arrival_ns = self._index.addresses(channels)
             schema_names = {channel: self.encodings[channel].schema_name for channel in channels}
             addresses = FrameAddresses(
-                topic, self.fingerprint(), self.start_ns, schema_names, blocks, offsets, arrival_ns, self.decodable(topic)
+                topic,
+                self.fingerprint(),
+                self.start_ns,
+                schema_names,
+                blocks,
+                offsets,
+                arrival_ns,
+                self.decodable(topic),
             )
             self._images[topic] = Images(self._index.source, addresses)
         return Images(self._index.source, self._images[topic].addresses, order) if order else self._images[topic]

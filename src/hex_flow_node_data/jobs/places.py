@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
@@ -48,8 +49,12 @@ class Place:
         return Place(posixpath.dirname(self.url))
 
     @property
+    def is_remote(self) -> bool:
+        return "://" in self.url
+
+    @cached_property
     def local(self) -> Path | None:
-        return None if "://" in self.url else Path(self.url)
+        return None if self.is_remote else Path(self.url)
 
     def resolved(self) -> str:
         """The same text for all paths that lead to one file."""

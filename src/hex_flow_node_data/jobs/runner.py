@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ..errors import DataError, RetryError, explain
 from .cluster import Cluster
-from .progress import with_progress
+from .progress import with_progress, with_progress_if_many
 from .tuning import keep_freed_memory
 
 T = TypeVar("T")
@@ -58,6 +58,15 @@ class Runner:
         done = self._run(function, calls)
         results = dict(with_progress(title, done, len(calls)) if self._progress else done)
         return [results[number] for number in range(len(calls))]
+
+    def map_missing(
+        self, title: str, function: Callable[..., T], calls: Sequence[tuple[Any, ...]], kept: Callable[..., T | None]
+    ) -> list[T]:
+        """As `map`, but each call goes to `kept` first, in this process, which answers it or gives None."""
+        found = [kept(*call) for call in with_progress_if_many(title, calls)]
+        missing = [call for call, result in zip(calls, found, strict=True) if result is None]
+        made = iter(self.map(title, function, missing) if missing else ())
+        return [next(made) if result is None else result for result in found]
 
     def _run(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, T]]:
         if self._cluster:

@@ -1,54 +1,89 @@
 """Checks many episodes, as jobs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
+from ..episodes.cache import CacheEntry
 from ..episodes.finding import EpisodeFile
+from ..episodes.labels import Labels
 from ..episodes.opening import GoneError, opened
 from ..episodes.outline import Outline, outline_of, refuse_unknown_topics
 from ..errors import DataError
 from ..jobs.places import Place
+from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..samples.recipe.definition import Recipe, Settled
 from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from .check import judge, unreadable
+from .check import Judged, judge, unreadable
 from .comparing import compare
 from .verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class _Checked:
+    verdict: Any  # a `Verdict`, whose numbers come back from the cache as they went in; None if the episode is gone
+    mismatch: str | None = None
 
 
 def settle_each(files: Sequence[EpisodeFile], settle: Settler) -> list[Settled]:
     """An episode that cannot be opened gets a verdict of its own later, whatever it is given here."""
     outlines: dict[Place, Outline] = {}
-    for file in files:
+    for file in with_progress_if_many("reading", files):
         with suppress(DataError):
-            outlines[file.place] = outline_of(file)
+            outlines[file.place] = outline_of(file, keep=True)
     settle.asked.refuse_misspelt_topics(outlines.values())
     return [settle(outlines[file.place]) if file.place in outlines else Settled(Recipe()) for file in files]
 
 
-def _check(
-    episode: Place, settled: Settled, limits: Thresholds, events: Mapping[str, Events]
-) -> tuple[Verdict | None, str | None]:
+class KeptVerdict:
+    """An episode's verdict in the cache, before it is compared with others. Make this before the episode is opened."""
+
+    def __init__(self, episode: Place, settled: Settled, limits: Thresholds, events: Mapping[str, Events]) -> None:
+        self._entry = CacheEntry(episode, "verdict", _Checked)
+        self._inputs = os.fsencode(episode.url), settled, limits, events
+
+    def load(self, labels: Labels) -> _Checked | None:
+        return self._entry.load(labels, *self._inputs)
+
+    def store(self, judged: Judged, labels: Labels) -> None:
+        if judged.episode:  # what kept it from being read may pass
+            self._entry.store(_Checked(judged.verdict, judged.mismatch), labels, *self._inputs)
+
+
+def _kept(episode: Place, settled: Settled, limits: Thresholds, events: Mapping[str, Events]) -> _Checked | None:
+    if episode.local:
+        with suppress(DataError):
+            labels = outline_of(EpisodeFile(episode, episode.name)).labels
+            return KeptVerdict(episode, settled, limits, events).load(labels)
+    return None
+
+
+def _check(episode: Place, settled: Settled, limits: Thresholds, events: Mapping[str, Events]) -> _Checked:
+    kept = KeptVerdict(episode, settled, limits, events)
     try:
         with opened(episode) as reader:
             judged = judge(reader, str(episode), limits, events, settled)
-            return judged.verdict, judged.mismatch
+            kept.store(judged, reader.facts)
+            return _Checked(judged.verdict, judged.mismatch)
     except GoneError:
-        return None, None
+        return _Checked(None)
     except DataError as error:
-        return unreadable(str(episode), error), None
+        return _Checked(unreadable(str(episode), error))
 
 
 def check_each(
     episodes: Sequence[tuple[Place, Settled]], runner: Runner, limits: Thresholds, events: Mapping[str, Events]
 ) -> list[Verdict | None]:
     """None for an episode that was discarded meanwhile."""
-    results = runner.map("checking", _check, [(*episode, limits, events) for episode in episodes])
-    verdicts = [verdict for verdict, _ in results if verdict]
-    if (mismatches := [why for verdict, why in results if verdict and verdict["topics"]]) and all(mismatches):
+    results = runner.map_missing("checking", _check, [(*episode, limits, events) for episode in episodes], _kept)
+    verdicts = [result.verdict for result in results if result.verdict]
+    if (mismatches := [r.mismatch for r in results if r.verdict and r.verdict["topics"]]) and all(mismatches):
         raise DataError(mismatches[0])
     refuse_unknown_topics("`events`", events, (name for verdict in verdicts for name in verdict["topics"]))
     compare(verdicts, limits)
-    return [verdict for verdict, _ in results]
+    return [result.verdict for result in results]

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median_low
+from typing import NamedTuple
 
 from ..contract.definition import Contract
+from ..episodes.cache import CacheEntry
 from ..episodes.images import FrameAddresses
 from ..episodes.opening import GoneError, opened
 from ..episodes.outline import Outline, refuse_unknown_topics
@@ -54,6 +56,13 @@ class Shape:
         )
 
 
+class _Rows(NamedTuple):
+    """What is read from one episode, and what the cache keeps of it."""
+
+    table: SampleTable
+    addresses: dict[str, FrameAddresses]
+
+
 @dataclass(frozen=True, eq=False)
 class AlignedEpisode:
     outline: Outline
@@ -81,10 +90,33 @@ def naming(outline: Outline) -> Iterator[None]:
         raise DataError(f"{outline.name}: {error}") from None
 
 
-def _align(
-    outline: Outline, settled: Settled, events: Mapping[str, Events], with_addresses: bool, lenient: bool
-) -> AlignedEpisode | str:
-    """With `lenient`, an episode that gives no right rows is answered by the reason."""
+class _Alignment(NamedTuple):
+    """What aligning one episode is asked."""
+
+    outline: Outline
+    settled: Settled
+    events: Mapping[str, Events]
+    with_addresses: bool
+    lenient: bool
+
+    @property
+    def entry(self) -> CacheEntry[_Rows]:
+        """One that is resampled has been aligned at its own rate before, and keeps both."""
+        purpose = "samples" if self.with_addresses else "rows"
+        return CacheEntry(self.outline.place, purpose + "-at-fps" * bool(self.settled.recipe.fps), _Rows)
+
+    @property
+    def inputs(self) -> tuple[object, ...]:
+        return self.outline.labels, self.settled, self.events
+
+
+def _kept(asked: _Alignment) -> _Rows | None:
+    return asked.entry.load(*asked.inputs)
+
+
+def _align(asked: _Alignment) -> _Rows | str:
+    """With `lenient`, an episode that cannot be aligned is answered by the reason."""
+    (outline, settled, events, with_addresses, lenient), entry = asked, asked.entry
     try:
         with opened(outline.place, whole=False) as reader, naming(outline):
             if settled.obstacle:
@@ -93,7 +125,8 @@ def _align(
             table = sample_table(episode, outline.labels, settled.recipe)
             table.refuse_if_wrong()
             addresses = {c.topic: reader.images(c.topic).addresses for c in table.cameras.values() if with_addresses}
-            return AlignedEpisode(outline, settled, table, addresses, contract_of(episode, table))
+            entry.store(rows := _Rows(table, addresses), *asked.inputs)
+            return rows
     except Exception as error:  # whatever one episode does, a lenient export goes on with the others
         if not lenient or isinstance(error, MissingExtraError | GoneError):
             raise
@@ -119,14 +152,15 @@ def align_episodes(
 
     def align(some: Sequence[Outline], fps: float | None = None) -> list[AlignedEpisode]:
         settled = [replace(s, recipe=replace(s.recipe, fps=fps or s.recipe.fps)) for s in map(settle, some)]
-        jobs = [(*pair, settle.events, with_addresses, lenient) for pair in zip(some, settled, strict=True)]
-        results = runner.map("aligning", _align, jobs)
+        pairs = list(zip(some, settled, strict=True))
+        jobs = [(_Alignment(*pair, settle.events, with_addresses, lenient),) for pair in pairs]
+        results = runner.map_missing("aligning", _align, jobs, _kept)
         reasons = [result for result in results if isinstance(result, str)]
         if reasons and len(reasons) == len(outlines) and not is_stored:
             raise DataError(reasons[0])  # more likely the fault of the recipe than of every episode
         for reason in reasons:
             log.warning("left out %s", reason)
-        return [result for result in results if not isinstance(result, str)]
+        return [AlignedEpisode(*p, *rows) for p, rows in zip(pairs, results, strict=True) if not isinstance(rows, str)]
 
     # Each is first aligned at its own rate, so that only one with an unusual rate has to be read again.
     episodes = align(outlines)
