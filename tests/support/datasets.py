@@ -7,6 +7,7 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 
+from hex_flow_node_data.episodes.cache import CACHE_FOLDER
 from hex_flow_node_data.episodes.finding import find_episodes
 from hex_flow_node_data.episodes.outline import outline_of
 from hex_flow_node_data.episodes.reader import Reader
@@ -75,7 +76,7 @@ def read_json(path):
 
 
 def digests(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != CACHE_FOLDER)
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 

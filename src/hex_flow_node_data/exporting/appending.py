@@ -1,56 +1,84 @@
-"""What a set keeps for a later append, and how that reads it back."""
+"""What a set keeps for a later append, how that reads it back, and whether the set is still as it was written."""
 
 import base64
-import json
-import zlib
+import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from pathlib import PurePosixPath
 
+import orjson
+from isal import isal_zlib
+
+from ..episodes.safe_values import safe_value
 from ..errors import DataError
-from ..jobs.places import Place
+from ..jobs.places import FileEntry, Place
+from ..robot.file import ROBOT_FILE
 from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from .destination import Summary
-from .plan import EpisodeRecord, Layout, Plan, dump
+from .plan import EpisodeRecord, Layout, Plan, dump_safe
 from .splitting import Assignment
+
+RECIPE_FILE = "recipe.yml"
+# An append builds on none of these, so people and trainers may change them. GR00T writes its own stats.json.
+_FREE_TO_CHANGE = (RECIPE_FILE, ROBOT_FILE, "stats.json", ".labels.json")
+_REMEDY = "put it back, or export the set anew, with `overwrite`"
 
 
 def pack_plan(plan: Plan) -> str:
-    """For the entry `for_append` of export.json, where its histograms would otherwise bury all else."""
+    """For the entry `for_append` of export.json, where its numbers would otherwise bury all else."""
     kept = {
-        "layout": {name: value for name, value in asdict(plan.layout).items() if name != "recipe"},
-        "assignments": [asdict(assignment) for assignment in plan.assignments],
+        "layout": safe_value({name: value for name, value in asdict(plan.layout).items() if name != "recipe"}),
+        "assignments": safe_value([vars(assignment) for assignment in plan.assignments]),
         "private": [episode.private for episode in plan.records],
+        "carried": plan.carried,
     }
-    return base64.b64encode(zlib.compress(dump(kept, indent=False))).decode()
+    return base64.b64encode(isal_zlib.compress(dump_safe(kept, indent=False))).decode()
 
 
 def unpack_plan(summary: Summary, recipe: Recipe) -> Plan:
     """The set that is there, as the start of a plan."""
-    kept = json.loads(zlib.decompress(base64.b64decode(summary["for_append"])))
+    kept = orjson.loads(isal_zlib.decompress(base64.b64decode(summary["for_append"])))
     lists = {name: tuple(value) for name, value in kept["layout"].items() if isinstance(value, list)}
-    layout = kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
+    layout = {"revision": 1} | kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
     episodes = [EpisodeRecord.from_json(*pair) for pair in zip(summary["episodes"], kept["private"], strict=True)]
-    return Plan(Layout(recipe, **layout), episodes, [Assignment(**entry) for entry in kept["assignments"]])
+    assignments = [Assignment(**entry) for entry in kept["assignments"]]
+    return Plan(Layout(recipe, **layout), episodes, assignments, carried=kept.get("carried", {}))
 
 
-def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str) -> None:
+def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, sizes: Mapping[str, int]) -> None:
+    """`sizes` are those of the folder's files. To read all of them would take as long as the set is large."""
     if summary["format"] != format_name:
         raise DataError(f"{folder} holds a set in the format {summary['format']}, not {format_name}")
     if "request" not in summary:
         raise DataError(f"{folder} was made before sets kept their recipe; export it once more, with `overwrite`")
-    if format_name == "mcap":  # its episodes may be labelled and discarded like any others
-        return
-    sizes = folder.sizes()
-    if missing := [name for name in summary["files"] if name not in sizes]:
-        raise DataError(f"{folder / missing[0]} is missing from the set; export it anew, with `overwrite`")
-    for name, entry in summary["files"].items():
-        is_index = PurePosixPath(name).parent == PurePosixPath("meta")
-        if is_index and (folder / name).sha256() != entry["sha256"]:
-            raise DataError(f"another program has changed {folder / name}, which `append` would undo; export anew")
+    files = {name: entry for name, entry in summary["files"].items() if not name.endswith(_FREE_TO_CHANGE)}
+    if format_name == "mcap":  # its episodes may be discarded like any others
+        files = {name: entry for name, entry in files.items() if name in sizes}
+    if missing := [name for name in files if name not in sizes]:
+        raise DataError(f"{folder / missing[0]} is missing from the set; {_REMEDY}")
+    for name in (name for name in files if name.startswith("meta/")):
+        if (folder / name).sha256() != files[name]["sha256"]:
+            raise DataError(f"another program has changed {folder / name}, which `append` would undo; {_REMEDY}")
+    for name, entry in files.items():
+        if sizes[name] != entry["bytes"]:
+            raise DataError(
+                f"{folder / name} has {sizes[name]} bytes, but was written with {entry['bytes']}; {_REMEDY}"
+            )
 
 
-def refuse_to_replace_foreign_files(folder: Place, plan: Plan) -> None:
-    present = folder.sizes()
+def verifying(read: Callable[[str], bytes], folder: Place, files: Mapping[str, FileEntry]) -> Callable[[str], bytes]:
+    """As `read`, but it refuses those of these `files` that are no longer as they were written."""
+
+    def verified(name: str) -> bytes:
+        data = read(name)
+        is_fixed = name in files and not name.endswith(_FREE_TO_CHANGE)
+        if is_fixed and hashlib.sha256(data).hexdigest() != files[name]["sha256"]:
+            raise DataError(f"{folder / name} has been damaged or changed since it was written; {_REMEDY}")
+        return data
+
+    return verified
+
+
+def refuse_to_replace_foreign_files(folder: Place, plan: Plan, present: Mapping[str, int]) -> None:
     if taken := [name for job in plan.jobs for name in job.record.targets if name in present]:
         raise DataError(f"{folder / taken[0]} is no part of the set, and `append` would replace it; move it away")

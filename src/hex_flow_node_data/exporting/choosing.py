@@ -20,6 +20,7 @@ from ..episodes.safe_values import safe_text
 from ..episodes.selection import NONE_MATCHES, LabelFilter
 from ..errors import DataError
 from ..jobs.places import Place
+from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..messages.spec import Role
 from ..quality.checking import check_each
@@ -76,8 +77,10 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
         # Trainers take a split as a range of episodes.
         written = [(episode, split) for part in SPLITS for episode, split in written if split == part]
         layout = _with_texts(layout, request.format, [(e.outline, e.table) for e, _ in written if e.table is not None])
+        for caveat in request.format.caveats(layout, is_new=not earlier):
+            log.warning("%s", caveat)
     warn_once({episode.outline.name: episode.outline.warnings(episode.kinds) for episode, _ in written})
-    plan = Plan(layout, start.episodes, [*start.assignments, *assignments])
+    plan = Plan(layout, start.episodes, [*start.assignments, *assignments], carried=start.carried)
     records = {record.name: record for record in start.episodes}
     for episode, split in written:
         plan.jobs.append(job := _job(layout, records, episode, split, request))
@@ -214,7 +217,7 @@ def _free_name(outline: Outline, taken: Container[str]) -> str:
 def _warn_of_changed_labels(episodes: list[EpisodeRecord], outlines: list[Outline]) -> None:
     current = {outline.fingerprint: outline for outline in outlines}
     remedy = "the set keeps what it has; export it anew to change that"
-    for episode in episodes:
+    for episode in with_progress_if_many("comparing labels", episodes):
         source = Place.of(episode.source)
         if outline := current.get(episode.fingerprint) or _still_at(source, episode.fingerprint):
             names = {**outline.labels, **episode.labels}
@@ -228,6 +231,6 @@ def _still_at(source: Place, fingerprint: str) -> Outline | None:
     """An episode of the set that this append was not given. No store is asked that the user has not named."""
     if source.local and source.local.is_file():
         with suppress(DataError, OSError):
-            outline = outline_of(EpisodeFile(source, source.url))
+            outline = outline_of(EpisodeFile(source, source.url), keep=True)
             return outline if outline.fingerprint == fingerprint else None
     return None

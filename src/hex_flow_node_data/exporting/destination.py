@@ -4,7 +4,6 @@ It holds INCOMPLETE/ until export.json is written, with a receipt for each job t
 stays as it is meanwhile: new files wait in INCOMPLETE/new/, and move in once all of them are known to be good.
 """
 
-import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -23,7 +22,7 @@ from ..errors import DataError, RetryError
 from ..jobs.interruptions import uninterrupted
 from ..jobs.locking import exclusive
 from ..jobs.places import FileEntry, Place
-from .plan import dump
+from .plan import dump, dump_safe
 
 _STARTED, _COMMIT, _LOCK, _WAITING = (f"{WORK}/{name}" for name in ("started.json", "commit.json", "lock", "new"))
 # Loaders take these for the sign of a set and for its length, so they arrive last and go first.
@@ -41,7 +40,7 @@ class Receipt(TypedDict):
 
 def _load(place: Place) -> dict[str, Any]:
     with suppress(ValueError):
-        if isinstance(value := json.loads(place.read() or b""), dict):
+        if isinstance(value := orjson.loads(place.read() or b""), dict):
             return value
     return {}
 
@@ -82,12 +81,13 @@ class Destination:
             yield Path(folder)
 
     def _store(self, name: str, value: object) -> None:
+        """`value` is fit for `dump_safe`."""
         with self.scratch() as folder:
-            (folder / "file").write_bytes(dump(value))
+            (folder / "file").write_bytes(dump_safe(value))
             (self.place / name).receive(folder / "file")
 
     def refuse_if_taken(self, identity: Summary, *, may_replace: bool) -> None:
-        if self.finished_set():
+        if self.replaces:
             taken = "holds an export already; give another folder, `append` to add to it, or `overwrite` to replace it"
         elif started := _load(self.place / _STARTED):
             taken = "holds an unfinished export of something else; give another folder, or `overwrite` to replace it"

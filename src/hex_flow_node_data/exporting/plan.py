@@ -18,10 +18,13 @@ from .splitting import Assignment
 
 
 def dump(value: object, *, indent: bool = True) -> bytes:
+    return dump_safe(safe_value(value), indent=indent)
+
+
+def dump_safe(value: object, *, indent: bool = True) -> bytes:
+    """For what is large, and whose users' values have been through `safe_value` or JSON already."""
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if indent else 0)
-    return orjson.dumps(
-        safe_value(value), default=lambda other: getattr(other, "tolist", other.__str__)(), option=options
-    )
+    return orjson.dumps(value, default=lambda other: getattr(other, "tolist", other.__str__)(), option=options)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Layout:
     has_subtasks: bool = False
     has_split: bool = False
     known_topics: tuple[str, ...] = ()  # of its episodes, whether they were exported or not; older sets have none
+    # A set of revision 1 has "image" in the names of LeRobot's `source.*` columns, and ACT's `sim` false.
+    revision: int = 2
 
     @property
     def fps(self) -> int:
@@ -100,6 +105,7 @@ class Plan:
     episodes: list[EpisodeRecord] = field(default_factory=list)  # those that the set has already
     assignments: list[Assignment] = field(default_factory=list)  # of old and new episodes
     jobs: list[Job] = field(default_factory=list)
+    carried: dict[str, Any] = field(default_factory=dict)  # see `WholeSet`
 
     @property
     def records(self) -> list[EpisodeRecord]:
@@ -113,6 +119,7 @@ class WholeSet:
     episodes: list[EpisodeRecord]  # with those that it had before an append
     jobs: list[Job]  # of the new ones
     read: Callable[[str], bytes]  # a file of the set by its name, whether it is old or new
+    carried: dict[str, Any]  # JSON that a format's `finish` leaves here for that of the next append
 
     @property
     def training(self) -> list[EpisodeRecord]:

@@ -1,28 +1,36 @@
 """An export from its plan to its finished folder."""
 
 import hashlib
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+
+import orjson
 
 from ..episodes.finding import EpisodeFile
 from ..episodes.manifest import package_version
 from ..episodes.opening import opened
 from ..errors import DataError, writing_to
+from ..jobs.places import FileEntry
 from ..jobs.runner import Runner
 from ..samples.recipe.defaults import OPERATORS_KEYS
 from ..samples.recipe.file import to_document
 from ..samples.sets import naming, warn_once
 from ..settings.entries import to_yaml
 from ..terminal import ARGUMENT, log
-from .appending import pack_plan, refuse_if_not_appendable, refuse_to_replace_foreign_files, unpack_plan
+from .appending import (
+    RECIPE_FILE,
+    pack_plan,
+    refuse_if_not_appendable,
+    refuse_to_replace_foreign_files,
+    unpack_plan,
+    verifying,
+)
 from .choosing import make_plan
 from .destination import Destination, Receipt, Summary
+from .formats import FORMATS
 from .formats.base import Format
 from .plan import EpisodeRecord, Job, Plan, WholeSet, dump
 from .request import Request
-
-RECIPE_FILE = "recipe.yml"
 
 
 def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Destination, runner: Runner) -> Summary:
@@ -31,7 +39,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
     target.refuse_if_taken(request.identity, may_replace=_may_replace(request, target))
     head = request.identity | {"package_version": package_version(), "request": request.to_json()}
     if old and request.append:
-        refuse_if_not_appendable(target.place, old, request.format_name)
+        refuse_if_not_appendable(target.place, old, request.format_name, sizes := target.place.sizes())
         request = request.continuing(old)
         earlier = unpack_plan(old, request.asked.recipe)
         try:
@@ -43,7 +51,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
         # Episodes that all go to the other part of a split add no job, but the set must remember them.
         if plan.assignments == earlier.assignments:
             return old | {"added": 0}
-        refuse_to_replace_foreign_files(target.place, plan)
+        refuse_to_replace_foreign_files(target.place, plan, sizes)
         head |= {"request": old["request"], "added": len(plan.jobs)}
     else:
         plan = make_plan(files, request, runner, None)
@@ -57,7 +65,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
                     f"another export has written to {target.place} meanwhile; look at it, and run this again"
                 )
             target.refuse_if_taken(request.identity, may_replace=_may_replace(request, target))
-            summary = _write_set(head, plan, request, target, runner)
+            summary = _write_set(head, plan, request, target, runner, old or {})
     warn_once({job.outline.name: _notices(job.record) for job in plan.jobs})
     return summary
 
@@ -66,24 +74,27 @@ def _may_replace(request: Request, target: Destination) -> bool:
     return request.overwrite or (request.append and target.replaces)
 
 
-def _write_set(head: Summary, plan: Plan, request: Request, target: Destination, runner: Runner) -> Summary:
-    old_files = (target.finished_set() or {}).get("files", {})
+def _write_set(
+    head: Summary, plan: Plan, request: Request, target: Destination, runner: Runner, old: Summary
+) -> Summary:
+    kept_files = old.get("files", {}) if request.append else {}
     keys = [_key(job, request.format) for job in plan.jobs]
     with target.begin(request.identity, keys) as receipts:
-        done = [*_run_jobs(plan, keys, receipts, request.format, target, runner), _finish(plan, request, target)]
+        done = _run_jobs(plan, keys, receipts, request.format, target, runner)
+        done.append(_finish(plan, request, target, kept_files))
         new_files = {name: entry for receipt in done for name, entry in receipt["files"].items()}
-        summary = _summary(head, plan, request)
-        summary["for_append"] = pack_plan(plan)
-        summary["files"] = old_files | new_files if request.append else new_files
+        summary = _summary(head, plan, request) | {"for_append": pack_plan(plan), "files": kept_files | new_files}
         # A loader may find an episode's rows by their file alone, so that moves in after its videos.
         order = sorted(new_files, key=lambda name: not name.startswith("videos/"))
-        target.commit(summary, order, obsolete=[] if request.append else list(old_files))
+        outdated = FORMATS.get(old.get("format", ""), Format).trainers_files if plan.jobs else ()
+        obsolete = [name for name in old.get("files", {}) if name not in kept_files]
+        target.commit(summary, order, [*obsolete, *(name for name in outdated if (target.place / name).exists())])
     return summary
 
 
 def _summary(head: Summary, plan: Plan, request: Request) -> Summary:
     layout, episodes = plan.layout, plan.records
-    summary = dict(head)
+    summary: Summary = dict(head)
     if request.is_aligned:
         summary |= {
             "fps": layout.fps,
@@ -92,7 +103,8 @@ def _summary(head: Summary, plan: Plan, request: Request) -> Summary:
             "dimensions": layout.shape.dimensions,
             "recipe": to_document(layout.recipe),
         }
-    return dict(json.loads(dump(summary | {"episodes": [episode.to_json() for episode in episodes]})))
+    summary = dict(orjson.loads(dump(summary | {"episodes": [job.record.to_json() for job in plan.jobs]})))
+    return summary | {"episodes": [*(episode.to_json() for episode in plan.episodes), *summary["episodes"]]}
 
 
 def _key(job: Job, format: Format) -> str:
@@ -128,9 +140,11 @@ def _write(format: Format, job: Job, target: Destination, key: str) -> Receipt:
         return target.deliver(key, folder, written.notes, written.private)
 
 
-def _finish(plan: Plan, request: Request, target: Destination) -> Receipt:
+def _finish(plan: Plan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry]) -> Receipt:
+    read = verifying(target.read, target.place, kept_files)
     with target.scratch() as folder:
-        request.format.finish(WholeSet(plan.layout, plan.records, plan.jobs, target.read), folder)
+        if plan.jobs or not kept_files:  # else all new episodes have gone to the other part of a split
+            request.format.finish(WholeSet(plan.layout, plan.records, plan.jobs, read, plan.carried), folder)
         if request.is_aligned:
             (folder / RECIPE_FILE).write_text(to_yaml(to_document(plan.layout.recipe)), "utf-8")
         return target.deliver("set", folder, {}, {})

@@ -103,7 +103,7 @@ class Decoder:
             self._context.thread_count = 1  # threads would delay frames, and do not survive a fork
             self._context.options = {"max_pixels": str(MAX_PIXELS)}
             # From PyAV 17 on a scaler has threads too. A forked child that frees it would wait for them forever.
-            one_thread = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+            one_thread: Any = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
             self._scale = partial(av.video.reformatter.VideoReformatter().reformat, format="bgr24", **one_thread)
         try:
             pictures = self._context.decode(av.Packet(bytes(frame.data)))

@@ -110,12 +110,15 @@ class _Alignment(NamedTuple):
         return self.outline.labels, self.settled, self.events
 
 
-def _kept(asked: _Alignment) -> _Rows | None:
-    return asked.entry.load(*asked.inputs)
+def _kept(asked: _Alignment) -> _Rows | str | None:
+    rows = asked.entry.load(*asked.inputs)
+    if rows and (reason := rows.table.needs or rows.table.refusal):
+        return f"{asked.outline.name}: {reason}" if asked.lenient else None
+    return rows
 
 
 def _align(asked: _Alignment) -> _Rows | str:
-    """With `lenient`, an episode that cannot be aligned is answered by the reason."""
+    """With `lenient`, an episode that gives no right rows is answered by the reason."""
     (outline, settled, events, with_addresses, lenient), entry = asked, asked.entry
     try:
         with opened(outline.place, whole=False) as reader, naming(outline):
@@ -123,9 +126,9 @@ def _align(asked: _Alignment) -> _Rows | str:
                 raise DataError(settled.obstacle)
             episode = RobotEpisode(reader, settled.recipe.whole_robot, events)
             table = sample_table(episode, outline.labels, settled.recipe)
-            table.refuse_if_wrong()
             addresses = {c.topic: reader.images(c.topic).addresses for c in table.cameras.values() if with_addresses}
             entry.store(rows := _Rows(table, addresses), *asked.inputs)
+            table.refuse_if_wrong()
             return rows
     except Exception as error:  # whatever one episode does, a lenient export goes on with the others
         if not lenient or isinstance(error, MissingExtraError | GoneError):

@@ -15,6 +15,7 @@ Histograms = NDArray[np.int64]  # a row a channel
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 SAMPLED_FRAMES, SAMPLED_SIDE = 40, 120  # of an episode's pictures: half a million values for each channel
+_GROUPS = 1000  # that `Totals` keeps of a column's values
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,11 @@ class Moments:
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Moments":
-        finite = np.ma.masked_invalid(values.astype(float).reshape(len(values), -1))
+        numbers = values.astype(float).reshape(len(values), -1)
+        if np.isfinite(numbers).all():  # masked arrays are ten times as slow
+            count = np.full(numbers.shape[1], float(len(numbers)))
+            return cls(count, numbers.mean(0), numbers.var(0) * count, numbers.min(0), numbers.max(0))
+        finite = np.ma.masked_invalid(numbers)
         count = finite.count(axis=0)
         parts = (finite.mean(axis=0), finite.var(axis=0) * count, finite.min(axis=0), finite.max(axis=0))
         return cls(count.astype(float), *(part.filled(0) for part in parts))
@@ -63,6 +68,60 @@ def row_stats(values: NDArray[Any]) -> Stats:
     return (
         Moments.of(values).stats() | dict(zip(QUANTILES, quantiles, strict=True)) | {"count": np.array([len(values)])}
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """What `row_stats` says of a feature, in a form of fixed size that takes further rows.
+
+    Each column's sorted values are kept as groups of neighbours. So quantiles are exact until the rows outnumber
+    the groups, and from then on within a group or two of their rank.
+    """
+
+    moments: Moments
+    groups: list[tuple[Floats, Floats]]  # of each column: the means in rising order, and how many rows each is of
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> "Totals":
+        columns = values.reshape(len(values), -1).T
+        return cls(Moments.of(values), [_grouped(np.sort(column), np.ones(len(column))) for column in columns])
+
+    def joined(self, other: "Totals") -> "Totals":
+        groups = []
+        for ours, theirs in zip(self.groups, other.groups, strict=True):
+            means, sizes = np.concatenate([ours, theirs], axis=1)
+            order = np.argsort(means)
+            groups.append(_grouped(means[order], sizes[order]))
+        return Totals(Moments.merged([self.moments.to_lists(), other.moments.to_lists()]), groups)
+
+    def stats(self) -> Stats:
+        rows = round(self.groups[0][1].sum())
+        ranks = np.array(list(QUANTILES.values())) * (rows - 1)
+        quantiles = np.array([np.interp(ranks, _middle_ranks(sizes), means) for means, sizes in self.groups]).T
+        return self.moments.stats() | dict(zip(QUANTILES, quantiles, strict=True)) | {"count": np.array([rows])}
+
+    def to_json(self) -> dict[str, Any]:
+        """The values of rows have 32 bits, which take half the digits."""
+        groups = [(means.astype(np.float32), sizes.astype(int)) for means, sizes in self.groups]
+        return {"moments": self.moments.to_lists(), "groups": groups}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Totals":
+        groups = [(np.array(means, np.float32).astype(float), np.array(n, float)) for means, n in stored["groups"]]
+        return cls(Moments(*np.array(stored["moments"], float)), groups)
+
+
+def _middle_ranks(sizes: Floats) -> Floats:
+    return np.asarray(np.cumsum(sizes) - (sizes + 1) / 2)
+
+
+def _grouped(means: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Joins neighbours, and never parts them, so that many small appends do not blur the values."""
+    if len(means) <= _GROUPS:
+        return means.astype(float), sizes
+    _, starts = np.unique((_middle_ranks(sizes) * _GROUPS / sizes.sum()).astype(int), return_index=True)
+    joined = np.add.reduceat(sizes, starts)
+    return np.add.reduceat(means * sizes, starts) / joined, joined
 
 
 def sampled_rows(length: int, most: int = SAMPLED_FRAMES) -> range:

@@ -11,11 +11,12 @@ from ...errors import DataError
 from ...robot.fields import Floats
 from ...samples.recipe.definition import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable
-from ..plan import Job
+from ..plan import Job, Layout
 from .base import AlignedFormat, Written, camera_pictures, moments_of
 from .hdf5 import write_attributes, write_images
 
 _PATHS = {STATE: "observations/qpos", ACTION: "action"}
+_ALOHA_COLUMNS = 14  # two arms of six joints and a gripper
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,20 @@ class Act(AlignedFormat):
             raise DataError(f"ACT has its own use for /{_path_of(clashing[0])}; give {clashing[0]} another name")
         if len(lengths := sorted({len(table) for table in tables})) > 1:
             return [f"the episodes have {lengths[0]} to {lengths[-1]} rows; ACT's original loader wants equal lengths"]
+        return []
+
+    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+        if layout.revision == 1:
+            return [
+                "this set's first episodes have the attribute sim false, so ACT's loader pairs their observations "
+                "with the action before; export it anew, with `overwrite`, to mend that"
+            ]
+        state, action = (len(layout.shape.dimensions.get(key, ())) for key in _PATHS)
+        if is_new and (state, action) != (_ALOHA_COLUMNS, _ALOHA_COLUMNS):
+            return [
+                f"ACT's original code expects {_ALOHA_COLUMNS} columns, and these rows have {state} in qpos and "
+                f"{action} in action; change that number in its model"
+            ]
         return []
 
     def write(self, reader: Reader, job: Job, folder: Path) -> Written:
@@ -55,7 +70,8 @@ class Act(AlignedFormat):
             if job.layout.has_subtasks:
                 file["subtask"] = np.array([text.replace("\0", "") for text in table.subtask], h5py.string_dtype())
             facts = {"source": f"{record.name}.mcap", "split": record.split, "robot_type": job.layout.recipe.robot_type}
-            write_attributes(file, record.labels | facts | {"fps": job.layout.fps, "sim": False})
+            # Unless `sim` is true, ACT's loader pairs each observation with the action of the row before.
+            write_attributes(file, record.labels | facts | {"fps": job.layout.fps, "sim": True})
         return Written(private=moments_of(table))
 
 

@@ -14,7 +14,7 @@ from ...messages.spec import TopicSpec
 from ...samples.pictures import pictures_at
 from ...samples.statistics import Moments
 from ...samples.table import SampleTable
-from ..plan import Job, WholeSet, dump
+from ..plan import Job, Layout, WholeSet, dump
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Format(ABC):
     needs: ClassVar[tuple[str, ...]] = ()  # modules of the `export` extra; import them where they are used
     takes: ClassVar[tuple[str, ...]] = ()  # the arguments of `export` for aligning that apply to it
     bag_codec: ClassVar[str] = "jpeg"  # for the colour of a bag that is exported directly
+    trainers_files: ClassVar[tuple[str, ...]] = ()  # that a trainer derives and trusts, so they go when the set changes
 
     def topics_of(self, outlines: Sequence[Outline]) -> list[dict[str, TopicSpec]]:
         """What each episode has to offer a format that is not aligned."""
@@ -70,6 +71,10 @@ class AlignedFormat(Format):
 
     def review(self, tables: Sequence[SampleTable]) -> list[str]:
         """Warnings about the set, before anything is written. It may also raise DataError."""
+        return []
+
+    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+        """What its trainer cannot do with a set of this layout. Most is said once, when the set `is_new`."""
         return []
 
     def finish(self, whole: WholeSet, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What both versions share: a Parquet file and a video a camera for each episode, features and statistics."""
+"""What both versions share: a Parquet file and a video a camera for each episode, and their features."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,18 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....episodes.reader import Reader
+from ....errors import DataError
+from ....jobs.progress import with_progress_if_many
 from ....samples.recipe.definition import ENVIRONMENT
-from ....samples.statistics import Stats, picture_stats, row_stats
 from ....samples.table import SampleTable
 from ...plan import EpisodeRecord, Job, Layout, WholeSet
 from ...video import CRF, DEPTH_FORMAT, KEYFRAME_INTERVAL, PRESET, color_format
 from ..base import AlignedFormat, Written, check_choice
 from .cameras import CameraVideo
+from .stats import Numbers, SetStats
 
 CHUNK_SIZE = 1000  # episodes in one folder
 _CLIPPED_SHARE = 0.01  # more depth readings at the limit than this are not just stray ones
-
-Numbers = dict[str, NDArray[Any]]
+_PICTURE_WORD = "image"  # LeRobot's tools take any feature that has this in its name for a picture
+_TOOLS = "LeRobot trains on such a set, but its tools that delete, split, merge and resume"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class LeRobot(AlignedFormat):
             return []
         return [f"with no camera, ACT needs the feature {ENVIRONMENT}; a recipe can list an object's pose under it"]
 
+    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+        misread = [key for key in layout.shape.dimensions if _PICTURE_WORD in key]
+        found = [f"{_TOOLS} take {key} for a picture; give it a name without {_PICTURE_WORD!r}" for key in misread]
+        if self.video_codec == "copy" and layout.shape.cameras:
+            found.append(f"`video_codec='copy'` writes Motion JPEG. {_TOOLS} refuse it")
+        return found if is_new else []
+
     @abstractmethod
     def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:
         """Arrow arrays for an episode whose rows have these texts."""
@@ -52,7 +61,7 @@ class LeRobot(AlignedFormat):
         rows = np.arange(len(table))
         numbers: Numbers = {
             **{key: feature.values.astype(np.float32) for key, feature in table.features.items()},
-            **table.evidence(),
+            **_evidence(table, layout),
             "timestamp": (rows / layout.fps).astype(np.float32),
             "frame_index": rows,
             "episode_index": np.full_like(rows, record.episode_index),
@@ -79,12 +88,12 @@ class LeRobot(AlignedFormat):
         columns = {"intervention": _arrow(intervention)} if layout.has_interventions else {}
         return columns | (self.subtask_columns(subtask, layout) if layout.has_subtasks else {})
 
-    def read_back(self, whole: WholeSet, folder: Path) -> Iterator[tuple[EpisodeRecord, Numbers]]:
-        """Each episode's numbers. An older data file that lacks a column of the new ones is written again with it."""
+    def read_back(self, stats: SetStats, whole: WholeSet, folder: Path) -> Iterator[tuple[EpisodeRecord, Numbers]]:
+        """The numbers that `stats` lacks. An older data file without a column of the new ones is written with it."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        for episode in whole.episodes:
+        for episode in with_progress_if_many("statistics", stats.lacking):
             table = pq.ParquetFile(pa.BufferReader(whole.read(episode.targets[0]))).read()
             blank = self._segment_columns(np.zeros(len(table), bool), [""] * len(table), whole.layout)
             if blank.keys() - set(table.column_names):
@@ -129,6 +138,15 @@ class LeRobot(AlignedFormat):
         return features
 
 
+def _evidence(table: SampleTable, layout: Layout) -> Numbers:
+    columns: Numbers = {}
+    for name, column in table.evidence().items():
+        name = name.replace(_PICTURE_WORD, "img") if layout.revision > 1 else name
+        if columns.setdefault(name, column) is not column:
+            raise DataError(f"two topics would both give the column {name}; name the cameras in a robot file")
+    return columns
+
+
 def _arrow(values: NDArray[Any]) -> Any:
     """LeRobot takes a feature of one dimension for a scalar."""
     import pyarrow as pa
@@ -143,23 +161,6 @@ def _numpy(column: Any) -> NDArray[Any]:
     values = column.combine_chunks()
     flat = values.values if pa.types.is_fixed_size_list(values.type) else values
     return np.asarray(flat.to_numpy(zero_copy_only=False)).reshape(len(values), -1)
-
-
-def stats_of(
-    numbers: Sequence[Numbers], episodes: Sequence[EpisodeRecord], layout: Layout
-) -> dict[str, dict[str, Any]]:
-    """Of these episodes together, as lists. Colour is on a scale from 0 to 1, and depth in millimetres."""
-    stats: dict[str, Stats] = {name: row_stats(np.concatenate([part[name] for part in numbers])) for name in numbers[0]}
-    for key, (_, _, channels) in layout.shape.cameras.items():
-        histograms = np.sum([episode.private["histograms"][key] for episode in episodes], axis=0)
-        highest = 1 if channels == 3 else layout.recipe.depth_max_m * 1000
-        stats[key] = picture_stats(histograms, highest, sum(episode.frames for episode in episodes))
-    return {key: {name: values.tolist() for name, values in entries.items()} for key, entries in stats.items()}
-
-
-def without_evidence(numbers: Numbers) -> Numbers:
-    """Stamps are nothing to normalise."""
-    return {name: column for name, column in numbers.items() if not name.startswith("source.")}
 
 
 def split_ranges(episodes: Sequence[EpisodeRecord]) -> dict[str, str]:

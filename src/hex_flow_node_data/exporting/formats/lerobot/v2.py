@@ -11,7 +11,8 @@ from ....robot.description import NEXT_STATE
 from ....samples.recipe.definition import ACTION, IMAGES, STATE
 from ....samples.table import SampleTable
 from ...plan import Job, Layout, WholeSet, dump
-from .common import CHUNK_SIZE, LeRobot, general_info, labels_of, stats_of, without_evidence
+from .common import CHUNK_SIZE, LeRobot, general_info, labels_of
+from .stats import Listed, SetStats, without_evidence
 
 DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
 VIDEO_PATH = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
@@ -21,6 +22,7 @@ _SUBTASK = "subtask_index"
 @dataclass(frozen=True)
 class LeRobotV2(LeRobot):
     takes = tuple(name for name in LeRobot.takes if name != "depth")
+    trainers_files = ("meta/relative_stats.json",)  # GR00T's
 
     def targets(self, job: Job) -> list[str]:
         place = {"episode_chunk": job.record.episode_index // CHUNK_SIZE, "episode_index": job.record.episode_index}
@@ -42,21 +44,18 @@ class LeRobotV2(LeRobot):
         return {_SUBTASK: pa.array([layout.tasks.index(text) for text in subtask], pa.int64())}
 
     def finish(self, whole: WholeSet, folder: Path) -> None:
-        layout, episodes, stats, training = whole.layout, whole.episodes, [], []
-        trained_on = {episode.episode_index for episode in whole.training}
-        for episode, numbers in self.read_back(whole, folder):
-            own = without_evidence(numbers)
-            stats.append({"episode_index": episode.episode_index, "stats": stats_of([own], [episode], layout)})
-            if episode.episode_index in trained_on:
-                training.append(own)
+        layout, episodes, stats = whole.layout, whole.episodes, SetStats(whole)
+        lines: dict[str, list[Any]] = {"episodes.jsonl": [], "episodes_stats.jsonl": []}
+        for episode, numbers in self.read_back(stats, whole, folder):
+            number, own = {"episode_index": episode.episode_index}, stats.add(episode, without_evidence(numbers))
+            described = {"tasks": [episode.task], "length": episode.frames, **labels_of(episode)}
+            lines["episodes.jsonl"].append(number | described)
+            lines["episodes_stats.jsonl"].append(number | {"stats": own})
         (meta := folder / "meta").mkdir()
-        rows = [
-            {"episode_index": e.episode_index, "tasks": [e.task], "length": e.frames, **labels_of(e)} for e in episodes
-        ]
-        _write_lines(meta / "episodes.jsonl", rows)
-        _write_lines(meta / "episodes_stats.jsonl", stats)
+        for name, rows in lines.items():
+            _write_lines(meta / name, rows, whole.read(f"meta/{name}") if stats.goes_on else b"")
         _write_lines(meta / "tasks.jsonl", ({"task_index": n, "task": task} for n, task in enumerate(layout.tasks)))
-        (meta / "stats.json").write_bytes(dump(stats_of(training, whole.training, layout)))
+        (meta / "stats.json").write_bytes(dump(_without_counts(stats.of_training())))
         (meta / "modality.json").write_bytes(dump(_modality(layout)))
         info = {
             "codebase_version": "v2.1",
@@ -71,8 +70,13 @@ class LeRobotV2(LeRobot):
         (meta / "info.json").write_bytes(dump(info))
 
 
-def _write_lines(path: Path, rows: Iterable[Any]) -> None:
-    path.write_bytes(b"".join(dump(row, indent=False) for row in rows))
+def _write_lines(path: Path, rows: Iterable[Any], earlier: bytes = b"") -> None:
+    path.write_bytes(earlier + b"".join(dump(row, indent=False) for row in rows))
+
+
+def _without_counts(stats: Listed) -> Listed:
+    """GR00T N1 and N1.5 take a part's columns from every statistic, and a count has one value for all."""
+    return {key: {name: values for name, values in own.items() if name != "count"} for key, own in stats.items()}
 
 
 def _modality(layout: Layout) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from typing import Any
 from ....errors import DataError
 from ....samples.table import SampleTable
 from ...plan import EpisodeRecord, Job, Layout, WholeSet, dump
-from .common import CHUNK_SIZE, LeRobot, general_info, labels_of, stats_of, without_evidence
+from .common import CHUNK_SIZE, LeRobot, general_info, labels_of
+from .stats import SetStats
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+_EPISODES = "meta/episodes/chunk-000/file-000.parquet"
 _LANGUAGE = "language_persistent"
 _LEAST_DEPTH_SIDE = 16  # of HEVC
 
@@ -66,18 +68,19 @@ class LeRobotV3(LeRobot):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        layout, rows, training = whole.layout, [], []
-        trained_on = {episode.episode_index for episode in whole.training}
-        for episode, numbers in self.read_back(whole, folder):
+        layout, rows, stats = whole.layout, [], SetStats(whole)
+        for episode, numbers in self.read_back(stats, whole, folder):
             # With statistics of every feature, as LeRobot writes them when it resumes a set.
-            rows.append(_episode_row(episode, layout, stats_of([numbers], [episode], layout)))
-            if episode.episode_index in trained_on:
-                training.append(without_evidence(numbers))
-        columns = {name: [row[name] for row in rows] for name in rows[0]} | _label_columns(whole.episodes)
-        (meta := folder / "meta/episodes/chunk-000").mkdir(parents=True)
-        pq.write_table(pa.table(columns), meta / "file-000.parquet")
+            rows.append(_episode_row(episode, layout, stats.add(episode, numbers)))
+        table = pa.Table.from_pylist(rows)
+        if stats.goes_on:
+            earlier = pq.ParquetFile(pa.BufferReader(whole.read(_EPISODES))).read().select(table.column_names)
+            table = pa.concat_tables([earlier, table.cast(earlier.schema)])
+        columns = dict(zip(table.column_names, table.columns, strict=True)) | _label_columns(whole.episodes)
+        (folder / _EPISODES).parent.mkdir(parents=True)
+        pq.write_table(pa.table(columns), folder / _EPISODES)
         pq.write_table(_tasks_table(layout.tasks), folder / "meta/tasks.parquet")
-        (folder / "meta/stats.json").write_bytes(dump(stats_of(training, whole.training, layout)))
+        (folder / "meta/stats.json").write_bytes(dump(stats.of_training()))
         language = {_LANGUAGE: {"dtype": "language", "shape": [1], "names": None}} if layout.has_subtasks else {}
         info = {
             "codebase_version": "v3.0",
