@@ -1,10 +1,13 @@
 """Errors that users are meant to read: one line, with the cause and the remedy."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class DataError(ValueError):
@@ -56,7 +59,8 @@ def writing_to(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.filename or not error.errno:
+        is_copy = error.filename2 and error.errno in NO_ROOM  # which names its source first
+        if not error.errno or (error.filename and not is_copy):
             raise
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
 

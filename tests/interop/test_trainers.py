@@ -6,8 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from hex_flow_node_data import Samples, export
-from tests.support.datasets import camera, number_in, robot
+from hex_flow_node_data import Samples, export, import_bag
+from tests.support.bags import EPOCH_NS, robot_messages, write_bag
+from tests.support.datasets import camera, number_in, read_json, robot
 from tests.support.episodes import write_episode
 from tests.support.peers import peer, run_python, train_act
 from tests.support.processes import ROOT, cli
@@ -104,29 +105,87 @@ def test_lerobot_train_runs_act_on_an_appended_set(week, tmp_path):
     train_act(appended(week, "lerobot"), tmp_path)
 
 
-RESUME = """
+EDIT = """
 import json, sys, numpy as np
+from lerobot.datasets import dataset_tools as tools
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-dataset = LeRobotDataset.resume("local/x", root=sys.argv[1], video_backend="pyav")
-own = ("timestamp", "frame_index", "episode_index", "index", "task_index")
-for _ in range(5):
-    frame = {
-        key: np.zeros(item["shape"], "uint8" if item["dtype"] == "video" else item["dtype"])
-        for key, item in dataset.meta.features.items() if key not in own
-    }
-    dataset.add_frame(frame | {"task": "theirs"})
-dataset.save_episode()
-dataset.finalize()
-dataset = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav")
-print(json.dumps([len(dataset), dataset[0]["task"], dataset[len(dataset) - 1]["task"]]))
+def load(root):
+    return LeRobotDataset("local/x", root=root, video_backend="pyav")
+def shown(root):
+    dataset = load(root)
+    ends = [dataset[e[key] - back] for e in dataset.meta.episodes for key, back in BOUNDS]
+    return [[row["task"], (row[dataset.meta.camera_keys[0]][:, :3] * 255).permute(1, 2, 0).tolist()] for row in ends]
+BOUNDS = ("dataset_from_index", 0), ("dataset_to_index", 1)
+results = []
+for root in sys.argv[1:]:
+    tools.delete_episodes(load(root), [0], root + "_deleted", "local/deleted")
+    tools.split_dataset(load(root), {"a": [0], "b": [1]}, root + "_split")
+    tools.merge_datasets([load(root + "_split/b"), load(root)], "local/merged", root + "_merged")
+    mean = tools.recompute_stats(load(root)).meta.stats["action"]["mean"].tolist()
+    dataset = LeRobotDataset.resume("local/x", root=root, video_backend="pyav")
+    own = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+    for _ in range(5):
+        frame = {
+            key: np.zeros(item["shape"], "uint8" if item["dtype"] == "video" else item["dtype"])
+            for key, item in dataset.meta.features.items() if key not in own
+        }
+        dataset.add_frame(frame | {"task": "theirs"})
+    dataset.save_episode()
+    dataset.finalize()
+    results.append([mean, {end: shown(root + end) for end in ("_deleted", "_split/a", "_merged", "")}])
+print(json.dumps(results))
 """
 
 
-def test_a_set_that_lerobot_has_resumed_loads_and_is_not_appended_to(week, tmp_path):
-    cli("label", week / "monday", "--quality", 4, "--set", "scene=lab")
-    export(week / "monday", dataset := tmp_path / "set", "lerobot", jobs=1)
-    assert in_peer("lerobot", RESUME, dataset) == [65, "task 0", "theirs"]
-    assert cli("export", week, dataset, "--append").is_refusal("another program has changed")
+def test_lerobots_tools_edit_appended_sets_from_hex_flow_and_from_ros(week, tmp_path):
+    folders = {"hex": tmp_path / "hex_takes", "ros": tmp_path / "ros_takes"}
+    for number, task in enumerate(("cups", "plates")):
+        write_episode(folders["hex"], robot(level=number) + camera(size=(96, 64)), task=task)
+        messages = [item for item in robot_messages(start_ns=EPOCH_NS + number * 10**10) if "wrist" not in item[0]]
+        import_bag(write_bag(tmp_path / task, messages), folders["ros"], task=task)
+        for name, takes in folders.items():
+            cli("label", takes, "--quality", 4, "--set", "scene=lab")
+            export(takes, tmp_path / name, "lerobot", append=True, jobs=1)
+    means = [read_json(tmp_path / name / "meta/stats.json")["action"]["mean"] for name in folders]
+    cups, plates = ([(task, 0), (task, 29)] for task in ("cups", "plates"))
+    for ours, (mean, edited) in zip(means, in_peer("lerobot", EDIT, tmp_path / "hex", tmp_path / "ros"), strict=True):
+        assert mean == pytest.approx(ours, rel=1e-5)
+        assert {end: [(task, number_in(top)) for task, top in rows] for end, rows in edited.items()} == {
+            "_deleted": plates,
+            "_split/a": cups,
+            "_merged": plates + cups + plates,
+            "": cups + plates + [("theirs", 0)] * 2,
+        }
+    assert cli("export", week, tmp_path / "hex", "--append").is_refusal("another program has changed")
+
+
+DIFFUSION_POLICY = """
+import json, runpy, sys, types, torch
+# No registry has Diffusion Policy. Its base class only declares the methods.
+sys.modules["diffusion_policy.dataset.base_dataset"] = types.SimpleNamespace(BaseImageDataset=torch.utils.data.Dataset)
+Dataset = runpy.run_path(sys.argv[2])["HexFlowDataset"]
+train = Dataset(sys.argv[1], horizon=4, pad_before=1, pad_after=2, n_obs_steps=2)
+parts = [list(torch.utils.data.DataLoader(part, 7)) for part in (train, train.get_validation_dataset())]
+rows = [
+    [{"top": (top[:, :3] * 255).permute(1, 2, 0), "state": state, "action": action}
+     for batch in batches
+     for top, state, action in zip(batch["obs"]["head_color"][:, 1], batch["obs"]["state"], batch["action"])]
+    for batches in parts
+]
+print(json.dumps(rows, default=lambda tensor: tensor.tolist()))
+"""
+
+
+def test_the_example_for_diffusion_policy_gives_windows_of_our_rows(week):
+    splits = export(week, dataset := week.parent / "zarr", "zarr", val_fraction=0.25, jobs=1)["episodes"]
+    train, val = in_peer("lerobot_v2", DIFFUSION_POLICY, dataset, ROOT / "example/diffusion_policy_dataset.py")
+    assert (len(train), len(val)) == (3 * 30, 30)
+    samples = Samples(splits[-1]["source"])
+    for number, window in enumerate(val):
+        steps = [samples[step] for step in np.clip(np.arange(number - 1, number + 3), 0, 29)]
+        assert number_in(window["top"]) == number_in(samples[number][CAMERA])
+        assert np.array_equal(window["state"], [step["observation.state"] for step in steps[:2]])
+        assert np.array_equal(window["action"], [step["action"] for step in steps])
 
 
 @pytest.mark.parametrize("form", ["lerobot", "lerobot-v2"])

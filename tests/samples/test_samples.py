@@ -130,7 +130,7 @@ def test_act_has_the_recorded_velocity_and_depth_is_warned_of_or_refused_for_ler
     source = write_episode(tmp_path, robot() + camera() + stream("head_depth", depth, 30, 1), task="cups")
     export(source, tmp_path / "act", "act", depth=True)
     with h5py.File(tmp_path / "act/episode_0.hdf5") as file:
-        assert file["observations/qvel"][3] == pytest.approx(-np.arange(6) / 7) 
+        assert file["observations/qvel"][3] == pytest.approx(-np.arange(6) / 7)
         assert np.array_equal(file["observations/images/head_depth"], Episode(source).images("head_depth"))
     assert "default ACT stops on" in cli("export", source, tmp_path / "v3", "--format", "lerobot", "--depth").err
     assert cli("export", source, tmp_path / "v2", "--format", "lerobot-v2", "--video", "head_depth").is_refusal("depth")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..errors import DataError, writing_to
+from ..errors import DataError
 from ..terminal import with_flags
 from .common import AsJson, find, show, show_json
 
@@ -18,6 +18,7 @@ def robot(
     as_json: AsJson = False,
 ) -> int:
     """Draft robot.yml, which says what the robot's parts are, and show the evidence for each."""
+    from ..episodes.labels import store
     from ..robot.file import ROBOT_FILE, robot_document
 
     folder = folder.expanduser()
@@ -26,8 +27,7 @@ def robot(
     if (file := folder / ROBOT_FILE).exists() and not overwrite:
         raise DataError(f"{file} is there already, and may hold your answers; `overwrite` drafts it anew")
     draft = _draft(folder)
-    with writing_to(file):
-        file.write_text(draft.to_yaml(), "utf-8")
+    store(file.resolve(), draft.to_yaml().encode())  # whole or not at all
     questions = [with_flags(question.sentence) for question in draft.questions]
     if as_json:
         document = robot_document(draft.answered(draft.questions))

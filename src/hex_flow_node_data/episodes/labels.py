@@ -158,7 +158,7 @@ def read_file(path: Path) -> LabelFile:
 
 
 def store(path: Path, data: bytes) -> None:
-    """Replaces a labels file in one step, which survives a power loss. Without data it is removed."""
+    """Replaces a small file in one step, which survives a power loss. Without data it is removed."""
     if data:
         scratch = path.with_name(f".{path.name}.new")
         try:

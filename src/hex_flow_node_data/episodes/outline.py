@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from msgspec import msgpack
+from msgspec import ValidationError, msgpack
 
 from ..errors import DataError, MissingExtraError, suggest
 from ..jobs.places import Place
@@ -55,8 +55,7 @@ class _Summary:
 
     fingerprint: str
     recorded_labels: dict[str, Any]
-    specs: bytes  # see `_pack`
-    silent: bytes
+    specs: bytes  # with the silent ones; see `_pack`
     filled: list[str]
     unreadable: list[str]
     is_cut: bool
@@ -66,18 +65,17 @@ class _Summary:
 def outline_of(file: EpisodeFile, *, keep: bool = False) -> Outline:
     """From the cache if it is there. With `keep`, it is there afterwards."""
     entry = CacheEntry(file.place, "outline", _Summary)
-    if (summary := entry.load()) and file.place.local:
+    if (summary := entry.load()) and (kept := _unpack(summary.specs)) and file.place.local:
         give_notices(file.place.name, summary.notices)
         labels = merge_labels(summary.recorded_labels, read_labels(file.place.local))
-        specs, silent = dict(_unpack(summary.specs)), dict(_unpack(summary.silent))
+        specs, silent = map(dict, kept)
     else:
         with opened(file.place, whole=False) as reader:
             labels, specs, silent, counts = reader.facts, reader.specs, reader.silent, reader.manifest.get("topics", {})
             summary = _Summary(
                 fingerprint=reader.fingerprint(),
                 recorded_labels=reader.recorded_labels,
-                specs=_pack(specs),
-                silent=_pack(silent),
+                specs=_pack(specs, silent),
                 filled=list(reader.filled),
                 unreadable=[name for name in silent if counts[name].get("received")],
                 is_cut=reader.ended == "cut",
@@ -99,15 +97,19 @@ def outline_of(file: EpisodeFile, *, keep: bool = False) -> Outline:
     )
 
 
-def _pack(specs: dict[str, TopicSpec]) -> bytes:
+def _pack(*groups: dict[str, TopicSpec]) -> bytes:
     """Most episodes of a folder have the same topics, which are then unpacked once."""
-    return msgpack.encode([(replace(spec, table=None), spec.table and spec.table.bfbs) for spec in specs.values()])
+    return msgpack.encode([[(replace(s, table=None), s.table and s.table.bfbs) for s in g.values()] for g in groups])
 
 
 @lru_cache
-def _unpack(data: bytes) -> dict[str, TopicSpec]:
-    pairs = msgpack.decode(data, type=list[tuple[TopicSpec, bytes | None]])
-    return {spec.name: replace(spec, table=parse_schema(schema) if schema else None) for spec, schema in pairs}
+def _unpack(data: bytes) -> list[dict[str, TopicSpec]]:
+    """Empty if a file's metadata has given a topic a value of the wrong type."""
+    try:
+        groups = msgpack.decode(data, type=list[list[tuple[TopicSpec, bytes | None]]])
+    except ValidationError:
+        return []
+    return [{s.name: replace(s, table=parse_schema(bfbs) if bfbs else None) for s, bfbs in group} for group in groups]
 
 
 def choose_episodes(files: Sequence[EpisodeFile], wanted: LabelFilter, *, lenient: bool = False) -> list[Outline]:

@@ -134,7 +134,7 @@ def row_notes(table: SampleTable, skipped: Mapping[str, str]) -> dict[str, Any]:
         "frames": len(table),
         "trimmed": dict(zip(("start", "end"), table.left_out, strict=True)),
         "held": table.held,
-        "tolerance_ms": {name: tolerance for name, tolerance in tolerances.items() if tolerance is not None},
+        "tolerance_ms": {name: float(tolerance) for name, tolerance in tolerances.items() if tolerance is not None},
         "action_rule": table.action_rule,
         "skipped_topics": dict(skipped),
         "notices": table.notices,

@@ -1,6 +1,5 @@
 """MP4 files of a camera's frames. Encoders run on one thread, so that the bytes are the same on any machine."""
 
-import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
+from ..errors import NO_ROOM, DataError
 from ..messages.frames import Frame, Pixels
 
 KEYFRAME_INTERVAL = 2  # a loader decodes from the last keyframe for every sample
@@ -32,7 +31,7 @@ def _mp4(path: Path) -> Iterator[Any]:
         with av.open(f"file:{path}", "w", "mp4") as container:
             yield container
     except av.FFmpegError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno in NO_ROOM:
             raise OSError(error.errno, error.strerror) from None  # no fault of the episode
         raise DataError(f"the video {path.name} cannot be written: {error.strerror}") from None
 

@@ -17,6 +17,7 @@ from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..samples.recipe.definition import Recipe, Settled
 from ..samples.recipe.settling import Settler
+from ..settings.entries import plain
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .check import Judged, judge, unreadable
@@ -45,7 +46,7 @@ class KeptVerdict:
 
     def __init__(self, episode: Place, settled: Settled, limits: Thresholds, events: Mapping[str, Events]) -> None:
         self._entry = CacheEntry(episode, "verdict", _Checked)
-        self._inputs = os.fsencode(episode.url), settled, limits, events
+        self._inputs = os.fsencode(episode.url), settled, plain(limits), events
 
     def load(self, labels: Labels) -> _Checked | None:
         return self._entry.load(labels, *self._inputs)

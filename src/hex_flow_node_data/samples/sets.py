@@ -174,7 +174,7 @@ def align_episodes(
         resampled = _first_and_more([outline.name for outline in unusual])
         log.warning("the episodes have %s fps; resampled %s to %g, which `fps` changes", rates, resampled, fps)
     by_name = {episode.outline.name: episode for episode in episodes if episode.table.fps == fps}
-    by_name |= {episode.outline.name: episode for episode in align(unusual, fps)}
+    by_name |= {episode.outline.name: episode for episode in align(unusual, float(fps))}
     return [by_name[outline.name] for outline in outlines if outline.name in by_name]
 
 

@@ -13,7 +13,7 @@ from ...samples.recipe.definition import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable
 from ..plan import Job, Layout
 from .base import AlignedFormat, Written, camera_pictures, moments_of
-from .hdf5 import write_attributes, write_images
+from .hdf5 import new_file, write_attributes, write_images
 
 _PATHS = {STATE: "observations/qpos", ACTION: "action"}
 _ALOHA_COLUMNS = 14  # two arms of six joints and a gripper
@@ -55,7 +55,7 @@ class Act(AlignedFormat):
         import h5py
 
         table, record = job.table, job.record
-        with h5py.File(folder / record.targets[0], "w") as file:
+        with new_file(folder / record.targets[0]) as file:
             for key, feature in table.features.items():
                 path = _path_of(key)
                 file[path] = feature.values.astype(np.float32)

@@ -1,7 +1,9 @@
 """A file an episode and a group a topic, each at its own rate."""
 
+import io
 import json
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,7 @@ class Hdf5(NativeFormat):
 
         record, topics = job.record, read_topics(reader, job)
         skipped = topics.skipped
-        with h5py.File(folder / record.targets[0], "w") as file:
+        with new_file(folder / record.targets[0]) as file:
             for topic, name in _group_names(topics.arrays).items():
                 info, group, clock = reader.topics[topic], file.create_group(name), topics.timeline.conversions[topic]
                 group.attrs.update({"topic": topic, "type": info.type, "kind": record.topics[topic], "clock": clock})
@@ -56,6 +58,34 @@ class Hdf5(NativeFormat):
             facts = {"source": f"{record.name}.mcap", "split": record.split, "skipped_topics": skipped}
             write_attributes(file, reader.manifest | record.labels | facts)
         return Written({"skipped_topics": skipped}, moments_of(topics))
+
+
+class _PatientFile(io.FileIO):
+    """Keeps a failed write from HDF5, which could then not close the file, and would complain of each object in it."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Any]:
+    import h5py
+
+    with _PatientFile(path, "w+") as stream:
+        try:
+            with h5py.File(stream, "w") as file:
+                yield file
+        finally:
+            if stream.error:
+                raise stream.error
 
 
 def _group_names(topics: Collection[str]) -> dict[str, str]:
