@@ -36,6 +36,14 @@ OURS = "from hex_flow_node_data import Samples; dataset = Samples(sys.argv[1], a
 THEIRS = """from lerobot.datasets.lerobot_dataset import LeRobotDataset
 steps = {"action": [step / 30 for step in range(50)]}
 dataset = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav", delta_timestamps=steps)"""
+# The states are noise, from which no robot can be drafted.
+ROBOT = """parts:
+  left_arm: {state: left_arm_state.jnt_pos}
+  left_grip: {state: left_grip_state.jnt_pos}
+  right_arm: {state: right_arm_state.jnt_pos}
+  right_grip: {state: right_grip_state.jnt_pos}
+  command: {command: left_arm_ctrl.jnt_pos}
+"""
 
 
 def record(folder, seconds, *, small=False):
@@ -51,6 +59,8 @@ def record(folder, seconds, *, small=False):
     else:
         streams = [(item for item in scene.messages(seconds, 2, 500) if "depth" not in item[0])]
     commands = stream("left_arm_ctrl", moving_command, 100, seconds)
+    folder.mkdir()
+    (folder / "robot.yml").write_text(ROBOT)
     return write_episode(folder, heapq.merge(*streams, commands, key=lambda item: item[1]), task="cups")
 
 

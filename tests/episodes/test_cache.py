@@ -70,7 +70,7 @@ def test_other_kinds_of_episode_come_back_from_the_cache_alike(tmp_path, source)
         shutil.copy(DATA / source, takes)
     first = answers(takes)
     kept = {path: path.stat().st_ino for path in (takes / CACHE_FOLDER).iterdir()}
-    assert {".outline", ".verdict", ".samples"} <= {path.suffix for path in kept}
+    assert {".outline", ".verdict", ".samples-0"} <= {path.suffix for path in kept}
     assert answers(takes) == first and kept == {path: path.stat().st_ino for path in kept}
 
 

@@ -103,7 +103,7 @@ class _Alignment(NamedTuple):
     def entry(self) -> CacheEntry[_Rows]:
         """One that is resampled has been aligned at its own rate before, and keeps both."""
         purpose = "samples" if self.with_addresses else "rows"
-        return CacheEntry(self.outline.place, purpose + "-at-fps" * bool(self.settled.recipe.fps), _Rows)
+        return CacheEntry(self.outline.place, f"{purpose}-{self.settled.recipe.fps or 0:g}", _Rows)
 
     @property
     def inputs(self) -> tuple[object, ...]:

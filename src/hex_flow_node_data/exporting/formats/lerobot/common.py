@@ -24,7 +24,6 @@ from .stats import Numbers, SetStats
 CHUNK_SIZE = 1000  # episodes in one folder
 _CLIPPED_SHARE = 0.01  # more depth readings at the limit than this are not just stray ones
 _PICTURE_WORD = "image"  # LeRobot's tools take any feature that has this in its name for a picture
-_TOOLS = "LeRobot trains on such a set, but its tools that delete, split, merge and resume"
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,13 @@ class LeRobot(AlignedFormat):
 
     def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
         misread = [key for key in layout.shape.dimensions if _PICTURE_WORD in key]
-        found = [f"{_TOOLS} take {key} for a picture; give it a name without {_PICTURE_WORD!r}" for key in misread]
+        found = [
+            f"LeRobot's editing tools take {key} for a picture; name it without {_PICTURE_WORD!r}" for key in misread
+        ]
         if self.video_codec == "copy" and layout.shape.cameras:
-            found.append(f"`video_codec='copy'` writes Motion JPEG. {_TOOLS} refuse it")
+            found.append(
+                "`video_codec='copy'` writes Motion JPEG, which LeRobot trains on but its delete and split refuse"
+            )
         return found if is_new else []
 
     @abstractmethod
