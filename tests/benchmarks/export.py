@@ -36,7 +36,7 @@ OURS = "from hex_flow_node_data import Samples; dataset = Samples(sys.argv[1], a
 THEIRS = """from lerobot.datasets.lerobot_dataset import LeRobotDataset
 steps = {"action": [step / 30 for step in range(50)]}
 dataset = LeRobotDataset("local/x", root=sys.argv[1], video_backend="pyav", delta_timestamps=steps)"""
-# The states are noise, from which no robot can be drafted.
+# The states follow no command, so a draft would ask.
 ROBOT = """parts:
   left_arm: {state: left_arm_state.jnt_pos}
   left_grip: {state: left_grip_state.jnt_pos}
@@ -55,9 +55,9 @@ def record(folder, seconds, *, small=False):
             for _, arrival_ns, (number, ts_ns) in stream(name, lambda *place: place, 30, seconds):
                 yield name, arrival_ns, wire.image(ts_ns, pictures[number % 10])
 
-        streams = [scene.messages(seconds, 0, 500), camera("a_color"), camera("b_color")]
+        streams = [scene.messages(seconds, 0, 500, smooth=True), camera("a_color"), camera("b_color")]
     else:
-        streams = [(item for item in scene.messages(seconds, 2, 500) if "depth" not in item[0])]
+        streams = [(item for item in scene.messages(seconds, 2, 500, smooth=True) if "depth" not in item[0])]
     commands = stream("left_arm_ctrl", moving_command, 100, seconds)
     folder.mkdir()
     (folder / "robot.yml").write_text(ROBOT)

@@ -44,21 +44,27 @@ def payloads(cameras, count=15):
     return {name: cycle for camera in range(cameras) for name, cycle in camera_payloads(camera, count).items()}
 
 
-def states(count=500):
+def states(count=500, *, smooth=False):
+    """Noise, or if they are to give rows, a `smooth` swing with a little of it."""
     random = np.random.default_rng(0)
+
+    def values(size, number):
+        noise = random.normal(size=size)
+        return 0.3 * np.sin(2 * np.pi * number / count + np.arange(size)) + noise / 10**4 if smooth else noise
+
     arm = {"jnt_pos": 6, "jnt_vel": 6, "jnt_eff": 6, "pose_pos": 3, "pose_quat": 4}
     grip = {"jnt_pos": 1, "jnt_vel": 1, "jnt_eff": 1}
     return {
         f"{side}_{part}_state": [
-            wire.message(table, ts_ns=1, **{name: random.normal(size=size) for name, size in sizes.items()})
-            for _ in range(count)
+            wire.message(table, ts_ns=1, **{name: values(size, number) for name, size in sizes.items()})
+            for number in range(count)
         ]
         for side in ("left", "right")
         for part, table, sizes in (("arm", "HexArmState", arm), ("grip", "HexGripState", grip))
     }
 
 
-def messages(seconds, cameras=1, state_hz=1000):
+def messages(seconds, cameras=1, state_hz=1000, *, smooth=False):
     """For `write_episode`, in order and without holding them all."""
     import heapq
 
@@ -71,6 +77,6 @@ def messages(seconds, cameras=1, state_hz=1000):
             ts_ns = START_NS + round(number * 1e9 / hz)
             yield name, ts_ns + 10**6, codec.restamp(cycle[number % len(cycle)], ts_ns)
 
-    streams = [topic(name, cycle, state_hz) for name, cycle in states().items()]
+    streams = [topic(name, cycle, state_hz) for name, cycle in states(smooth=smooth).items()]
     streams += [topic(name, cycle, 30) for name, cycle in payloads(cameras).items()]
     return heapq.merge(*streams, key=lambda item: item[1])
