@@ -139,7 +139,9 @@ def test_what_gr00t_has_written_neither_stops_a_change_of_the_set_nor_outlives_i
 
 
 def test_acts_loader_gets_each_rows_own_action_and_its_width_is_said_once(takes, dataset):
-    assert "expects 14 columns, and these rows have 6" in cli("export", takes, dataset, "--format", "act").err
+    assert (
+        "expects 14 columns, and these rows have 6" in cli("export", takes, dataset, "--format", "act", "--jobs", 1).err
+    )
     with h5py.File(dataset / "episode_0.hdf5") as file:
         first_action = 5 if file.attrs["sim"] else 4  # as its loader chooses for the observation of row 5
         assert np.array_equal(file["action"][first_action], Samples(takes)[5]["action"])
@@ -159,6 +161,7 @@ def test_only_pictures_have_image_in_their_name(tmp_path, dataset):
     assert source_stems(dataset) == {"front_img_raw", "wrist_img_raw", "joint_states", "arm_joint_trajectory"}
 
 
+@pytest.mark.slow
 def test_released_sets_keep_their_names_and_are_told_of_acts_shift(tmp_path):
     sets = shutil.copytree(DATA / "release_387c3c7/ros_sets", tmp_path / "sets")
     write_bag(tmp_path / "bag", robot_messages(0.2, flipped=True))
@@ -174,5 +177,6 @@ def test_released_sets_keep_their_names_and_are_told_of_acts_shift(tmp_path):
 
 def test_what_lerobots_tools_cannot_edit_is_said_when_it_is_chosen(takes, dataset, tmp_path):
     (recipe := tmp_path / "recipe.yml").write_text("features: {observation.image_pose: [left_arm_state]}")
-    said = cli("export", takes, dataset, "--format", "lerobot", "--video-codec", "copy", "--recipe", recipe).err
+    options = "--format", "lerobot", "--video-codec", "copy", "--recipe", recipe, "--jobs", 1
+    said = cli("export", takes, dataset, *options).err
     assert "--video-codec copy writes Motion JPEG" in said and "take observation.image_pose for a picture" in said

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode, Samples, evaluate, export
+from hex_flow_node_data.jobs.places import Place
 from hex_flow_node_data.messages.compression import Codecs
 from tests.support import wire
 from tests.support.datasets import camera, number_in, read_json, robot, video, write_takes
@@ -204,6 +205,16 @@ def test_a_file_that_is_moved_or_replaced_under_samples_is_named_as_that(tmp_pat
             samples[29]
         cli("label", second, "--restore")
     assert number_in(samples[29][CAMERA]) == 78
+
+
+def test_a_file_that_is_replaced_or_deleted_behind_a_url_is_named_as_that(tmp_path):
+    export(write_takes(tmp_path, 3), url := f"memory://{tmp_path.name}/up", "mcap")
+    samples, (first, second, third) = Samples(url), (Place(f"{url}/episode_00000{n}.mcap") for n in (1, 2, 3))
+    first.write(third.read())
+    second.remove()
+    for row, cause in ((0, f"{first} has been replaced"), (15, f"{second} has been moved")):
+        with pytest.raises(DataError, match=cause):
+            samples[row]
 
 
 @pytest.mark.parametrize("horizon", [0, 2.5, 10_001, 10**9])

@@ -167,8 +167,9 @@ def store(path: Path, data: bytes) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             scratch.replace(path)
-        finally:
+        except BaseException:
             scratch.unlink(missing_ok=True)
+            raise
     else:
         path.unlink(missing_ok=True)
     sync_folder(path.parent)

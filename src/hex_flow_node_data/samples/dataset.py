@@ -15,7 +15,7 @@ from ..episodes.images import FrameAddresses, Images
 from ..episodes.opening import GoneError, open_images
 from ..episodes.outline import choose_episodes, with_interventions, without_copies
 from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
-from ..errors import DataError
+from ..errors import DataError, MalformedError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..robot.file import RobotSource, load_robot
@@ -136,13 +136,18 @@ class Samples:
     def _picture(self, number: int, key: str, row: int) -> NDArray[Any]:
         episode = self._episodes[number]
         camera = episode.cameras[key]
+        known = self._open.pop((number, key), None)
         try:
-            images = self._open.pop((number, key), None) or open_images(episode.place, camera.addresses)
-            pixels = shaped(images[int(camera.frames[row])], camera.recipe) if images.is_current() else None
+            images = known or open_images(episode.place, camera.addresses)
+            if episode.place.local or not known:  # behind a URL this costs a request
+                _refuse_if_replaced(episode.place, images)
+            try:
+                pixels = shaped(images[int(camera.frames[row])], camera.recipe)
+            except MalformedError:
+                _refuse_if_replaced(episode.place, images)
+                raise
         except (FileNotFoundError, NotADirectoryError):
             raise GoneError(f"{episode.place} has been moved, discarded or deleted {_SINCE}") from None
-        if pixels is None:
-            raise DataError(f"{episode.place} has been replaced or changed {_SINCE}")
         self._open[number, key] = images
         for stale in list(self._open)[:-_OPEN_CAMERAS]:
             self._open.pop(stale, None)
@@ -159,6 +164,11 @@ class Samples:
                 count_pixels(histograms, self._picture(number, key, row))
             stats[key] = picture_stats(histograms, 2**16 - 1 if is_depth else 1, len(self))
         return stats
+
+
+def _refuse_if_replaced(episode: Place, images: Images) -> None:
+    if not images.is_current():
+        raise DataError(f"{episode} has been replaced or changed {_SINCE}")
 
 
 def _rows_of(episode: AlignedEpisode) -> _EpisodeRows:
