@@ -61,6 +61,7 @@ class _Rows(NamedTuple):
 
     table: SampleTable
     addresses: dict[str, FrameAddresses]
+    contract: Contract | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +128,8 @@ def _align(asked: _Alignment) -> _Rows | str:
             episode = RobotEpisode(reader, settled.recipe.whole_robot, events)
             table = sample_table(episode, outline.labels, settled.recipe)
             addresses = {c.topic: reader.images(c.topic).addresses for c in table.cameras.values() if with_addresses}
-            entry.store(rows := _Rows(table, addresses), *asked.inputs)
+            rows = _Rows(table, addresses, None if table.needs or table.refusal else contract_of(episode, table))
+            entry.store(rows, *asked.inputs)
             table.refuse_if_wrong()
             return rows
     except Exception as error:  # whatever one episode does, a lenient export goes on with the others
@@ -155,15 +157,17 @@ def align_episodes(
 
     def align(some: Sequence[Outline], fps: float | None = None) -> list[AlignedEpisode]:
         settled = [replace(s, recipe=replace(s.recipe, fps=fps or s.recipe.fps)) for s in map(settle, some)]
-        pairs = list(zip(some, settled, strict=True))
-        jobs = [(_Alignment(*pair, settle.events, with_addresses, lenient),) for pair in pairs]
+        jobs = [
+            (_Alignment(*pair, settle.events, with_addresses, lenient),) for pair in zip(some, settled, strict=True)
+        ]
         results = runner.map_missing("aligning", _align, jobs, _kept)
         reasons = [result for result in results if isinstance(result, str)]
         if reasons and len(reasons) == len(outlines) and not is_stored:
             raise DataError(reasons[0])  # more likely the fault of the recipe than of every episode
         for reason in reasons:
             log.warning("left out %s", reason)
-        return [AlignedEpisode(*p, *rows) for p, rows in zip(pairs, results, strict=True) if not isinstance(rows, str)]
+        answered = zip(some, settled, results, strict=True)
+        return [AlignedEpisode(outline, own, *rows) for outline, own, rows in answered if not isinstance(rows, str)]
 
     # Each is first aligned at its own rate, so that only one with an unusual rate has to be read again.
     episodes = align(outlines)

@@ -44,7 +44,8 @@ class Settler:
         return own if own and (not stored or own.parts.keys() == stored.parts.keys()) else stored or Robot()
 
     def _settle(self, outline: Outline) -> Settled:
-        recipe, robot = self.asked.recipe, self.robot_for(outline)
+        # Rows do not depend on the contract, which each append widens, so what is cached of them must not either.
+        recipe, robot = replace(self.asked.recipe, contract=None), self.robot_for(outline)
         if robot is not recipe.robot:
             self._refuse_misspelt_topics(robot, outline)
         try:
