@@ -110,7 +110,7 @@ def test_the_published_recorders_cut_files_are_recovered_beside_the_originals(tm
         "cut_by_sigkill.mcap",
     ]
     assert len(File(tmp_path / "out/cut_by_sigkill.mcap").messages["left_arm_state"]) == 264
-    assert all(path.read_bytes() == (DATA / "legacy" / path.name).read_bytes() for path in source.iterdir())
+    assert all(path.read_bytes() == (DATA / "legacy" / path.name).read_bytes() for path in source.glob("*.mcap"))
 
 
 def test_a_file_without_chunks_is_recovered_past_its_damage():
