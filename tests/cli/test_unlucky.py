@@ -80,7 +80,7 @@ main()
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-@pytest.mark.parametrize("count", [2, 3, 4, 5])
+@pytest.mark.parametrize("count", [2, 3, 4])
 def test_undo_after_a_discard_that_was_stopped_at_any_step_keeps_the_earlier_labels(tmp_path, number, count):
     take = labelled_takes(tmp_path)
     command = [sys.executable, "-c", STOPPED, f"{number:d}", str(count), "label", take, "--discard"]

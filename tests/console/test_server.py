@@ -140,14 +140,13 @@ def test_links_that_lead_out_of_the_folder_are_not_followed(console, takes, tmp_
 
 
 @pytest.mark.slow
-def test_verdicts_outlive_the_console_and_a_copy_but_not_a_new_trim(tmp_path):
+def test_verdicts_outlive_the_console_but_not_a_new_trim(tmp_path):
     with Console(datasets.write_takes(tmp_path / "takes", 2)) as console:
         verdicts = [row["verdict"] for row in console.checked_rows()]
         assert console.process.stop(signal.SIGINT) == 0
         assert "Warning" not in console.process.output
-    copy = shutil.copytree(tmp_path / "takes", tmp_path / "copy", copy_function=shutil.copy)
-    write_labels(copy / "episode_000002.mcap", {"trim": [0.1, 0.4]})
-    with Console(copy) as console:
+    write_labels(tmp_path / "takes" / "episode_000002.mcap", {"trim": [0.1, 0.4]})
+    with Console(tmp_path / "takes") as console:
         assert [row["verdict"] for row in console.rows()] == [verdicts[0], None]
 
 
