@@ -8,6 +8,7 @@ import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
 from hex_flow_node_data.episodes import labels
+from hex_flow_node_data.episodes.label_places import parse_labels, read_labels
 from tests.samples.test_stillness import arm
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import cli
@@ -75,7 +76,7 @@ def test_an_outcome_from_the_take_can_be_cleared_and_brought_back(tmp_path):
     cli("label", path, "--outcome", "none")
     assert (Episode(path).outcome, len(Dataset(tmp_path, outcome="none"))) == (None, 1)
     cli("label", path, "--undo")
-    assert (Episode(path).outcome, labels.read_labels(path)) == ("failure", {})
+    assert (Episode(path).outcome, read_labels(path)) == ("failure", {})
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["folder", "url"])
@@ -90,7 +91,7 @@ def test_undo_and_redo_go_one_command_at_a_time_over_several_days(tmp_path, remo
         days = [cli("info", f"{root}/{day}", "--json") for day in ("mon", "tue")] if not remote else []
         system, base = fsspec.core.url_to_fs(root)
         names = sorted(name.removeprefix(base) for name in system.find(base))
-        texts = {name: labels.parse_labels(system.cat(base + name), name) for name in names if name.endswith(".json")}
+        texts = {name: parse_labels(system.cat(base + name), name) for name in names if name.endswith(".json")}
         episodes = [name for name in names if name not in texts]
         return episodes, {name: text for name, text in texts.items() if text}, [day.out for day in days]
 
@@ -126,7 +127,7 @@ def test_redo_takes_the_change_that_was_undone_last_and_a_new_change_ends_it(epi
     assert cli("label", folder, "--redo").out == f"redid note: {episode_path}\n"
     cli("label", other, "--quality", 3)
     assert cli("label", folder, "--redo").is_refusal("no change to redo")
-    assert [labels.read_labels(path) for path in (episode_path, other)] == [{"note": "second"}, {"quality": 3}]
+    assert [read_labels(path) for path in (episode_path, other)] == [{"note": "second"}, {"quality": 3}]
 
 
 def test_a_discard_is_undone_by_the_name_that_the_episode_had(episode_path):

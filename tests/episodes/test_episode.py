@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
-from hex_flow_node_data.episodes.mcap.records import Source
+from hex_flow_node_data.episodes.mcap.source import Source
 from hex_flow_node_data.messages.compression import Codecs
 from hex_flow_node_data.messages.reflection import parse_schema
 from hex_flow_node_data.messages.topics import builtin_table

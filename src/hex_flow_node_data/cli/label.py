@@ -8,7 +8,8 @@ from ..errors import DataError
 from .common import Assignments, metadata_of, number_or_text, show
 
 if TYPE_CHECKING:
-    from ..episodes.labels import Direction, Labels, Segment
+    from ..episodes.label_file import Direction
+    from ..episodes.label_values import Labels, Segment
     from ..jobs.places import Place
     from ..samples.recipe.settling import Settler
 
@@ -33,12 +34,14 @@ def label(
     redo: Annotated[bool, typer.Option("--redo", help="Make again the change that was undone last.")] = False,
 ) -> int:
     """Label, trim, discard or restore episodes, or undo and redo that. The MCAP files are never changed."""
-    from ..episodes import label_places, labels
+    from ..episodes import labels
+    from ..episodes.label_file import Direction, new_change
+    from ..episodes.label_values import check_labels
     from ..jobs.progress import with_progress
     from ..samples.recipe.settling import Settler
 
     given = {"outcome": outcome, "task": task, "quality": quality and number_or_text(quality), "note": note}
-    changes = labels.check_labels(given | {"metadata": metadata_of(assignments) or None})
+    changes = check_labels(given | {"metadata": metadata_of(assignments) or None})
     segments = [_segment("subtask", text) for text in subtask or ()]
     segments += [_segment("intervention", text) for text in intervention or ()]
     if trim is not None:
@@ -51,7 +54,7 @@ def label(
     if redo and (changes or segments or discard or restore):
         raise DataError("--redo goes alone: it makes again the change that was undone last, whatever that was")
     if undo or redo:
-        return _step(paths, labels.Direction.UNDO if undo else labels.Direction.REDO)
+        return _step(paths, Direction.UNDO if undo else Direction.REDO)
     if not (changes or segments or discard or restore):
         raise DataError(
             "nothing to do: give a label such as --outcome or --trim, or --discard, --restore, --undo or --redo"
@@ -60,14 +63,14 @@ def label(
     # One wrong file must stop the command before anything changes.
     settle, targets = Settler(), _targets(paths, discard, restore)
     edits = [_edit_for(place, changes, segments, settle) for place in with_progress("reading", targets, len(targets))]
-    change = labels.new_change()
+    change = new_change()
     for edit in edits:
         episode = edit.episode
         if discard or restore:
-            episode = (label_places.discard if discard else label_places.restore)(episode, change)
+            episode = (labels.discard if discard else labels.restore)(episode, change)
             show([f"{'discarded' if discard else 'restored'} {episode}"])
         if edit.changes or edit.segments:
-            label_places.write(episode, edit.changes, edit.segments, change)
+            labels.write_labels(episode, edit.changes, add=edit.segments, change=change)
             show([f"labelled {episode}{edit.remark}"])
         elif edit.remark:
             show([f"left {episode}{edit.remark}"])
@@ -84,7 +87,7 @@ class _Edit:
 
 def _span(option: str, text: str) -> list[float]:
     """Without A it begins at the start, and without B it lasts until the end."""
-    from ..episodes.labels import check_span
+    from ..episodes.label_values import check_span
 
     try:
         start, end = (part.strip().removesuffix("s") for part in text.split(":"))
@@ -107,7 +110,7 @@ def _segment(kind: str, text: str) -> "Segment":
 def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment]", settle: "Settler") -> _Edit:
     """Fits the times to this episode."""
     from ..episodes.finding import EpisodeFile
-    from ..episodes.labels import check_span
+    from ..episodes.label_values import check_span
     from ..episodes.opening import opened
     from ..episodes.outline import outline_of
     from ..robot.episode import RobotEpisode
@@ -173,24 +176,23 @@ def _target(place: "Place", discard: bool, restore: bool) -> "Place":
 
 def _step(paths: list[str], direction: "Direction") -> int:
     """Undoes the latest change to these episodes, or redoes the one undone last, in each that it touched."""
-    from ..episodes import label_places, labels
-    from ..episodes.finding import places_of, search
+    from ..episodes import labels
+    from ..episodes.finding import discarded_below, places_of, search
     from ..episodes.folder import DISCARDED
+    from ..episodes.label_file import Direction
 
     episodes: dict[str, Place] = {}
     for place in places_of(paths):
         aside = place.parent / DISCARDED / place.name
         place = aside if not place.exists() and aside.exists() else place
         found = [episode.place for episode in search(place.url).episodes]
-        for episode in [*found, *(label_places.discarded_below(place) if place.is_folder() else ())]:
+        for episode in [*found, *(discarded_below(place) if place.is_folder() else ())]:
             episodes.setdefault(episode.resolved(), episode)
-    next_steps = {
-        episode: step for episode in episodes.values() if (step := label_places.next_step(episode, direction))
-    }
+    next_steps = {episode: step for episode in episodes.values() if (step := labels.next_step(episode, direction))}
     if not next_steps:
         raise DataError(f"there is no change to {direction.value} in {', '.join(paths)}")
     latest = max(next_steps.values(), key=lambda step: step.undone_at or step.change).change
-    for episode in episodes.values() if direction is labels.Direction.UNDO else ():
+    for episode in episodes.values() if direction is Direction.UNDO else ():
         if episode.local and (labels.unnoted_discard(episode.local) or "") > latest:
             raise DataError(
                 f"{episode} was discarded last, but its history lacks that; --restore brings it back. "
@@ -198,7 +200,7 @@ def _step(paths: list[str], direction: "Direction") -> int:
             )
     done = {"undo": "undid", "redo": "redid"}[direction.value]
     for episode in [episode for episode, step in next_steps.items() if step.change == latest]:
-        episode, steps = label_places.step(episode, direction, latest)
+        episode, steps = labels.step(episode, direction, latest)
         names = [name for step in steps for name in (*step.before, *step.added)]
         names += [
             {"discarded": "discard", "restored": "restore"}.get(step.moved, "move") for step in steps if step.moved

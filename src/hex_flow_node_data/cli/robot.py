@@ -18,7 +18,7 @@ def robot(
     as_json: AsJson = False,
 ) -> int:
     """Draft robot.yml, which says what the robot's parts are, and show the evidence for each."""
-    from ..episodes.labels import store
+    from ..episodes.label_places import store
     from ..robot.file import ROBOT_FILE, robot_document
 
     folder = folder.expanduser()

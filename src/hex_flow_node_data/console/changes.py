@@ -8,8 +8,10 @@ from typing import Any
 
 from ..episodes import labels
 from ..episodes.folder import DISCARDED
-from ..episodes.label_values import check_segments
-from ..episodes.labels import ConflictError, Direction
+from ..episodes.label_file import Direction, new_change
+from ..episodes.label_places import is_discarded, labels_paths, read_labels
+from ..episodes.label_values import check_labels, check_segments, check_span
+from ..episodes.labels import ConflictError
 from ..episodes.reader import Reader
 from ..errors import DataError, suggest
 from ..robot.episode import RobotEpisode
@@ -36,9 +38,9 @@ class Editor:
             return self._step(id, Direction(op), request.get("change"))
         if op not in _EDITS and op != "discard":
             raise DataError(f"there is no change {op!r:.60}; {suggest(op, [*_EDITS, 'discard', *_OPPOSITE])}")
-        entry, change = self._library.entry(id), labels.new_change()
+        entry, change = self._library.entry(id), new_change()
         with self._lock:
-            self._refuse_links_out(*labels.labels_paths(path := entry.path))
+            self._refuse_links_out(*labels_paths(path := entry.path))
             if op == "discard":
                 self._refuse_links_out(path.with_name(DISCARDED))
                 path = labels.discard(path, change)
@@ -64,8 +66,8 @@ class Editor:
         if not path.exists():
             raise ConflictError(f"{path} has been moved since")
         with self._lock:
-            self._refuse_links_out(*labels.labels_paths(path))
-            if (step := labels.next_step(path, direction)) and step.moved and not labels.is_discarded(path):
+            self._refuse_links_out(*labels_paths(path))
+            if (step := labels.next_step(path, direction)) and step.moved and not is_discarded(path):
                 self._refuse_links_out(path.with_name(DISCARDED))
             moved, steps = labels.step(path, direction, change)
         self._paths |= {known: moved for known, place in self._paths.items() if place == path}
@@ -82,13 +84,13 @@ def _set(entry: Entry, request: Request, change: str) -> None:
     changes = request.get("labels")
     if not isinstance(changes, dict):
         raise DataError("labels must be an object")
-    if trim := labels.check_labels(changes).get("trim"):
-        changes = changes | {"trim": labels.check_span("the trim", trim[0], trim[1], entry.facts.duration_s)}
+    if trim := check_labels(changes).get("trim"):
+        changes = changes | {"trim": check_span("the trim", trim[0], trim[1], entry.facts.duration_s)}
     labels.write_labels(entry.path, changes, change=change)
 
 
 def _move_trim_end(entry: Entry, request: Request, change: str) -> None:
-    start_s, end_s = labels.read_labels(entry.path).get("trim") or (0, entry.facts.duration_s)
+    start_s, end_s = read_labels(entry.path).get("trim") or (0, entry.facts.duration_s)
     _set(entry, {"labels": {"trim": [request.get("start_s", start_s), request.get("end_s", end_s)]}}, change)
 
 
@@ -102,7 +104,7 @@ def _trim_still_ends(entry: Entry, _: Request, change: str) -> None:
 
 def _edit_segment(entry: Entry, request: Request, change: str) -> None:
     add, remove = ([request[name]] if name in request else [] for name in ("add", "remove"))
-    kept = labels.read_labels(entry.path).get("segments", [])
+    kept = read_labels(entry.path).get("segments", [])
     if any(segment not in kept for segment in check_segments(remove)):
         raise ConflictError("someone has changed or removed that segment meanwhile")
     labels.write_labels(entry.path, {}, add=add, remove=remove, change=change)

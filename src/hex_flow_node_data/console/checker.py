@@ -6,7 +6,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from ..episodes.labels import Labels
+from ..episodes.label_values import Labels
 from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..episodes.cache import CacheEntry, Stamp, stamp_of
-from ..episodes.labels import Labels, labels_paths, merge_labels, read_labels
+from ..episodes.label_places import labels_paths, read_labels
+from ..episodes.label_values import Labels, merge_labels
 from ..episodes.reader import Reader
 from ..errors import DataError, explain
 from ..jobs.places import Place

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..episodes.labels import Labels, Segment
+from ..episodes.label_values import Labels, Segment
 from ..episodes.manifest import OUTCOMES
 from ..episodes.reader import Reader
 from ..episodes.safe_values import safe_text

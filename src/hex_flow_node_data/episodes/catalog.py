@@ -27,11 +27,12 @@ from ..messages.spec import (
 from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame, reshaped_name
 from ..messages.topics import builtin_names, builtin_table, table_name_for
 from . import frame_index
-from .labels import Labels, merge_labels, read_labels
+from .label_places import read_labels
+from .label_values import Labels, merge_labels
 from .manifest import find_manifest
 from .mcap.index import Index
-from .mcap.records import Source
 from .mcap.scanning import Contents
+from .mcap.source import Source
 
 
 @dataclass(frozen=True)

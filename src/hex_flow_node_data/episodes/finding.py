@@ -107,3 +107,15 @@ def _common_folder(files: list[Place]) -> str:
     """With its closing slash."""
     levels = zip(*(file.parent.url.split("/") for file in files), strict=False)
     return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def discarded_below(folder: Place) -> Iterator[Place]:
+    """The discarded episodes of a folder, and of the subfolders that it stands for if it has no episode."""
+    files, subfolders = folder.listing()
+    if DISCARDED in subfolders:
+        names = filter(is_episode_name, (folder / DISCARDED).listing().files)
+        yield from (folder / DISCARDED / name for name in sorted(names, key=natural_order))
+    if not any(map(is_episode_name, files)):
+        for name in sorted(subfolders, key=natural_order):
+            if name not in (DISCARDED, DAMAGED) and not name.startswith(".") and not folder.is_within(folder / name):
+                yield from discarded_below(folder / name)

@@ -13,7 +13,8 @@ from ..errors import MalformedError
 from ..messages import h264
 from ..messages.frames import Frame, Pixels, to_pixels
 from ..messages.stored import load_frame
-from .mcap.records import Block, RawMessage, Source, message_at, read_block
+from .mcap.records import Block, RawMessage, message_at, read_block
+from .mcap.source import Source
 
 LOST_KEYFRAME = "the H.264 frames that it builds on are lost"
 

@@ -1,66 +1,30 @@
-"""Labels beside an episode, discarding, and undoing and redoing both. The MCAP file itself is never changed.
+"""Labelling and discarding an episode, and undoing and redoing both. The MCAP file itself is never changed.
 
 Each edit reads, merges and writes under its folder's lock, so that two people who label at once lose nothing.
 """
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar, cast
 
-from ..errors import DataError, writing_to
+from ..errors import DataError
 from ..jobs.interruptions import uninterrupted
-from .folder import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
-from .label_file import Direction as Direction
-from .label_file import LabelFile, Step, Unfinished, ends_discarded, parse_file
-from .label_file import new_change as new_change
-from .label_values import Labels as Labels
-from .label_values import Segment as Segment
-from .label_values import check_labels as check_labels
-from .label_values import check_span as check_span
-from .label_values import merge_labels as merge_labels
+from ..jobs.places import Place
+from .label_file import Direction, LabelFile, Step, Unfinished, ends_discarded, new_change
+from .label_places import Home, home_of, labels_path, store
+from .label_values import Labels, merge_labels
+
+Where = TypeVar("Where", bound=Path | Place)  # an episode that is moved comes back as the same of the two
 
 
 class ConflictError(DataError):
     """The labels are no longer as a change expects them, so trying again would not help."""
 
 
-class Stepped(NamedTuple):
-    path: Path  # where the episode is now
-    steps: list[Step]  # in the order in which they were taken
-
-
-def labels_path(episode: Path) -> Path:
-    """The name of the file beside the episode."""
-    return episode.with_name(f"{stem_of(episode)}.labels.json")
-
-
-def labels_paths(episode: Path) -> list[Path]:
-    """The files that hold an episode's labels. The last wins, and takes the edits.
-
-    A link shares the labels of the episode that it leads to. A file beside the link is used as well if there is one
-    already, or if the other folder is read-only.
-    """
-    own = labels_path(episode)
-    if not episode.is_symlink() or not is_episode_name((target := Path(os.path.realpath(episode))).name):
-        return [own]
-    shared = labels_path(target)
-    return [shared, own] if own.exists() or not os.access(target.parent, os.W_OK) else [shared]
-
-
-def read_labels(episode: Path) -> Labels:
-    """Without the history."""
-    return _merged(labels_paths(episode))
-
-
-def parse_labels(data: bytes, path: str) -> Labels:
-    return merge_labels({}, parse_file(data, path).labels)
-
-
 def write_labels(
-    episode: Path,
+    episode: Path | Place,
     changes: Mapping[str, Any],
     *,
     add: Iterable[Mapping[str, Any]] = (),
@@ -71,10 +35,9 @@ def write_labels(
 
     Edits with the same `change`, from `new_change`, are undone together.
     """
-    with editing(episode) as (path, file):
-        below = _merged(labels_paths(episode)[:-1])
-        file = file.edited(changes, add, remove, change or new_change(), below)
-        store(path, file.to_bytes())
+    with (home := home_of(episode)).locked():
+        below = home.inherited()
+        home.write(file := home.read().edited(changes, add, remove, change or new_change(), below))
     return merge_labels(below, file.labels)
 
 
@@ -90,44 +53,44 @@ def save_take(take: Path, labels: Mapping[str, Any], *, discarded: bool = False)
     store(labels_path(take), LabelFile(merge_labels(labels, {"segments": closed}), [], unfinished).to_bytes())
 
 
-def is_discarded(episode: Path) -> bool:
-    return episode.parent.resolve().name == DISCARDED
-
-
-def discard(episode: Path, change: str | None = None) -> Path:
+def discard(episode: Where, change: str | None = None) -> Where:
     """A take whose file is complete may still have its `.partial` name, which it loses in the same step.
 
     A `change` is refused if the history cannot take it. Without one, as from the recorder, the move comes first.
     """
-    if is_discarded(episode):
+    if (home := home_of(episode)).is_discarded:
         raise DataError(f"{episode} is already discarded")
-    return _move_with_history(episode, _move_aside, "discarded", change)
+    return _like(episode, _move_with_history(home, "discarded", change))
 
 
-def restore(episode: Path, change: str | None = None) -> Path:
+def restore(episode: Where, change: str | None = None) -> Where:
     """`episode` is the file in `discarded/`."""
-    if not is_discarded(episode):
+    if not (home := home_of(episode)).is_discarded:
         raise DataError(f"{episode} is not discarded")
-    return _move_with_history(episode, _move_back, "restored", change)
+    return _like(episode, _move_with_history(home, "restored", change))
 
 
-def next_step(episode: Path, direction: Direction) -> Step | None:
+def next_step(episode: Path | Place, direction: Direction) -> Step | None:
     """What would be undone, or redone."""
-    return read_file(labels_paths(episode)[-1]).next_step(direction)
+    return home_of(episode).read().next_step(direction)
 
 
 def unnoted_discard(episode: Path) -> str | None:
     """When an episode came into `discarded/`, as the id of a change, if its history does not tell that it did."""
-    moves = [step.moved for step in read_file(labels_paths(episode)[-1]).history if step.moved]
-    if not is_discarded(episode) or moves[-1:] == ["discarded"]:
+    home = home_of(episode)
+    moves = [step.moved for step in home.read().history if step.moved]
+    if not home.is_discarded or moves[-1:] == ["discarded"]:
         return None
     return new_change(episode.lstat().st_ctime_ns)  # a move sets this time
 
 
 @uninterrupted()
-def step(episode: Path, direction: Direction, change: str | None = None) -> Stepped:
-    """Undoes the episode's last change, or redoes the one undone last. With `change`, only if it is that one."""
-    _, steps = read_file(labels_paths(episode)[-1]).stepped(direction, change)
+def step(episode: Where, direction: Direction, change: str | None = None) -> tuple[Where, list[Step]]:
+    """Undoes the episode's last change, or redoes the one undone last. With `change`, only if it is that one.
+
+    Returns where the episode is now, and the steps in the order in which they were taken.
+    """
+    _, steps = (home := home_of(episode)).read().stepped(direction, change)
     if not steps:
         raise ConflictError(
             f"{episode} has {'been changed again since' if change else f'no change to {direction.value}'}"
@@ -139,135 +102,53 @@ def step(episode: Path, direction: Direction, change: str | None = None) -> Step
             raise ConflictError(f"{episode} has been changed again since")
         return file
 
-    if ends_discarded(steps, direction) is (not is_discarded(episode)):
-        move = _move_back if is_discarded(episode) else _move_aside
+    if ends_discarded(steps, direction) is (not home.is_discarded):
         if direction is Direction.REDO:
-            return Stepped(_edit_then_move(episode, stepped, move), steps)
-        episode = move(episode)  # while a move stands, the history must have it
-    _edit(episode, stepped)
-    return Stepped(episode, steps)
+            return _like(episode, _edit_then_move(home, stepped)), steps
+        home = home.moved()  # while a move stands, the history must have it
+    _edit(home, stepped)
+    return _like(episode, home), steps
 
 
-def read_file(path: Path) -> LabelFile:
-    try:
-        return parse_file(path.read_bytes(), str(path))
-    except FileNotFoundError:
-        return LabelFile()
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from None
+def _like(given: Where, home: Home) -> Where:
+    return cast(Where, home.episode if isinstance(given, Path) else Place.of(str(home.episode)))
 
 
-def store(path: Path, data: bytes) -> None:
-    """Replaces a small file in one step, which survives a power loss. Without data it is removed."""
-    if data:
-        scratch = path.with_name(f".{path.name}.new")
-        try:
-            with writing_to(path), scratch.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            scratch.replace(path)
-        except BaseException:
-            scratch.unlink(missing_ok=True)
-            raise
-    else:
-        path.unlink(missing_ok=True)
-    sync_folder(path.parent)
-
-
-def _merged(paths: Iterable[Path]) -> Labels:
-    labels: Labels = {}
-    for path in paths:
-        labels = merge_labels(labels, read_file(path).labels)
-    return labels
-
-
-def _lock_for(file: Path) -> AbstractContextManager[None]:
-    """One lock serves a folder and its `discarded/`, since files move between them."""
-    return locked(file.parent.resolve().parent if is_discarded(file) else file.parent)
-
-
-@contextmanager
-def editing(episode: Path) -> Iterator[tuple[Path, LabelFile]]:
-    """The file that takes the episode's edits and what it holds, under the lock."""
-    path = labels_paths(episode)[-1]
-    with _lock_for(path):
-        if not episode.is_file():
-            raise DataError(f"{episode} does not exist")
-        yield path, read_file(path)
-
-
-def _edit(episode: Path, edit: Callable[[LabelFile], LabelFile]) -> LabelFile:
+def _edit(home: Home, edit: Callable[[LabelFile], LabelFile]) -> LabelFile:
     """Returns the file as it was."""
-    with editing(episode) as (path, file):
-        store(path, edit(file).to_bytes())
+    with home.locked():
+        home.write(edit(file := home.read()))
     return file
 
 
-def _move_with_history(episode: Path, move: Callable[[Path], Path], moved: str, change: str | None) -> Path:
+def _move_with_history(home: Home, moved: str, change: str | None) -> Home:
     def noted(file: LabelFile) -> LabelFile:
         return replace(file, unfinished=None).after(Step(change or new_change(), moved=moved))
 
-    if change and _has_history(episode):
-        return _edit_then_move(episode, noted, move)
-    episode = move(episode)
+    if change and _has_history(home):
+        return _edit_then_move(home, noted)
+    home = home.moved()
     with suppress(DataError, OSError):  # a broken labels file or a full disk costs only its undo
-        _edit(episode, noted)
-    return episode
+        _edit(home, noted)
+    return home
 
 
-def _has_history(episode: Path) -> bool:
+def _has_history(home: Home) -> bool:
     """A broken labels file has none, and must not keep its episode from being discarded."""
     try:
-        read_file(labels_paths(episode)[-1])
+        home.read()
     except DataError:
         return False
     return True
 
 
 @uninterrupted()
-def _edit_then_move(episode: Path, edit: Callable[[LabelFile], LabelFile], move: Callable[[Path], Path]) -> Path:
+def _edit_then_move(home: Home, edit: Callable[[LabelFile], LabelFile]) -> Home:
     """In this order, since after a move that the history lacks, an undo would take back an earlier change."""
-    before = _edit(episode, edit)
+    before = _edit(home, edit)
     try:
-        return move(episode)
+        return home.moved()
     except (DataError, OSError):
         with suppress(DataError, OSError):  # to undo a move that was never made does nothing
-            _edit(episode, lambda _: before)
+            _edit(home, lambda _: before)
         raise
-
-
-def _move_aside(episode: Path) -> Path:
-    (episode.parent / DISCARDED).mkdir(exist_ok=True)
-    with _lock_for(episode):
-        return _move(episode, free_name(episode.parent / DISCARDED / episode.name.removesuffix(PARTIAL)))
-
-
-def _move_back(episode: Path) -> Path:
-    target = episode.parent.resolve().parent / episode.name
-    with _lock_for(episode):
-        if os.path.lexists(target):
-            raise DataError(f"{target} already exists; rename one of the two")
-        return _move(episode, target)
-
-
-def _move(episode: Path, target: Path) -> Path:
-    """The labels are in both places while the episode moves, so that a kill cannot part them."""
-    if not os.path.lexists(episode):
-        raise DataError(f"{episode} does not exist")
-    old, new = labels_path(episode), labels_path(target)
-    if new.exists():  # of an episode that is gone; keep it all the same
-        new.rename(free_name(new))
-    if old.exists():
-        try:
-            os.link(old, new)  # needs no free space
-        except OSError:  # FAT has no links
-            store(new, old.read_bytes())
-    if episode.is_symlink() and not episode.readlink().is_absolute():
-        target.symlink_to(os.path.relpath(os.path.realpath(episode), target.parent.resolve()))
-        episode.unlink()
-    else:
-        episode.rename(target)
-    old.unlink(missing_ok=True)
-    sync_folder(target.parent)
-    return target

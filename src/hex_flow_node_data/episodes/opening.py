@@ -12,9 +12,9 @@ from ..errors import DataError
 from ..jobs.places import Place
 from .catalog import Catalog
 from .images import FrameAddresses, Images
-from .label_places import labels_place
-from .labels import Labels, parse_labels
-from .mcap.records import Source
+from .label_places import labels_place, parse_labels
+from .label_values import Labels
+from .mcap.source import Source
 from .reader import Reader
 
 C = TypeVar("C", bound=Catalog)

@@ -18,7 +18,8 @@ from .cache import CacheEntry
 from .decoding import give_notices
 from .finding import EpisodeFile
 from .folder import PARTIAL
-from .labels import merge_labels, read_labels
+from .label_places import read_labels
+from .label_values import merge_labels
 from .opening import GoneError, opened
 from .selection import LabelFilter
 

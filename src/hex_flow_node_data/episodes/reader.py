@@ -28,10 +28,10 @@ from .columns import Arrays
 from .decoding import give_notices, refuse_if_misread, values_of
 from .frame_index import FrameIndex
 from .images import FrameAddresses, Images
-from .labels import Labels
+from .label_values import Labels
 from .loading import LoadedTopic, load_topics
 from .mcap.index import FOREVER_NS
-from .mcap.records import Source
+from .mcap.source import Source
 
 
 class Reader(Catalog):

@@ -14,9 +14,11 @@ from ..errors import DataError
 from . import labels
 from .folder import DAMAGED, PARTIAL, free_name, hold, locked, move, sync_folder
 from .label_file import LabelFile
+from .label_places import home_of, labels_path, labels_paths, read_file, store
 from .mcap.index import Index, summary_bytes
-from .mcap.records import MAGIC, Source
+from .mcap.records import MAGIC
 from .mcap.scanning import Contents, scan
+from .mcap.source import Source
 from .salvage import losses_of, message_count, salvage, seconds_in
 from .writer import all_or_nothing, create, raise_write_error
 
@@ -145,15 +147,15 @@ def _swap(path: Path, copy: Path) -> Path:
 
 def _name(file: Path, wanted: Path, labels_of: Path) -> Path:
     result = move(file, wanted)
-    if labels.labels_path(result) != labels.labels_path(labels_of) and not labels.labels_path(result).exists():
+    if labels_path(result) != labels_path(labels_of) and not labels_path(result).exists():
         _copy_labels(labels_of, result)
     sync_folder(result.parent)
     return result
 
 
 def _copy_labels(episode: Path, to: Path) -> None:
-    if (file := labels.labels_paths(episode)[-1]).exists():
-        labels.store(labels.labels_path(to), file.read_bytes())
+    if (file := labels_paths(episode)[-1]).exists():
+        store(labels_path(to), file.read_bytes())
 
 
 def _lost_lead_s(source: Source, found: Contents) -> float:
@@ -168,12 +170,13 @@ def _finish_labels(episode: Path, duration_s: float, lost_lead_s: float = 0.0) -
     """Does what its recorder had been told to do at the end, and keeps trims and segments on their messages."""
     file = LabelFile()
     with suppress(DataError):  # whoever reads the labels reports it
-        file = labels.read_file(labels.labels_path(episode))
+        file = read_file(labels_path(episode))
     if not (file.unfinished or (lost_lead_s > 0 and file.labels)):
         return episode
-    with labels.editing(episode) as (path, file):
+    with (home := home_of(episode)).locked():
+        file = home.read()
         settled = file.settled(duration_s, max(lost_lead_s, 0.0))
-        is_unwanted = bool(file.unfinished and file.unfinished.discard) and not labels.is_discarded(episode)
+        is_unwanted = bool(file.unfinished and file.unfinished.discard) and not home.is_discarded
         # The wish to discard stays on the disk until it has been done.
-        labels.store(path, replace(settled, unfinished=file.unfinished if is_unwanted else None).to_bytes())
+        home.write(replace(settled, unfinished=file.unfinished if is_unwanted else None))
     return labels.discard(episode) if is_unwanted else episode

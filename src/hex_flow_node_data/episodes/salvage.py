@@ -13,8 +13,9 @@ from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from . import frame_index
 from .catalog import encoding_of, side_channels
 from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
-from .mcap.records import Block, RawMessage, Source, messages_of, read_attachment, read_block
+from .mcap.records import Block, RawMessage, messages_of, read_attachment, read_block
 from .mcap.scanning import Contents
+from .mcap.source import Source
 from .mcap.writing import McapWriter
 from .writer import EpisodeWriter, Output, raise_write_error
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from .folder import ASIDE, PARTIAL, episode_name, highest_number, hold, locked, sync_folder
 from .label_file import LabelFile
-from .labels import Labels, labels_path, store
+from .label_places import labels_path, store
+from .label_values import Labels
 from .writer import Output, create, raise_write_error
 
 _HIDDEN = ".importing"

@@ -24,8 +24,8 @@ from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..messages.spec import Role
 from ..quality.checking import check_each
-from ..robot.description import Robot
-from ..samples.recipe.definition import STATE, Asked, Settled
+from ..robot.description import STATE, Robot
+from ..samples.recipe.definition import Asked, Settled
 from ..samples.recipe.settling import Settler
 from ..samples.sets import align_episodes, make_set, warn_once
 from ..samples.table import SampleTable

@@ -17,7 +17,7 @@ import orjson
 from ..episodes.finding import EXPORT_MARKER as MARKER
 from ..episodes.finding import EXPORT_WORK as WORK
 from ..episodes.folder import ensure_writable
-from ..episodes.labels import labels_path
+from ..episodes.label_places import labels_path
 from ..errors import DataError, RetryError
 from ..jobs.interruptions import uninterrupted
 from ..jobs.locking import exclusive

@@ -21,7 +21,7 @@ from ..messages.channel_encoding import ChannelEncoding
 from ..terminal import Throttle
 from . import protocol
 from .origins import is_admitted
-from .protocol import Playback as Playback
+from .protocol import Playback
 from .viewer import JUMP, TICK, Viewer
 
 _TIME_INTERVAL_S = 0.1  # often enough for a plot to move smoothly

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..episodes.catalog import Catalog
 from ..episodes.folder import DISCARDED, episode_paths
-from ..episodes.labels import read_labels
+from ..episodes.label_places import read_labels
 from ..errors import DataError
 from ..recording.history import TALLIES
 

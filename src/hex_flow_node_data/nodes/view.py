@@ -11,7 +11,8 @@ from ..episodes.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
 from ..live.camera import CameraOutlet
-from ..live.server import Playback, Server
+from ..live.protocol import Playback
+from ..live.server import Server
 from ..live.values import ValuesOutlet
 from ..messages.json_form import to_json
 from ..messages.json_schema import inferred_schema

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError
+from ..robot.description import ACTION
 from ..robot.fields import Floats
-from ..samples.recipe.definition import ACTION
 
 
 def answered_columns(answer: Any, owners: Sequence[str]) -> dict[str, list[int]]:

@@ -16,9 +16,10 @@ from ..episodes.selection import LabelFilter, TopicChoice, find_topic, words_of
 from ..errors import DataError
 from ..jobs.runner import Runner
 from ..messages.spec import Decoding, Role
+from ..robot.description import ACTION
 from ..robot.fields import Floats
 from ..robot.file import RobotSource, load_robot
-from ..samples.recipe.definition import ACTION, Asked
+from ..samples.recipe.definition import Asked
 from ..samples.recipe.file import RecipeSource, load_recipe
 from ..samples.recipe.remedies import in_words_of
 from ..samples.recipe.settling import Settler

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..episodes.cache import CacheEntry
 from ..episodes.finding import EpisodeFile
-from ..episodes.labels import Labels
+from ..episodes.label_values import Labels
 from ..episodes.opening import GoneError, opened
 from ..episodes.outline import Outline, outline_of, refuse_unknown_topics
 from ..errors import DataError

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..episodes.folder import episode_name
-from ..episodes.labels import Labels, check_labels
+from ..episodes.label_values import Labels, check_labels
 from ..errors import DataError, MalformedError
 from ..messages.json_form import parse_command
 from ..messages.topics import builtin_codec

@@ -9,8 +9,7 @@ from ..messages.channel_encoding import OPAQUE
 from ..messages.frames import Frame, from_wire
 from ..messages.json_topics import JsonEncoder
 from ..messages.spec import Decoding, TopicSpec
-from ..messages.stored import Encoded as Encoded
-from ..messages.stored import StateEncoder
+from ..messages.stored import Encoded, StateEncoder
 
 
 def _opaque(payload: bytes) -> Encoded:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..episodes.folder import PARTIAL, claim_next, sync_folder
-from ..episodes.labels import discard, merge_labels
+from ..episodes.label_values import merge_labels
+from ..episodes.labels import discard
 from ..episodes.manifest import Manifest
 from ..episodes.writer import EpisodeWriter, Output
 from ..errors import DataError, explain

@@ -3,7 +3,8 @@
 import threading
 from pathlib import Path
 
-from ..episodes.labels import Labels, merge_labels, save_take
+from ..episodes.label_values import Labels, merge_labels
+from ..episodes.labels import save_take
 from .commands import Command
 from .machine import Event
 from .segments import Segments

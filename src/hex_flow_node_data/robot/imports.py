@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..episodes.finding import EpisodeFile
-from ..episodes.labels import store
+from ..episodes.label_places import store
 from ..episodes.outline import outline_of
 from ..episodes.selection import Names
 from ..importing import IMPORTERS

@@ -8,19 +8,19 @@ import numpy as np
 from ..episodes.label_values import Segment
 from ..episodes.reader import Reader
 from ..errors import DataError
+from ..robot.description import ACTION, STATE
 from ..robot.episode import RobotEpisode
 from ..robot.fields import Floats
 from ..timing.beats import Indexes
 from ..timing.rhythm import slower_rate
-from . import filling, picking
 from .columns import Choice, choose, commanded_limbs
 from .faults import Inspection
-from .filling import Filled, Series
+from .filling import Filled, Series, fill_commands, fill_observations, fill_velocities, steady_series
 from .grid import Grid, inside, make_grid, usable_frames
-from .picking import Flags, Pick
+from .picking import Flags, Pick, pick_command, pick_in_force, worst_of
 from .pictures import ResolutionChangedError
 from .quaternions import match_commands
-from .recipe.definition import ACTION, STATE, CameraRecipe, Recipe, is_action
+from .recipe.definition import CameraRecipe, Recipe, is_action
 from .table import Camera, Feature, SampleTable, Source
 
 _NOTABLE_END_S = 1.0  # shorter ends without rows are usual, since topics never start together
@@ -36,16 +36,14 @@ def sample_table(episode: RobotEpisode, labels: Mapping[str, Any], recipe: Recip
     quaternions = match_commands(episode, choice, grid.rows_ns[grid.within])
 
     cameras = dict.fromkeys(camera.topic for camera in choice.cameras.values())
-    observed, series = filling.fill_observations(episode, grid, choice.columns(commanded=False))
-    series = [*(filling.steady_series(episode, grid, name, usable_frames(episode, name)) for name in cameras), *series]
-    shown = {one.topic: picking.worst_of([s.pick for s in series if s.topic == one.topic]) for one in series}
-    commands = {
-        n: picking.pick_command(episode, n, grid.rows_ns, grid.next_ns, shown) for n in choice.topics(commanded=True)
-    }
+    observed, series = fill_observations(episode, grid, choice.columns(commanded=False))
+    series = [*(steady_series(episode, grid, name, usable_frames(episode, name)) for name in cameras), *series]
+    shown = {one.topic: worst_of([s.pick for s in series if s.topic == one.topic]) for one in series}
+    commands = {n: pick_command(episode, n, grid.rows_ns, grid.next_ns, shown) for n in choice.topics(commanded=True)}
     limbs = commanded_limbs(episode, choice)
     others = {c.topic for limb in limbs for c in limb.command.values()} - commands.keys()
-    picks = commands | {n: picking.pick_in_force(grid.rows_ns, episode.times_ns(n), grid.next_ns) for n in others}
-    actions, unknown = filling.fill_commands(episode, grid, limbs, picks)
+    picks = commands | {n: pick_in_force(grid.rows_ns, episode.times_ns(n), grid.next_ns) for n in others}
+    actions, unknown = fill_commands(episode, grid, limbs, picks)
     series += [Series(c.topic, commands[c.topic], unknown[c]) for c in choice.columns(commanded=True)]
 
     rows = _complete_rows(series, grid.within, commands)
@@ -74,7 +72,7 @@ def sample_table(episode: RobotEpisode, labels: Mapping[str, Any], recipe: Recip
         modes=choice.modes,
         units=choice.units,
         quaternions=quaternions,
-        velocity=filling.fill_velocities(episode, grid, state)[rows] if state else None,
+        velocity=fill_velocities(episode, grid, state)[rows] if state else None,
         subtask=subtask,
         intervention=intervention,
         left_out=(rows.start, len(grid.rows_ns) - rows.stop),

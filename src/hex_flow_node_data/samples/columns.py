@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..errors import DataError, suggest
-from ..robot.description import FEATURE_KEY, NEXT_STATE, Part
+from ..robot.description import ACTION, FEATURE_KEY, IMAGES, NEXT_STATE, STATE, Part
 from ..robot.episode import MismatchError, RobotEpisode
 from ..robot.fields import FIELDS_OF_MODE, Column, Fields, key_of, split_entry, stem_of
 from ..robot.limb import Limb
-from .recipe.definition import ACTION, IMAGES, STATE, CameraRecipe, Recipe, is_action
+from .recipe.definition import CameraRecipe, Recipe, is_action
 
 
 @dataclass(eq=False)

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from ..contract.definition import Contract, Slot
 from ..contract.measuring import completeness, episode_contract, set_contract, with_sides
+from ..robot.description import ACTION
 from ..robot.episode import RobotEpisode
-from .recipe.definition import ACTION, is_action
+from .recipe.definition import is_action
 from .table import SampleTable
 
 

@@ -18,11 +18,12 @@ from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
 from ..errors import DataError, MalformedError
 from ..jobs.places import Place
 from ..jobs.runner import Runner
+from ..robot.description import ACTION
 from ..robot.file import RobotSource, load_robot
 from ..timing.beats import Indexes
 from ..timing.clocks import Events, checked_events
 from .pictures import shaped
-from .recipe.definition import ACTION, Asked, CameraRecipe
+from .recipe.definition import Asked, CameraRecipe
 from .recipe.file import RecipeSource, load_recipe, to_document
 from .recipe.remedies import in_words_of
 from .recipe.settling import Settler

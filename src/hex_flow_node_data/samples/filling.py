@@ -8,15 +8,14 @@ import numpy as np
 from ..episodes.trajectories import Arm, is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
+from ..robot.description import ACTION
 from ..robot.episode import RobotEpisode
 from ..robot.fields import EARLIER, PLACES, Column, Fields, Floats, sent_together
 from ..robot.limb import Limb
 from ..timing.beats import Indexes
 from ..timing.pairing import Times
-from . import picking
 from .grid import Grid
-from .picking import Flags, Pick
-from .recipe.definition import ACTION
+from .picking import Flags, Pick, among, hold_limit_s, pick_in_force, pick_steady
 
 Filled = dict[Column, Floats]  # one value a row
 
@@ -34,7 +33,7 @@ def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes
     stretch = usable[(usable >= grid.usable[0]) & (usable <= grid.usable[-1])]
     is_reference = topic == grid.reference and np.array_equal(stretch, grid.usable)
     usable = grid.usable if is_reference else usable
-    pick = picking.pick_steady(
+    pick = pick_steady(
         grid.rows_ns,
         episode.times_ns(topic)[usable],
         grid.fps,
@@ -43,7 +42,7 @@ def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes
         is_reference=is_reference and episode.loaded[topic].spec.is_image,
         own=grid.own if is_reference else None,
     )
-    return Series(topic, picking.among(pick, usable), pick.held)
+    return Series(topic, among(pick, usable), pick.held)
 
 
 def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) -> tuple[Filled, list[Series]]:
@@ -56,7 +55,7 @@ def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) 
         found.append(series := steady_series(episode, grid, group[0].topic, usable))
         filled |= {column: column.values[series.pick.index] for column in group}
     for group, usable in sent_together(column for column in columns if column in on_change):
-        pick = picking.among(picking.pick_in_force(grid.rows_ns, group[0].fields.times_ns[usable]), usable)
+        pick = among(pick_in_force(grid.rows_ns, group[0].fields.times_ns[usable]), usable)
         filled |= {c: np.where(pick.index < 0, _state_before(episode, c), c.values[pick.index]) for c in group}
         found.append(Series(group[0].topic, pick, np.any([np.isnan(filled[column]) for column in group], axis=0)))
     return filled, found
@@ -114,7 +113,7 @@ def _command_before(episode: RobotEpisode, grid: Grid, limb: Limb, column: Colum
     if np.isfinite(known) and (is_given or not len(sent_ns) or episode.is_on_change(column.topic, column)):
         return float(known)
     start_ns, first_ns = grid.rows_ns[grid.within[0]], sent_ns[0] if len(sent_ns) else grid.next_ns[-1]
-    is_late = first_ns - start_ns > picking.hold_limit_s(sent_ns, grid.recipe.max_hold_s) * 1e9
+    is_late = first_ns - start_ns > hold_limit_s(sent_ns, grid.recipe.max_hold_s) * 1e9
     if not is_late or limb.moves(start_ns, first_ns):  # a stream was under way, of which the take missed the last
         return np.nan
     if np.isfinite(known) and limb.state and not limb.is_velocity and not limb.moves(grid.rows_ns[0], first_ns):

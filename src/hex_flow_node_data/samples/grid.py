@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import DataError
+from ..robot.description import STATE
 from ..robot.episode import RobotEpisode
 from ..robot.fields import Floats, sent_together
 from ..timing.beats import Indexes
@@ -12,7 +13,7 @@ from ..timing.pairing import Times
 from ..timing.rhythm import nominal_rate, row_times, slower_rate, slowest
 from .columns import Choice
 from .picking import Flags
-from .recipe.definition import STATE, Recipe
+from .recipe.definition import Recipe
 
 # Rows are not made across a silence of this long and this many intervals, so their number follows the messages.
 _BREAK_NS, _BREAK_INTERVALS = 60e9, 1000

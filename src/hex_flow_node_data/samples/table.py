@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..errors import DataError
+from ..robot.description import STATE
 from ..robot.fields import Floats
 from ..timing.pairing import Times
 from .faults import RowFault
 from .picking import Flags, Pick
 from .quaternions import Quaternion
-from .recipe.definition import STATE, CameraRecipe
+from .recipe.definition import CameraRecipe
 
 
 @dataclass(frozen=True, eq=False)

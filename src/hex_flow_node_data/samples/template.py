@@ -8,6 +8,7 @@ from ..episodes.opening import opened
 from ..episodes.outline import Outline
 from ..episodes.selection import NONE_MATCHES
 from ..errors import DataError
+from ..robot.description import IMAGES
 from ..robot.episode import RobotEpisode
 from ..robot.fields import key_of, stem_of
 from ..settings.entries import to_yaml
@@ -15,7 +16,7 @@ from ..terminal import log
 from .alignment import sample_table
 from .columns import choose
 from .grid import command_rate
-from .recipe.definition import ENVIRONMENT, IMAGES
+from .recipe.definition import ENVIRONMENT
 from .recipe.file import to_document
 from .recipe.settling import Settler
 from .sets import AlignedEpisode, make_set, usual_fps

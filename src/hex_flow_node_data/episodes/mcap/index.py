@@ -21,7 +21,6 @@ from .records import (
     Cursor,
     MetadataIndex,
     RawMessage,
-    Source,
     damaged,
     frames_of,
     message_at,
@@ -31,6 +30,7 @@ from .records import (
     read_block,
 )
 from .scanning import Contents, scan
+from .source import Source
 
 FOREVER_NS = 2**64
 _FOOTER = struct.Struct("<BQQQI8s")  # opcode, length, where the summary and its offsets start, CRC, magic

@@ -18,11 +18,11 @@ from .records import (
     AttachmentIndex,
     Block,
     Chunk,
-    Source,
     Statistics,
     frames_of,
     parse,
 )
+from .source import Source
 
 _RUN_BYTES = 2**20  # messages outside chunks are grouped into blocks of about this size
 _WINDOW_BYTES = 2**20  # searched at a time, after damage

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...episodes.reader import Reader
 from ...errors import DataError
+from ...robot.description import ACTION, IMAGES, STATE
 from ...robot.fields import Floats
-from ...samples.recipe.definition import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable
 from ..plan import Job, Layout
 from .base import AlignedFormat, Written, camera_pictures, moments_of

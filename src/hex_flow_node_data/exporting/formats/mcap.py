@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ...episodes.labels import labels_path
+from ...episodes.label_places import labels_path
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.reader import Reader
 from ...errors import DataError

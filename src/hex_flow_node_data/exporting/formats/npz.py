@@ -11,9 +11,10 @@ import numpy as np
 from ...episodes.reader import Reader
 from ...messages.frames import Pixels
 from ...messages.preview import Previewer
+from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.alignment import sample_table
 from ...samples.pictures import ResolutionChangedError
-from ...samples.recipe.definition import ACTION, IMAGES, MAX_FPS, STATE, CameraRecipe
+from ...samples.recipe.definition import MAX_FPS, CameraRecipe
 from ...samples.table import SampleTable
 from ...timing.period import period_ns
 from ..plan import Job, dump, row_notes

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...episodes.catalog import Catalog
 from ...episodes.folder import DISCARDED, ensure_writable, episode_paths, highest_number, number_of
-from ...episodes.labels import Labels, check_labels
+from ...episodes.label_values import Labels, check_labels
 from ...episodes.manifest import new_manifest, topic_counts
 from ...episodes.selection import Names
 from ...episodes.staging import publish, remove_leftovers, staged

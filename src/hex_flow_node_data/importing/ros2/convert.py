@@ -8,7 +8,7 @@ from typing import Any
 
 from ...episodes.folder import ensure_writable
 from ...episodes.joints import joint_orders_in
-from ...episodes.labels import check_labels
+from ...episodes.label_values import check_labels
 from ...episodes.manifest import new_manifest, topic_counts
 from ...episodes.selection import Names, TopicChoice, words_of
 from ...episodes.staging import publish, remove_leftovers, staged

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ...episodes.outline import Outline
 from ...messages.spec import Role
-from ...robot.description import NEXT_STATE, Robot
+from ...robot.description import ACTION, NEXT_STATE, STATE, Robot
 from ...robot.draft.drafting import command_entries, draft_robot, state_topics
 from ...robot.draft.questions import Question
 from ...robot.draft.survey import Survey
 from ...robot.fields import stem_of
-from .definition import ACTION, STATE, Asked, Recipe, Settled, is_action
+from .definition import Asked, Recipe, Settled, is_action
 
 OPERATORS_KEYS = "it holds the operator's keys"  # nobody expects these in a row, so this reason is not warned of
 NO_COMMANDS = (

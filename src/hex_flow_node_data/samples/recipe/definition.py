@@ -10,10 +10,7 @@ from ...contract.definition import Contract
 from ...episodes.outline import Outline, refuse_unknown_topics
 from ...episodes.selection import TopicChoice
 from ...errors import DataError
-from ...robot.description import ACTION as ACTION
-from ...robot.description import IMAGES as IMAGES
-from ...robot.description import NEXT_STATE, Robot, TopicFacts
-from ...robot.description import STATE as STATE
+from ...robot.description import ACTION, IMAGES, NEXT_STATE, Robot, TopicFacts
 from ...robot.fields import split_entry
 from ...settings.entries import choice
 from ...timing.pairing import RULES

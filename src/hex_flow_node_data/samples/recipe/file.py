@@ -9,11 +9,11 @@ from typing import Any
 
 from ...contract.file import read_contract
 from ...errors import DataError
-from ...robot.description import FEATURE_KEY
+from ...robot.description import ACTION, FEATURE_KEY, IMAGES, STATE
 from ...robot.file import read_features, read_robot, read_topics, robot_document
 from ...settings.document import read_document
 from ...settings.entries import flag, items, mapping, number, plain, text
-from .definition import ACTION, IMAGES, STATE, CameraRecipe, Recipe, check_entry
+from .definition import CameraRecipe, Recipe, check_entry
 
 RecipeSource = str | PathLike[str] | Mapping[str, Any] | None
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ...errors import DataError
+from ...robot.description import ACTION, STATE
 from ...terminal import ARGUMENT, log
-from .definition import ACTION, STATE
 
 _ENTRIES = {"video": "cameras", "sensors": STATE, "actions": ACTION, "action_field": ACTION}
 

@@ -10,7 +10,7 @@ from ...episodes.outline import Outline, outline_of
 from ...errors import DataError, nearest, suggest
 from ...jobs.places import Place
 from ...messages.spec import Role
-from ...robot.description import NEXT_STATE, Robot
+from ...robot.description import ACTION, IMAGES, NEXT_STATE, STATE, Robot
 from ...robot.draft.drafting import command_entries
 from ...robot.draft.imported import draft_imported, is_from_set
 from ...robot.draft.survey import Survey, neighbours, sample_for, topics_key
@@ -18,7 +18,7 @@ from ...robot.fields import key_of, split_entry, stem_of
 from ...robot.file import load_robot, nearest_file
 from ...timing.clocks import Events
 from .defaults import by_draft
-from .definition import ACTION, IMAGES, STATE, Asked, CameraRecipe, Recipe, Settled
+from .definition import Asked, CameraRecipe, Recipe, Settled
 
 
 class Settler:

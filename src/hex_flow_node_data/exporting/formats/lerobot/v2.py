@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ....errors import DataError
-from ....robot.description import NEXT_STATE
-from ....samples.recipe.definition import ACTION, IMAGES, STATE
+from ....robot.description import ACTION, IMAGES, NEXT_STATE, STATE
 from ....samples.table import SampleTable
 from ...plan import Job, Layout, WholeSet, dump
 from .common import CHUNK_SIZE, LeRobot, general_info, labels_of
