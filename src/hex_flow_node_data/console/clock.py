@@ -7,12 +7,9 @@ a rate of its own, and stalls.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..timing.pairing import Times
+from ..arrays import Floats, Times
 from ..timing.timeline import Stamps, Timeline
-
-Seconds = NDArray[np.float64]
 
 _DECIMALS = 4  # of a second, on the page
 _KNOT_S = 0.02  # finer than a frame
@@ -24,11 +21,11 @@ _NOTABLE_SHARE, _NOTABLE_S = 0.03, 0.25  # a smaller difference between the two 
 class Clock:
     """The same moments on both clocks, rising. Between them it is a straight line."""
 
-    common_s: Seconds
-    recording_s: Seconds
+    common_s: Floats
+    recording_s: Floats
     is_own: bool  # whether the common clock is the topics' own, and not the recorder's
 
-    def to_recording(self, common_s: Seconds) -> Seconds:
+    def to_recording(self, common_s: Floats) -> Floats:
         return np.interp(common_s, self.common_s, self.recording_s)
 
     def note(self) -> str | None:
@@ -42,7 +39,7 @@ class Clock:
         )
 
 
-def common_seconds(timeline: Timeline, times_ns: Times) -> Seconds:
+def common_seconds(timeline: Timeline, times_ns: Times) -> Floats:
     return (times_ns - timeline.origin_ns) / 1e9
 
 
@@ -64,17 +61,17 @@ def clock_of(timeline: Timeline, start_ns: int, frames: Stamps | None) -> Clock:
     return Clock(_extended(common_s), _extended(recording_s), timeline.shared)
 
 
-def _knots(timeline: Timeline, start_ns: int, stamps: Stamps) -> Seconds:
+def _knots(timeline: Timeline, start_ns: int, stamps: Stamps) -> Floats:
     """A row a message, in the order of the common clock: its time on that, and its arrival."""
     knots = np.stack([common_seconds(timeline, stamps.ts_ns), (stamps.arrival_ns - start_ns) / 1e9], axis=1)
     return knots[np.argsort(stamps.ts_ns, kind="stable")]
 
 
-def _extended(seconds: Seconds) -> Seconds:
+def _extended(seconds: Floats) -> Floats:
     return strictly_rising(np.concatenate([[seconds[0] - _BEYOND_S], seconds, [seconds[-1] + _BEYOND_S]]), decimals=9)
 
 
-def strictly_rising(seconds: Seconds, decimals: int = _DECIMALS) -> Seconds:
+def strictly_rising(seconds: Floats, decimals: int = _DECIMALS) -> Floats:
     """Rounded down, so that a trim from a frame holds it. Equal times are parted, so that each can be stepped to."""
     ticks, positions = np.floor(seconds * 10**decimals), np.arange(len(seconds))
     return np.asarray((np.maximum.accumulate(ticks - positions) + positions) / 10**decimals)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Times
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, Column, Floats
+from ..robot.fields import EARLIER, Column
 from ..robot.limb import PAUSE_NS, Limb
-from ..timing.pairing import Times, pair
+from ..timing.pairing import pair
 from .plots import Line, short_names, unit_of
 
 _POINTS = 64

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..arrays import Floats, Indexes
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..messages.spec import Role
@@ -14,10 +15,10 @@ from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from ..timing.rhythm import slowest
 from ..timing.timeline import Stamps
-from .clock import Clock, Seconds, clock_of
+from .clock import Clock, clock_of
 from .pictures import camera_names
 from .plots import Plot, plots_of, residual_plot
-from .streams import Indexes, Stream, stream_of
+from .streams import Stream, stream_of
 
 _STEP_S = 1 / 30  # of an arrow key, in an episode without a camera
 _MOST_STEPS = 200_000  # if a computer's clock was set during a take, that may seem to last for weeks
@@ -27,7 +28,7 @@ _MOST_STEPS = 200_000  # if a computer's clock was set during a take, that may s
 class Camera:
     name: str
     count: int  # of its frames, of which a report keeps only some
-    t: Seconds
+    t: Floats
     numbers: Indexes  # of each frame, as in `Episode.images`
     gaps: list[list[float]]
     reach_s: float  # how long before its first frame and after its last one of them still counts as current
@@ -39,7 +40,7 @@ class Playback:
     duration_s: float
     clock: Clock
     clock_note: str | None
-    steps: Seconds  # where the cursor stops: the first camera's frames, and as often where it has none
+    steps: Floats  # where the cursor stops: the first camera's frames, and as often where it has none
     step_s: float  # the usual time between two
     cameras: list[Camera]
     plots: list[Plot]
@@ -57,7 +58,7 @@ def _every_frame(stream: Stream) -> Indexes:
     return np.arange(len(stream.order))
 
 
-def _steps(camera: Camera, step_s: float, duration_s: float) -> Seconds:
+def _steps(camera: Camera, step_s: float, duration_s: float) -> Floats:
     """Its frames, and steps through each stretch that has none."""
     stretches = [(start_s + step_s, end_s - step_s / 2) for start_s, end_s in camera.gaps]
     if camera.t[0] > camera.reach_s:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Indexes
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, Column, Fields, Floats, gather, sent_together
+from ..robot.fields import EARLIER, Column, Fields, gather, sent_together
 from ..robot.limb import Limb
-from .clock import Clock, Seconds
-from .streams import Indexes, Stream, nearest, stream_of
+from .clock import Clock
+from .streams import Stream, nearest, stream_of
 
 _STRETCHES = 600  # about one for every two pixels of a plot
 _MAX_LINES = 16  # more than this cannot be told apart
@@ -27,7 +28,7 @@ class Trace:
     """The lines whose values come in the same messages."""
 
     topic: str | None
-    t: Seconds
+    t: Floats
     lines: list[Line]
     gaps: list[list[float]]
     reach_s: float  # as a camera's
@@ -46,7 +47,7 @@ class Plot:
 Named = Mapping[str, Column]
 
 
-def plots_of(episode: RobotEpisode, clock: Clock, steps: Seconds) -> list[Plot]:
+def plots_of(episode: RobotEpisode, clock: Clock, steps: Floats) -> list[Plot]:
     """`steps` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
     plots = []
     for title, unit, states, commands in (*_of_parts(episode), *_of_other_topics(episode)):
@@ -74,7 +75,7 @@ def unit_of(limb: Limb, columns: Named) -> str | None:
     return limb.part.unit if applies and limb.part.unit != "other" else None
 
 
-def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, frames_s: Seconds) -> Plot:
+def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, frames_s: Floats) -> Plot:
     """How well the topics can be paired with the frames at these positions of the reference."""
 
     def residuals_ms(other: Stream) -> NDArray[np.float32]:
@@ -113,7 +114,7 @@ def _telling_columns(fields: Fields) -> Iterator[Column]:
             yield from (column for column in fields.columns(field) if not is_flag or column.values[:EARLIER].any())
 
 
-def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Seconds, is_command: bool) -> Iterator[Trace]:
+def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Floats, is_command: bool) -> Iterator[Trace]:
     """One for each publisher, since several may share a topic."""
     for columns, messages in sent_together(dict.fromkeys(named.values())):
         own = {name: column for name, column in named.items() if column in columns}
@@ -129,7 +130,7 @@ def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Seconds, i
             yield Trace(columns[0].topic, seconds, lines, gaps, stream.reach_s if stream else 0, holds, is_command)
 
 
-def _thinned(stream: Stream, values: Floats, steps: Seconds) -> tuple[Seconds, Floats, list[list[float]]]:
+def _thinned(stream: Stream, values: Floats, steps: Floats) -> tuple[Floats, Floats, list[list[float]]]:
     """The times, the values and the gaps of the samples that are worth drawing. `values` has a row a message."""
     ordered = values[stream.order]
     wanted = [_extremes(ordered.T), nearest(stream.seconds, steps)]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from ..arrays import Indexes
 from ..episodes.finding import EpisodeFile
 from ..episodes.opening import opened
 from ..episodes.outline import refuse_unknown_topics
@@ -35,7 +36,7 @@ from .outlook import Outlook, outlook_of, robot_problem
 from .pictures import camera_names, end_pictures, picture, thumbnail
 from .playback import Playback, playback_of
 from .rows import Facts, Listing, about_the_set, are_independent, facts_of, row_of
-from .streams import Indexes, Stream, nearest
+from .streams import Stream, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Floats, Indexes
 from ..episodes.loading import LoadedTopic
 from ..messages.spec import Role
 from ..robot.episode import RobotEpisode
 from ..robot.fields import Column
 from ..timing.pairing import pair
 from ..timing.rhythm import missing_after
-from .clock import Clock, Seconds, common_seconds, strictly_rising
-
-Indexes = NDArray[np.int64]
+from .clock import Clock, common_seconds, strictly_rising
 
 _LEAST_MISSING = 2  # with this many samples missing in a row, a line between the others would be a guess
 _LEAST_GAP_S = 0.015  # a shorter pause of a fast topic is its publisher being scheduled late
@@ -26,8 +24,8 @@ _LEAST_REACH_S = 0.15  # topics begin and end this far apart in a healthy take, 
 class Stream:
     topic: LoadedTopic
     order: Indexes  # its messages, by the time of their acquisition
-    common_s: Seconds  # in that order
-    seconds: Seconds  # of recording, in that order
+    common_s: Floats  # in that order
+    seconds: Floats  # of recording, in that order
     before_gaps: Indexes  # the positions in that order after which a gap begins
     on_change: bool
     reach_s: float  # how long before its first message and after its last it still counts as flowing
@@ -36,19 +34,19 @@ class Stream:
     def name(self) -> str:
         return self.topic.spec.name
 
-    def gaps(self, seconds: Seconds, positions: Indexes) -> list[list[float]]:
+    def gaps(self, seconds: Floats, positions: Indexes) -> list[list[float]]:
         """The start and end of each, for a selection of `positions` with these `seconds` that holds their ends."""
         starts = np.searchsorted(positions, self.before_gaps)
         return [[seconds[start], seconds[start + 1]] for start in starts.tolist()]
 
-    def select(self, *wanted: Indexes) -> tuple[Indexes, Seconds]:
+    def select(self, *wanted: Indexes) -> tuple[Indexes, Floats]:
         """These positions, with the ends of the stream and of its gaps; and their times as the page needs them."""
         ends = [np.array([0, len(self.order) - 1]), self.before_gaps, self.before_gaps + 1]
         positions = np.unique(np.concatenate([*wanted, *ends]))
         return positions, strictly_rising(self.seconds[positions])
 
 
-def nearest(samples_s: Seconds, moments_s: Seconds) -> Indexes:
+def nearest(samples_s: Floats, moments_s: Floats) -> Indexes:
     """The position of the sample that is nearest to each moment."""
     samples_ns, moments_ns = (np.rint(seconds * 1e9).astype(np.int64) for seconds in (samples_s, moments_s))
     return pair(moments_ns, samples_ns, np.inf, "nearest").index

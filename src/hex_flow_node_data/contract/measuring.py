@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats, Times
 from ..episodes.columns import STAMPS
 from ..messages.spec import Origin, Role, TopicSpec, role_of
 from ..messages.topics import JSON_TYPE
 from ..robot.episode import RobotEpisode
-from ..robot.fields import Column, Fields, Floats
+from ..robot.fields import Column, Fields
 from ..robot.limb import Limb
 from ..ros.roles import classify
-from ..timing.pairing import Times
 from .definition import ActionColumn, Contract, Rotation, Slot, WireTopic
 
 _USUAL_PERCENT = 99

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from ..arrays import Flags
 from ..errors import DataError
 from ..messages.codec import Values
 
@@ -123,7 +124,7 @@ class Columns:
                 raise _shape_changed(self._topic, name, change, (time_ns - self._start_ns) / 1e9)
         raise _shape_changed(self._topic, name, f"{name} does not fit an array")
 
-    def absences(self) -> dict[str, NDArray[np.bool_]]:
+    def absences(self) -> dict[str, Flags]:
         """For each field that some messages lack, which ones."""
         result = {}
         for name, pieces in self._pieces.items():

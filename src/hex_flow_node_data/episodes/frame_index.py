@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Flags
 from ..errors import MalformedError
 from ..messages import h264
 from ..messages.frames import Frame
@@ -68,7 +69,7 @@ def from_rows(rows: bytes) -> FrameIndex:
     return frames[np.argsort(frames["arrival_ns"], kind="stable")]
 
 
-def decodable(frames: FrameIndex, holes: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+def decodable(frames: FrameIndex, holes: Flags | None = None) -> Flags:
     """Which frames have a keyframe before them, and every frame since.
 
     This is for video that may have lost frames after it was encoded, where any hole in the sequence numbers breaks it.

@@ -9,9 +9,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Flags, Pixels
 from ..errors import MalformedError
 from ..messages import h264
-from ..messages.frames import Frame, Pixels, to_pixels
+from ..messages.frames import Frame, to_pixels
 from ..messages.stored import load_frame
 from .mcap.records import Block, RawMessage, message_at, read_block
 from .mcap.source import Source
@@ -30,7 +31,7 @@ class FrameAddresses:
     blocks: NDArray[np.int64]  # a row a frame: the offset and length of its block, and whether that is a chunk
     offsets: NDArray[np.int64]  # within the block
     arrival_ns: NDArray[np.int64]
-    decodable: NDArray[np.bool_] | None = None  # None: no frame is known to be lost
+    decodable: Flags | None = None  # None: no frame is known to be lost
 
 
 class _Position:

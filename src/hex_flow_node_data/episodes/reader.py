@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Flags
 from ..errors import MalformedError
 from ..messages.codec import Values
 from ..messages.frames import Frame
@@ -171,7 +171,7 @@ class Reader(Catalog):
         self._load_stamps([topic])
         return self._frame_indexes[topic]
 
-    def decodable(self, topic: str, hz: float | None = None) -> NDArray[np.bool_] | None:
+    def decodable(self, topic: str, hz: float | None = None) -> Flags | None:
         """For each frame, whether it can be decoded. None if nothing can have broken the camera's video.
 
         What ROS lost before it was numbered shows only in the stamps, by the camera's rate, which `hz` declares.

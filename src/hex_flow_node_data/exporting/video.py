@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Pixels
 from ..errors import NO_ROOM, DataError
-from ..messages.frames import Frame, Pixels
+from ..messages.frames import Frame
 
 KEYFRAME_INTERVAL = 2  # a loader decodes from the last keyframe for every sample
 CRF, PRESET = 24.7, "ultrafast"  # nearly the quality and size of veryfast at 23, and far quicker

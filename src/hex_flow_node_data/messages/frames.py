@@ -2,12 +2,12 @@
 
 import struct
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
-from numpy.typing import NDArray
 
+from ..arrays import Pixels
 from ..errors import DataError, MalformedError
 from . import png
 from .spec import IMAGE_TABLE
@@ -31,8 +31,6 @@ RAW_FORMATS = {
 }
 WIRE_FORMATS = ("bgr8", "jpeg", "mono16", "png")  # in the order of the enum HexImgEncoding
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
-
-Pixels = NDArray[Any]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from math import ceil
 import numpy as np
 import simplejpeg
 
-from .frames import Frame, Pixels, as_jpeg, from_pixels, jpeg_of, to_pixels
+from ..arrays import Pixels
+from .frames import Frame, as_jpeg, from_pixels, jpeg_of, to_pixels
 
 # Near is warm and far is cool.
 _RAMP = ((170, 10, 10), (250, 130, 30), (235, 225, 60), (80, 225, 120), (40, 170, 235), (70, 60, 180))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..messages.frames import Pixels
+from ..arrays import Pixels
 
 Point = NDArray[np.float64]  # x and y in metres, on a table of one by one
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..errors import DataError
 from ..robot.description import ACTION
-from ..robot.fields import Floats
 
 
 def answered_columns(answer: Any, owners: Sequence[str]) -> dict[str, list[int]]:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from ..robot.fields import Floats
+from ..arrays import Floats
 
 _REMEMBERED_ANSWERS = 8
 _SPARE = 1.25  # an answer may take this much longer than the slowest of those, and still be in time

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Floats
 from ..errors import DataError
 from ..jobs.punctuality import Alarm
-from ..robot.fields import Floats
 from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats
 from ..episodes.dataset import Episodes, paths_of
 from ..episodes.finding import find_episodes
 from ..episodes.opening import opened
@@ -17,7 +18,6 @@ from ..errors import DataError
 from ..jobs.runner import Runner
 from ..messages.spec import Decoding, Role
 from ..robot.description import ACTION
-from ..robot.fields import Floats
 from ..robot.file import RobotSource, load_robot
 from ..samples.recipe.definition import Asked
 from ..samples.recipe.file import RecipeSource, load_recipe

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..contract.definition import Slot
 from ..episodes.columns import Arrays, flatten
 from ..errors import DataError, MalformedError, suggest
 from ..messages.codec import Values
 from ..messages.frames import Frame
-from ..robot.fields import Floats
 from .chunks import Link
 from .observation import Snapshot
 from .plan import Input, Plan

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Floats
 from ..errors import DataError
-from ..robot.fields import Floats
 
 _TURN = 7  # in radians, and a little more: no joint in the set's unit starts further than this from its range
 _SHORTEST_QUATERNION = 0.5  # a shorter one is too far from any rotation to say which is meant

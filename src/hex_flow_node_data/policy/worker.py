@@ -13,10 +13,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
+from ..arrays import Floats
 from ..errors import DataError, explain
 from ..jobs.punctuality import give_way
 from ..jobs.tuning import keep_freed_memory
-from ..robot.fields import Floats
 from .adapters import Policy, load_policy, reset
 from .answers import whole_chunk
 from .chunks import Link

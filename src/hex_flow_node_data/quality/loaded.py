@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arrays import Flags, Times
 from ..episodes.reader import Reader
 from ..robot.episode import RobotEpisode
 from ..robot.fields import split_entry
-from ..samples.picking import Flags
 from ..samples.recipe.definition import Recipe
 from ..samples.stillness import Span
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from ..timing.pairing import Times
 from ..timing.rhythm import slowest
 from .findings import overlap_s
 from .series import Series, by_publisher

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Flags
 from ..errors import DataError
 from ..robot.description import STATE
 from ..robot.episode import MismatchError
 from ..robot.limb import PAUSE_NS
 from ..samples.alignment import sample_table
 from ..samples.faults import RowFault
-from ..samples.picking import Flags
 from ..samples.stillness import Span
 from ..samples.table import SampleTable
 from ..timing.rhythm import nominal_rate

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..arrays import Times
 from ..episodes.columns import STAMPS
 from ..episodes.loading import LoadedTopic
 from ..messages.spec import Origin, TopicSpec
 from ..robot.fields import Column, Fields, sent_together
-from ..timing.pairing import Times
 from ..timing.period import FEWEST_FOR_PERIOD, period_ns
 from .findings import some_of
 

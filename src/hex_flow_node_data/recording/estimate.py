@@ -5,10 +5,9 @@ and leaves out the gaps that a recorder must not call loss.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..timing.beats import BUNCH, WINDOW, Indexes
-from ..timing.pairing import Times
+from ..arrays import Flags, Floats, Indexes, Times
+from ..timing.beats import BUNCH, WINDOW
 from ..timing.period import period_ns
 from ..timing.rhythm import missing_after
 
@@ -101,7 +100,7 @@ def _elapsed_ns(stamps: list[int]) -> Times:
     return np.cumsum(intervals_ns).astype(np.int64)
 
 
-def _keeps_a_beat(periods: NDArray[np.float64], missing: Indexes) -> bool:
+def _keeps_a_beat(periods: Floats, missing: Indexes) -> bool:
     """A loop that sleeps for a varying time has no beat to miss."""
     lag = periods - np.cumsum(np.append(0, missing + 1))
     size = min(BUNCH, len(lag) // 4)
@@ -109,13 +108,13 @@ def _keeps_a_beat(periods: NDArray[np.float64], missing: Indexes) -> bool:
     return bool(np.mean(np.abs(np.diff(punctual)) < _MAX_WANDER) > 0.5)
 
 
-def _is_slower_rate(intervals: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _is_slower_rate(intervals: Floats) -> Flags:
     """Many intervals in a row that are all long, by about as much, are no accident. They are given in periods."""
     runs = np.cumsum((intervals < _SLOWER) | (np.abs(np.diff(intervals, prepend=0)) > 0.5))
     return (np.bincount(runs)[runs] >= BUNCH) & (intervals >= _SLOWER)
 
 
-def _is_pause(times_ns: Times, missing: Indexes) -> NDArray[np.bool_]:
+def _is_pause(times_ns: Times, missing: Indexes) -> Flags:
     """With the messages that follow it: they are on a new beat, which can look like one more gap."""
     pauses = (missing >= _MAX_STATE_GAP_PERIODS) & (np.diff(times_ns) > _MAX_STATE_GAP_NS)
     return np.convolve(pauses, np.ones(WINDOW + 1))[: len(pauses)] > 0 if pauses.any() else pauses

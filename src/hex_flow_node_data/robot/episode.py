@@ -5,13 +5,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..arrays import Times
 from ..episodes.loading import LoadedTopic
 from ..episodes.reader import Reader
 from ..errors import DataError, suggest
 from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from ..timing.pairing import Times
 from ..timing.period import period_ns
 from ..timing.timeline import Timeline
 from .description import NEXT_STATE, Part, Robot, TopicFacts

@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Floats, Times
 from ..episodes.columns import STAMPS
 from ..episodes.loading import LoadedTopic
 from ..errors import DataError, suggest
-from ..timing.pairing import Times
 from .description import TopicFacts
-
-Floats = NDArray[np.float64]
 
 EARLIER = -1  # the index of a topic's value before its first message
 # These control modes drive by the fields that they are named for, and ignore jnt_pos even if it is sent.

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Pixels
 from ..errors import MalformedError
-from ..messages.frames import RAW_FORMATS, Frame, Pixels, compressed_frame, from_pixels, raw_frame, to_pixels
+from ..messages.frames import RAW_FORMATS, Frame, compressed_frame, from_pixels, raw_frame, to_pixels
 from ..messages.h264 import IDR_SLICE, SEQUENCE_PARAMETERS, SLICE, nal_units
 from .types import nanoseconds
 

@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Flags, Floats, Indexes
 from ..episodes.label_values import Segment
 from ..episodes.reader import Reader
 from ..errors import DataError
 from ..robot.description import ACTION, STATE
 from ..robot.episode import RobotEpisode
-from ..robot.fields import Floats
-from ..timing.beats import Indexes
 from ..timing.rhythm import slower_rate
 from .columns import Choice, choose, commanded_limbs
 from .faults import Inspection
 from .filling import Filled, Series, fill_commands, fill_observations, fill_velocities, steady_series
 from .grid import Grid, inside, make_grid, usable_frames
-from .picking import Flags, Pick, pick_command, pick_in_force, worst_of
+from .picking import Pick, pick_command, pick_in_force, worst_of
 from .pictures import ResolutionChangedError
 from .quaternions import match_commands
 from .recipe.definition import CameraRecipe, Recipe, is_action

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Indexes
 from ..episodes.dataset import Episodes, paths_of
 from ..episodes.finding import find_episodes
 from ..episodes.images import FrameAddresses, Images
@@ -20,7 +21,6 @@ from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..robot.description import ACTION
 from ..robot.file import RobotSource, load_robot
-from ..timing.beats import Indexes
 from ..timing.clocks import Events, checked_events
 from .pictures import shaped
 from .recipe.definition import Asked, CameraRecipe

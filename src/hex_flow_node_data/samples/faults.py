@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..arrays import Flags, Floats
 from ..messages.spec import Role
 from ..robot.description import NEXT_STATE
 from ..robot.episode import RobotEpisode
-from ..robot.fields import Column, Floats
+from ..robot.fields import Column
 from ..robot.limb import Limb
 from ..timing.rhythm import nominal_rate
 from ..timing.timeline import lag_question
@@ -17,7 +18,7 @@ from .columns import Choice
 from .filling import Filled, Series
 from .following import lapses
 from .grid import Grid
-from .picking import Flags, hold_limit_s
+from .picking import hold_limit_s
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Flags, Floats, Indexes, Times
 from ..episodes.trajectories import Arm, is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
 from ..robot.description import ACTION
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, PLACES, Column, Fields, Floats, sent_together
+from ..robot.fields import EARLIER, PLACES, Column, Fields, sent_together
 from ..robot.limb import Limb
-from ..timing.beats import Indexes
-from ..timing.pairing import Times
 from .grid import Grid
-from .picking import Flags, Pick, among, hold_limit_s, pick_in_force, pick_steady
+from .picking import Pick, among, hold_limit_s, pick_in_force, pick_steady
 
 Filled = dict[Column, Floats]  # one value a row
 

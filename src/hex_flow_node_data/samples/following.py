@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats
 from ..episodes.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
-from ..robot.fields import SPEEDS, Column, Floats
+from ..robot.fields import SPEEDS, Column
 from ..robot.limb import PAUSE_NS, RESPONSE_NS, Limb
 from .filling import Filled
 from .grid import Grid

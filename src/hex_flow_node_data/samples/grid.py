@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Flags, Floats, Indexes, Times
 from ..errors import DataError
 from ..robot.description import STATE
 from ..robot.episode import RobotEpisode
-from ..robot.fields import Floats, sent_together
-from ..timing.beats import Indexes
-from ..timing.pairing import Times
+from ..robot.fields import sent_together
 from ..timing.rhythm import nominal_rate, row_times, slower_rate, slowest
 from .columns import Choice
-from .picking import Flags
 from .recipe.definition import Recipe
 
 # Rows are not made across a silence of this long and this many intervals, so their number follows the messages.

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Flags, Indexes, Times
 from ..robot.episode import RobotEpisode
 from ..robot.limb import PAUSE_NS
-from ..timing.beats import Indexes
-from ..timing.pairing import DEFAULT_TOLERANCE_MS, Times, pair
+from ..timing.pairing import DEFAULT_TOLERANCE_MS, pair
 from ..timing.period import FEWEST_FOR_PERIOD, period_ns
 from .recipe.definition import Recipe
-
-Flags = NDArray[np.bool_]
 
 _HOLD_PERIODS = 2.5  # two lost messages in a row
 # Half a period, or a whole one where only earlier messages count, and a tenth more for jitter.

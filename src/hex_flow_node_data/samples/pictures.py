@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..arrays import Pixels
 from ..episodes.images import Images
 from ..errors import DataError
-from ..messages.frames import Frame, Pixels
+from ..messages.frames import Frame
 from .recipe.definition import CameraRecipe
 
 

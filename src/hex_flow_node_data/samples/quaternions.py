@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arrays import Floats, Times
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, Column, Floats, gather
-from ..timing.pairing import Times, pair
+from ..robot.fields import EARLIER, Column, gather
+from ..timing.pairing import pair
 from .columns import Choice
 
 _SAME_ROTATION = 0.9  # the mean product of a command and the state that it moves, which then lie within 50°

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..messages.frames import Pixels
-from ..robot.fields import Floats
+from ..arrays import Floats, Pixels
 
 Stats = dict[str, NDArray[Any]]  # min, max, mean, std, count, and where they are known the quantiles
 Histograms = NDArray[np.int64]  # a row a channel

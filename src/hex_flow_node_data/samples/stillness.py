@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..arrays import Floats
 from ..robot.description import RADIAN_IN, Part
 from ..robot.episode import RobotEpisode
-from ..robot.fields import EARLIER, Column, Floats
+from ..robot.fields import EARLIER, Column
 from ..robot.limb import Limb
 
 MARGIN_S = 0.5  # of stillness, that a trim keeps at each end

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Flags, Floats, Times
 from ..errors import DataError
 from ..robot.description import STATE
-from ..robot.fields import Floats
-from ..timing.pairing import Times
 from .faults import RowFault
-from .picking import Flags, Pick
+from .picking import Pick
 from .quaternions import Quaternion
 from .recipe.definition import CameraRecipe
 

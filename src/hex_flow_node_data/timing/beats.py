@@ -5,10 +5,10 @@ and a loss raises it for good. So a loss shows in the lowest lags before and aft
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Indexes = NDArray[np.int64]
-Periods = NDArray[np.float64]
+from ..arrays import Floats, Indexes
+
+Periods = Floats  # times, counted in periods of their stream
 
 WINDOW = 30  # a late message is made up for within this many; a lost one never is
 BUNCH = 8  # of this many messages in a row, one is punctual as a rule

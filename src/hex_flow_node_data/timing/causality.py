@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Floats, Times
 from ..errors import DataError
-from .pairing import Times
-
-Joints = NDArray[np.float64]  # (samples, joints)
 
 _REST_NS = 100_000_000  # a joint's resting level and noise are taken from this long before a command
 _LONGEST_LAG_NS = 1_000_000_000  # a movement that begins later is not taken for the response
@@ -49,7 +46,7 @@ def parse_lineage(attachment: bytes | None) -> Lineage | None:
     return found if usable and abs(found.source_ts_ns or 0) < 2**63 else None
 
 
-def step_responses_ns(command_ns: Times, targets: Joints, state_ns: Times, positions: Joints) -> list[int]:
+def step_responses_ns(command_ns: Times, targets: Floats, state_ns: Times, positions: Floats) -> list[int]:
     """For each new target that finds its joint at rest: the time until that joint starts towards it.
 
     Both streams are in time order.
@@ -74,13 +71,13 @@ def step_responses_ns(command_ns: Times, targets: Joints, state_ns: Times, posit
     return [quickest[index] for index in sorted(quickest)]
 
 
-def _flowed_before(command_ns: Times, targets: Joints, start_ns: int) -> bool:
+def _flowed_before(command_ns: Times, targets: Floats, start_ns: int) -> bool:
     """Whether the first command only repeats one from before the take, and so is no new target."""
     repeated = len(command_ns) > 1 and np.array_equal(targets[0], targets[1], equal_nan=True)
     return bool(repeated and command_ns[0] - start_ns <= 2 * (command_ns[1] - command_ns[0]))
 
 
-def _onset_ns(sent_ns: int, step: float, state_ns: Times, position: NDArray[np.float64]) -> int | None:
+def _onset_ns(sent_ns: int, step: float, state_ns: Times, position: Floats) -> int | None:
     early, now, late = np.searchsorted(state_ns, (sent_ns - _REST_NS, sent_ns, sent_ns + _LONGEST_LAG_NS), "right")
     rest = position[max(min(early, now - 2), 0) : now]
     if len(rest) < 2 or not np.ptp(rest) < abs(step) / 10:
@@ -99,7 +96,7 @@ def _onset_ns(sent_ns: int, step: float, state_ns: Times, position: NDArray[np.f
     return max(seen_ns - sent_ns, 0)
 
 
-def tracking_lag_ns(command_ns: Times, targets: Joints, state_ns: Times, positions: Joints) -> int | None:
+def tracking_lag_ns(command_ns: Times, targets: Floats, state_ns: Times, positions: Floats) -> int | None:
     """For a target that moves all the time: the shift that best lays the measured motion over it."""
     usable = np.flatnonzero((command_ns >= state_ns[0]) & (command_ns <= state_ns[-1] - _LONGEST_LAG_NS // 2))
     usable = usable[:: len(usable) // 1000 + 1]

@@ -6,11 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Floats, Times
 from ..errors import DataError
 from ..settings.thresholds import Thresholds
-from .pairing import Times
 
 STEP_MS = Thresholds.step_ms
 # Stamps count as the recorder's own if they arrive neither before they were made nor much later.
@@ -261,7 +260,7 @@ def _envelope(ts_ns: Times, arrival_ns: Times, first: int) -> Line:
     return Line(first, anchor_ns, floor_ns + round(plausible.min()), skew)
 
 
-def _slope(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
+def _slope(x: Floats, y: Floats) -> float:
     """The median slope over all pairs of points, which a few wild ones cannot move."""
     a, b = np.triu_indices(len(x), 1)
     apart = x[a] != x[b]

@@ -6,10 +6,9 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..arrays import Flags, Times
 from ..errors import DataError
 from ..settings.thresholds import Thresholds
-
-Times = NDArray[np.int64]
 
 RULES = ("nearest", "previous")
 DEFAULT_TOLERANCE_MS = Thresholds.tolerance_ms
@@ -27,7 +26,7 @@ class Pairing:
     reason: NDArray[np.object_]  # "" if matched, else too_far, before_first, after_last or no_samples
 
     @property
-    def matched(self) -> NDArray[np.bool_]:
+    def matched(self) -> Flags:
         return self.index >= 0
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..arrays import Floats, Times
 from .beats import BUNCH, WINDOW, Periods, count_beats, is_only_late, lowest_ahead, lowest_behind
-from .pairing import Times
 
 NOMINAL_RATES = (10, 15, 20, 25, 30, 50, 60, 90, 100, 120)
 FEWEST_FOR_PERIOD = 5  # a camera that gave two frames a minute apart has died, and has no period of a minute
@@ -64,7 +63,7 @@ def _best_guess(packed_times: bytes) -> float:
     return _refined(times, min(costs, key=costs.__getitem__), WINDOW)  # a rough one may have miscounted a few beats
 
 
-def _skips_usual_beats(intervals: NDArray[np.float64]) -> bool:
+def _skips_usual_beats(intervals: Floats) -> bool:
     """30 Hz with every third message lost also looks like 20 Hz that is late by turns."""
     quick = float(np.quantile(intervals, 0.25))
     beats = intervals / quick
@@ -72,7 +71,7 @@ def _skips_usual_beats(intervals: NDArray[np.float64]) -> bool:
     return bool(is_on_beat and 1 < np.rint(beats).mean() < _MOST_BEATS_A_MESSAGE)
 
 
-def _period_if_only_late(times: NDArray[np.float64]) -> float | None:
+def _period_if_only_late(times: Floats) -> float | None:
     """If the stream has a usual rate as it stands, and no message is a period late, nothing has been lost."""
     numbers = np.arange(len(times))
     periods = times[-1] / numbers[-1] * (1 + np.linspace(-1, 1, 41) / len(times))
@@ -81,7 +80,7 @@ def _period_if_only_late(times: NDArray[np.float64]) -> float | None:
     return period if is_usual and is_only_late(times / period) else None
 
 
-def _guesses(times: NDArray[np.float64]) -> Iterator[float]:
+def _guesses(times: Floats) -> Iterator[float]:
     intervals = np.diff(times)
     mean = float(intervals.mean())
     # The last message of a bunch is the most punctual, so compare those. A low quantile passes over losses.
@@ -95,7 +94,7 @@ def _guesses(times: NDArray[np.float64]) -> Iterator[float]:
     return (guess for guess in guesses if guess > min(evened, mean) / 4.5)  # a shorter one is that within a bunch
 
 
-def _refined(times: NDArray[np.float64], period: float, window: int) -> float:
+def _refined(times: Floats, period: float, window: int) -> float:
     """The slope through the most punctual messages."""
     beats = count_beats(times / period, window)
     size = max(min(BUNCH, len(times) // 3), 1)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .beats import WINDOW, Indexes, Periods, count_beats, is_only_late, without_drift
-from .pairing import Times, pair
+from ..arrays import Indexes, Times
+from .beats import WINDOW, Periods, count_beats, is_only_late, without_drift
+from .pairing import pair
 from .period import SAME_RATE, period_ns, usual_rate
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Times
 from . import clocks
 from .clocks import STEP_MS, ClockFit, Events, RecorderClock, carried, fit_clock, without_steps
-from .pairing import Times
 
 _SAME_CLOCK_NS = 1e9  # two topics on one clock differ only by their latencies, which are below this
 # Two clocks have drifted apart if they were seen for so long, and moved by more than the jitter of arrivals.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...arrays import Floats
 from ...episodes.reader import Reader
 from ...errors import DataError
 from ...robot.description import ACTION, IMAGES, STATE
-from ...robot.fields import Floats
 from ...samples.table import SampleTable
 from ..plan import Job, Layout
 from .base import AlignedFormat, Written, camera_pictures, moments_of

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ...arrays import Pixels
 from ...episodes.outline import Outline
 from ...episodes.reader import Reader
 from ...errors import DataError
-from ...messages.frames import Pixels
 from ...messages.spec import TopicSpec
 from ...samples.pictures import pictures_at
 from ...samples.statistics import Moments

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
+from ...arrays import Pixels
 from ...episodes.reader import Reader
-from ...messages.frames import Pixels
 from ...samples.pictures import ResolutionChangedError, pictures_at
 from ...samples.recipe.definition import CameraRecipe
 from ..plan import Job

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Pixels
 from ...episodes.reader import Reader
-from ...messages.frames import Pixels
 from ...messages.preview import Previewer
 from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.alignment import sample_table

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import Pixels
 from ...errors import DataError, MalformedError
-from ...messages.frames import MAX_PIXELS, Frame, Pixels, compressed_frame, from_pixels
+from ...messages.frames import MAX_PIXELS, Frame, compressed_frame, from_pixels
 from .features import Feature
 from .meta import Clip, Layout, SetEpisode, reading, within
 from .rows import Rows

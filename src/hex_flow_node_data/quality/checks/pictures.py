@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...arrays import Flags
 from ...errors import MalformedError
 from ...messages.frames import to_pixels
 from ...messages.h264 import BLACK_LUMA, REPEAT_MARK
@@ -23,8 +24,8 @@ _VIDEO_WINDOW, _VIDEO_REPEATS = 9, 3
 class Pictures(NamedTuple):
     """What each frame of a camera turned out to be."""
 
-    black: NDArray[np.bool_]
-    repeats: NDArray[np.bool_]  # the frame before it
+    black: Flags
+    repeats: Flags  # the frame before it
     sizes: NDArray[np.int64]  # width and height; 0 if it cannot be decoded
     undecodable: dict[int, str]  # frame → why
     is_video: bool
@@ -75,7 +76,7 @@ def check_pictures(episode: LoadedEpisode, camera: Series, pictures: Pictures) -
         yield Finding.during("inconsistent", "error", camera.name, episode.span_of(camera, readable[index + 1]), detail)
 
 
-def _black(episode: LoadedEpisode, camera: Series, black: NDArray[np.bool_]) -> Iterator[Finding]:
+def _black(episode: LoadedEpisode, camera: Series, black: Flags) -> Iterator[Finding]:
     kept = black[episode.within_trim(camera.times_ns)]
     is_frequent = kept.sum() > 2 and kept.mean() > episode.limits.missing_share
     what = "no reading" if episode.reader.is_depth(camera.name) else "black"

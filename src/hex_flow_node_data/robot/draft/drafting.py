@@ -8,11 +8,11 @@ from itertools import count
 
 import numpy as np
 
+from ...arrays import Times
 from ...episodes.trajectories import is_trajectory
 from ...errors import DataError
 from ...messages.spec import Origin, Role
 from ...ros.values import PLAIN_FIELDS
-from ...timing.pairing import Times
 from ...timing.rhythm import nominal_rate
 from ..description import NEXT_STATE, Part, Robot, TopicFacts
 from ..fields import FIELDS_OF_MODE, SPEEDS, Fields, stem_of

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ...arrays import Floats
 from ...messages.spec import SET_ACTIONS, SET_FIELD, Role, TopicSpec
 from ..description import ACTION, STATE, Part, Robot, is_feature_key
-from ..fields import EARLIER, Floats
+from ..fields import EARLIER
 from .questions import Draft
 from .survey import GRIPPER, Survey
 

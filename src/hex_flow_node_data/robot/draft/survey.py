@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...arrays import Floats, Times
 from ...episodes.finding import EpisodeFile
 from ...episodes.folder import is_episode_name, natural_order
 from ...episodes.opening import opened
@@ -16,10 +17,9 @@ from ...episodes.outline import Outline, outline_of
 from ...errors import DataError
 from ...jobs.places import Place
 from ...timing.clocks import Events
-from ...timing.pairing import Times
 from ..description import Robot
 from ..episode import RobotEpisode
-from ..fields import Column, Fields, Floats, Track, split_entry
+from ..fields import Column, Fields, Track, split_entry
 from ..limb import PAUSE_NS, RESPONSE_NS
 
 # The first takes stay the same while a folder grows, so its draft does too.

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from ...arrays import Floats, Times
 from ...messages.spec import Role
-from ...timing.pairing import Times
 from ...timing.rhythm import slower_rate
 from ...timing.timeline import lag_question
 from ..description import TopicFacts
 from ..episode import RobotEpisode
-from ..fields import EARLIER, Column, Fields, Floats, gather, key_of, sent_together, stem_of
+from ..fields import EARLIER, Column, Fields, gather, key_of, sent_together, stem_of
 from ..limb import PAUSE_NS
 from .questions import Question
 from .survey import Survey

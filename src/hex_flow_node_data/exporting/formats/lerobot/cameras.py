@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ....arrays import Indexes, Pixels
 from ....episodes.images import Images
 from ....errors import MalformedError
-from ....messages.frames import Frame, Pixels, as_jpeg, from_pixels
+from ....messages.frames import Frame, as_jpeg, from_pixels
 from ....messages.preview import shrunk
 from ....samples.pictures import frames_at, shaped
 from ....samples.statistics import SAMPLED_SIDE, Histograms, count_pixels, sampled_rows
 from ....samples.table import Camera
-from ....timing.beats import Indexes
 from ...video import JpegDecoder, picture_of, write_jpegs, write_video
 
 DEPTH_LEVELS = 2**12  # depth video has 12 bits

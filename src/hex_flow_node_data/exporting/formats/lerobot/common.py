@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ....arrays import Flags
 from ....episodes.reader import Reader
 from ....errors import DataError
 from ....jobs.progress import with_progress_if_many
@@ -87,7 +88,7 @@ class LeRobot(AlignedFormat):
                 notices.append(f"{camera.topic} is not JPEG as it stands, so it was encoded as that and not copied")
         return Written({"notices": notices}, {"histograms": histograms})
 
-    def _segment_columns(self, intervention: NDArray[np.bool_], subtask: list[str], layout: Layout) -> dict[str, Any]:
+    def _segment_columns(self, intervention: Flags, subtask: list[str], layout: Layout) -> dict[str, Any]:
         columns = {"intervention": _arrow(intervention)} if layout.has_interventions else {}
         return columns | (self.subtask_columns(subtask, layout) if layout.has_subtasks else {})
 
