@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .episodes.dataset import Dataset
-    from .episodes.episode import Episode
+    from .episodes.read.dataset import Dataset
+    from .episodes.read.episode import Episode
     from .errors import DataError
     from .exporting.api import export
     from .importing.ros2.convert import import_bag
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "DataError": "errors",
-    "Dataset": "episodes.dataset",
-    "Episode": "episodes.episode",
+    "Dataset": "episodes.read.dataset",
+    "Episode": "episodes.read.episode",
     "Samples": "samples.dataset",
     "default_data_record_node": "launch.helpers",
     "default_data_record_test_node": "launch.helpers",

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.episodes.read.catalog import Catalog
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.terminal import table
 from tests.benchmarks import scene

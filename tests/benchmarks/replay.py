@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.read.reader import Reader
 from tests.benchmarks import scene
 from tests.support.desk import Desk
 from tests.support.episodes import write_episode

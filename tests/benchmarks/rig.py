@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.episodes.read.catalog import Catalog
 from tests.benchmarks import devices, scene
 from tests.support.desk import ROUTER, config
 from tests.support.peers import Namespace, peer

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from hex_flow_node_data.episodes.labels import write_labels
+from hex_flow_node_data.episodes.labels.edits import write_labels
 from hex_flow_node_data.terminal import table
 from tests.benchmarks.commands import measure
 from tests.support.datasets import camera, robot

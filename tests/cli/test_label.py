@@ -7,8 +7,8 @@ import fsspec
 import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
-from hex_flow_node_data.episodes import labels
-from hex_flow_node_data.episodes.label_places import parse_labels, read_labels
+from hex_flow_node_data.episodes.labels import edits
+from hex_flow_node_data.episodes.labels.places import parse_labels, read_labels
 from tests.samples.test_stillness import arm
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import cli
@@ -140,7 +140,7 @@ def test_a_discard_is_undone_by_the_name_that_the_episode_had(episode_path):
 def test_processes_that_label_at_once_lose_nothing(episode_path):
     program = """
 import sys, pathlib
-from hex_flow_node_data.episodes.labels import write_labels
+from hex_flow_node_data.episodes.labels.edits import write_labels
 path, name = pathlib.Path(sys.argv[1]), sys.argv[2]
 print(flush=True), input()
 for n in range(30):
@@ -209,7 +209,7 @@ def test_odd_values_are_made_safe_or_refused_as_they_are_given(episode_path):
     assert (found["metadata"], found["note"]) == ({"run": "20261225143737123456"}, "caf?")
     assert len(cli("info", episode_path, "--where", "run=20261225143737123456", "--json").json["episodes"]) == 1
     with pytest.raises(DataError, match="nested more than 64"):
-        labels.write_labels(episode_path, {"metadata": nested(500)})
+        edits.write_labels(episode_path, {"metadata": nested(500)})
 
 
 @pytest.mark.parametrize("text", ["9" * 400, "[" * 3000 + "]" * 3000], ids=["past any float", "deep"])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from hex_flow_node_data import Dataset
-from hex_flow_node_data.episodes import labels
+from hex_flow_node_data.episodes.labels import edits
 from hex_flow_node_data.exporting.formats import FORMATS
 from tests.support.datasets import digests, write_takes
 from tests.support.disks import Disk
@@ -58,7 +58,7 @@ def test_undo_does_not_reach_past_a_discard_that_the_recorder_had_no_room_to_not
     take = labelled_takes(tmp_path)
     time.sleep(0.02)  # files take their times from a coarse clock
     with no_file_may_grow():
-        labels.discard(take)
+        edits.discard(take)
     assert cli("label", tmp_path, "--undo").is_refusal("episode_000001.mcap was discarded last", "--restore")
     cli("label", take, "--restore")
     assert qualities(tmp_path) == [4, 4]

@@ -6,8 +6,8 @@ import pytest
 from hex_flow_node_data import import_bag
 from hex_flow_node_data.console.motion import motion_of
 from hex_flow_node_data.console.playback import playback_of
-from hex_flow_node_data.episodes.labels import write_labels
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.labels.edits import write_labels
+from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.robot.episode import RobotEpisode
 from hex_flow_node_data.settings.thresholds import Thresholds
 from tests.support import cases, datasets, wire

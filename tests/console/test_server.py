@@ -10,8 +10,8 @@ import psutil
 import pytest
 import simplejpeg
 
-from hex_flow_node_data.episodes.label_places import read_labels
-from hex_flow_node_data.episodes.labels import write_labels
+from hex_flow_node_data.episodes.labels.edits import write_labels
+from hex_flow_node_data.episodes.labels.places import read_labels
 from tests.support import datasets, processes
 from tests.support.console import Console, until
 from tests.support.episodes import write_episode

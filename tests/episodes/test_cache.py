@@ -12,8 +12,8 @@ import pytest
 
 import hex_flow_node_data
 from hex_flow_node_data import DataError, Dataset, Samples, import_bag
-from hex_flow_node_data.episodes.cache import CACHE_FOLDER
-from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.episodes.folder.cache import CACHE_FOLDER
+from hex_flow_node_data.episodes.read.catalog import Catalog
 from tests.support.bags import robot_messages, write_bag
 from tests.support.console import Console
 from tests.support.datasets import camera, robot, write_takes

@@ -15,9 +15,11 @@ import pytest
 from mcap.reader import make_reader
 
 from hex_flow_node_data import Dataset, Episode
-from hex_flow_node_data.episodes import frame_index, labels, recovery
-from hex_flow_node_data.episodes.folder import claim_next
+from hex_flow_node_data.episodes.folder.names import claim_next
+from hex_flow_node_data.episodes.labels import edits
 from hex_flow_node_data.episodes.manifest import new_manifest
+from hex_flow_node_data.episodes.read import frame_index
+from hex_flow_node_data.episodes.recovery import repair
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.errors import MalformedError
 from hex_flow_node_data.messages import frames, png
@@ -31,7 +33,7 @@ from tests.support.processes import BIN, cli
 
 KILLED_AT_STEP = """
 import os, pathlib, signal, sys
-from hex_flow_node_data.episodes.recovery import recover
+from hex_flow_node_data.episodes.recovery.repair import recover
 from hex_flow_node_data.episodes.manifest import package_version
 package_version()
 def watch(event, _):
@@ -69,7 +71,7 @@ def damage_chunk(path, topic, number):
 def test_a_kill_at_any_step_neither_hides_nor_doubles_the_take(episode_path, tmp_path, suffix, discarded):
     take = cut(episode_path, suffix)
     mark = {"start_s": 0.2, "end_s": None, "kind": "subtask", "text": "pour"}
-    labels.save_take(take, {"outcome": "success", "segments": [mark]}, discarded=discarded)
+    edits.save_take(take, {"outcome": "success", "segments": [mark]}, discarded=discarded)
     with subprocess.Popen([sys.executable, "-c", KILLED_AT_STEP], stdin=-1, stdout=-1, text=True) as killer:
         for step in itertools.count():
             folder = shutil.copytree(take.parent, tmp_path / str(step))
@@ -90,7 +92,7 @@ def test_a_kill_at_any_step_neither_hides_nor_doubles_the_take(episode_path, tmp
 
 def test_a_take_that_an_earlier_release_hid_comes_back(episode_path):
     take = cut(episode_path)
-    recovery.recover(take).path.rename(take.with_name(f".{episode_path.name}.recovering"))
+    repair.recover(take).path.rename(take.with_name(f".{episode_path.name}.recovering"))
     assert cli("recover", take.parent).code == 0
     assert Episode(episode_path).manifest["ended"] == "recovered"
 
@@ -158,7 +160,7 @@ def test_messages_from_before_the_take_are_kept_but_not_counted(tmp_path):
             writer.write_before(spec, encoding, b"{}", 5)
         writer.write(arm, Stored("arm", encoding, 5, 1, b"{}"))
         writer.flush()
-    result = recovery.recover(output.path)
+    result = repair.recover(output.path)
     file = File(result.path)
     assert (result.messages, len(file.messages["grip/before"])) == (1, 1)
     assert file.counts == {"arm": {"received": 1, "written": 1, "dropped": 0, "malformed": 0}}

@@ -1,6 +1,6 @@
 import pytest
 
-from hex_flow_node_data.episodes.tally import Tally
+from hex_flow_node_data.episodes.labels.tally import Tally
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import cli
 

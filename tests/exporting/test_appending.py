@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hex_flow_node_data import Samples, export, import_bag
-from hex_flow_node_data.episodes.catalog import Catalog
+from hex_flow_node_data.episodes.read.catalog import Catalog
 from hex_flow_node_data.exporting.destination import Destination
 from hex_flow_node_data.exporting.plan import dump
 from hex_flow_node_data.samples.statistics import QUANTILES, Totals, row_stats

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mcap.reader import make_reader
 
-from hex_flow_node_data.episodes.recovery import recover
+from hex_flow_node_data.episodes.recovery.repair import recover
 from hex_flow_node_data.errors import DataError, MalformedError
 from hex_flow_node_data.messages.codec import Codec, codec_for
 from hex_flow_node_data.messages.frames import from_wire, to_pixels

@@ -10,7 +10,7 @@ from rosbags.rosbag2 import StoragePlugin
 from rosbags.typesys import get_types_from_msg
 
 from hex_flow_node_data import DataError, Episode, Samples, import_bag
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.messages import h264
 from hex_flow_node_data.messages.frames import from_pixels
 from hex_flow_node_data.messages.stored import load_frame

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from hex_flow_node_data import Episode, import_bag
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.read.reader import Reader
 from tests.support import cases, wire
 from tests.support.bags import (
     COLOURS,

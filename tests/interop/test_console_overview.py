@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from hex_flow_node_data.episodes.labels import write_labels
+from hex_flow_node_data.episodes.labels.edits import write_labels
 from tests.support import datasets, wire
 from tests.support.console import until
 from tests.support.episodes import motion, stream, write_episode

@@ -8,7 +8,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from hex_flow_node_data import Episode
-from hex_flow_node_data.episodes.label_places import read_labels
+from hex_flow_node_data.episodes.labels.places import read_labels
 from tests.support import datasets, wire
 from tests.support.console import Console, until
 from tests.support.desk import Desk

@@ -12,8 +12,8 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 
 from hex_flow_node_data import import_bag
-from hex_flow_node_data.episodes.label_places import read_labels
-from hex_flow_node_data.episodes.labels import write_labels
+from hex_flow_node_data.episodes.labels.edits import write_labels
+from hex_flow_node_data.episodes.labels.places import read_labels
 from hex_flow_node_data.messages.compression import Codecs
 from tests.support import cases, datasets, wire
 from tests.support.console import Console, until

@@ -16,9 +16,9 @@ import pytest
 from PIL import Image
 from selenium.common import TimeoutException
 
-from hex_flow_node_data.episodes.folder import claim_next
+from hex_flow_node_data.episodes.folder.names import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.messages.channel_encoding import OPAQUE
 from hex_flow_node_data.messages.frames import from_pixels, to_wire

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from hex_flow_node_data import Episode
-from hex_flow_node_data.episodes.recovery import recover
+from hex_flow_node_data.episodes.recovery.repair import recover
 from tests.support import wire
 from tests.support.desk import File
 from tests.support.processes import need, until

@@ -1,7 +1,7 @@
 """The terminal's keys, on a recorder in this process."""
 
 from hex_flow_node_data import Episode
-from hex_flow_node_data.episodes.label_places import read_labels
+from hex_flow_node_data.episodes.labels.places import read_labels
 from hex_flow_node_data.nodes.record_keys import RecordKeys
 from hex_flow_node_data.recording import commands
 from hex_flow_node_data.recording.recorder import Recorder

@@ -7,7 +7,7 @@ import pytest
 
 from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.manifest import topic_counts
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.quality.check import judge
 from hex_flow_node_data.quality.comparing import check_set, compare

@@ -7,10 +7,10 @@ import av
 import numpy as np
 import pyarrow.parquet as pq
 
-from hex_flow_node_data.episodes.cache import CACHE_FOLDER
-from hex_flow_node_data.episodes.finding import find_episodes
-from hex_flow_node_data.episodes.outline import outline_of
-from hex_flow_node_data.episodes.reader import Reader
+from hex_flow_node_data.episodes.folder.cache import CACHE_FOLDER
+from hex_flow_node_data.episodes.folder.locations import find_episodes
+from hex_flow_node_data.episodes.folder.outline import outline_of
+from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.robot.episode import RobotEpisode
 from hex_flow_node_data.samples.recipe.definition import Asked, Recipe
 from hex_flow_node_data.samples.recipe.settling import Settler

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from hex_flow_node_data.episodes.folder import claim_next
+from hex_flow_node_data.episodes.folder.names import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest, topic_counts
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.messages.channel_encoding import OPAQUE

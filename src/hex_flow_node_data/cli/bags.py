@@ -8,7 +8,7 @@ from ..terminal import table
 from .common import show, show_json
 
 if TYPE_CHECKING:
-    from ..episodes.selection import TopicChoice
+    from ..episodes.folder.filters import TopicChoice
 
 
 def show_bags(path: Path, choice: "TopicChoice", as_json: bool) -> None:

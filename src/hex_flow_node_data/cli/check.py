@@ -45,8 +45,8 @@ def check(
 ) -> int:
     """Say whether each episode is fit to train on, doubtful or unfit, and why. Only an unfit one exits 1."""
     tune_for_episodes()
-    from ..episodes.opening import opened
-    from ..episodes.selection import TopicChoice, words_of
+    from ..episodes.folder.filters import TopicChoice, words_of
+    from ..episodes.read.access import opened
     from ..jobs.places import Place
     from ..jobs.runner import Runner
     from ..quality.checking import check_each, settle_each

@@ -14,7 +14,7 @@ from ..errors import DataError
 from ..terminal import printable, with_flags
 
 if TYPE_CHECKING:
-    from ..episodes.finding import EpisodeFile
+    from ..episodes.folder.locations import EpisodeFile
 
 EpisodePath = Annotated[Path, typer.Argument(metavar="PATH", help="An episode, or a folder of episodes.")]
 Locations = Annotated[
@@ -77,7 +77,7 @@ def split_pair(option: str, text: str) -> tuple[str, str]:
 
 def find(paths: list[str]) -> "list[EpisodeFile]":
     """For commands that take episodes alone."""
-    from ..episodes.finding import find_episodes, places_of
+    from ..episodes.folder.locations import find_episodes, places_of
     from ..importing import refuse_unimported
 
     for place in places_of(paths):

@@ -87,7 +87,7 @@ def export(
 ) -> int:
     """Turn episodes into a training set, or upload them."""
     tune_for_episodes()
-    from ..episodes.selection import words_of
+    from ..episodes.folder.filters import words_of
     from ..exporting import api
 
     summary = api.export(

@@ -33,7 +33,7 @@ def import_(
     as_json: AsJson = False,
 ) -> int:
     """Turn a LeRobot set into episodes, or a ROS 2 bag into the next episode of a folder."""
-    from ..episodes.catalog import Catalog
+    from ..episodes.read.catalog import Catalog
     from ..importing import importer_for
     from ..robot.imports import write_robot_file
     from ..samples.recipe.settling import open_questions

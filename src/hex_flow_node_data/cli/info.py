@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..episodes.tally import Tally, tally_by
+from ..episodes.labels.tally import Tally, tally_by
 from ..errors import DataError, explain, suggest
 from ..terminal import table
 from .bags import show_bags
@@ -26,7 +26,7 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from ..episodes.finding import Found
+    from ..episodes.folder.locations import Found
     from ..jobs.places import Place
 
 Row = dict[str, Any]  # an episode as --json prints it
@@ -46,9 +46,9 @@ def info(
     ] = None,
 ) -> int:
     """Show the topics of a file or a ROS 2 bag, or the episodes of folders."""
-    from ..episodes.finding import places_of, search
-    from ..episodes.opening import GoneError, open_catalog
-    from ..episodes.selection import LabelFilter, TopicChoice
+    from ..episodes.folder.filters import LabelFilter, TopicChoice
+    from ..episodes.folder.locations import places_of, search
+    from ..episodes.read.access import GoneError, open_catalog
     from ..importing import refuse_unimported
     from ..importing.ros2.finding import is_bag
 

@@ -8,8 +8,8 @@ from ..errors import DataError
 from .common import Assignments, metadata_of, number_or_text, show
 
 if TYPE_CHECKING:
-    from ..episodes.label_file import Direction
-    from ..episodes.label_values import Labels, Segment
+    from ..episodes.labels.file import Direction
+    from ..episodes.labels.values import Labels, Segment
     from ..jobs.places import Place
     from ..samples.recipe.settling import Settler
 
@@ -34,9 +34,9 @@ def label(
     redo: Annotated[bool, typer.Option("--redo", help="Make again the change that was undone last.")] = False,
 ) -> int:
     """Label, trim, discard or restore episodes, or undo and redo that. The MCAP files are never changed."""
-    from ..episodes import labels
-    from ..episodes.label_file import Direction, new_change
-    from ..episodes.label_values import check_labels
+    from ..episodes.labels import edits as labels
+    from ..episodes.labels.file import Direction, new_change
+    from ..episodes.labels.values import check_labels
     from ..jobs.progress import with_progress
     from ..samples.recipe.settling import Settler
 
@@ -87,7 +87,7 @@ class _Edit:
 
 def _span(option: str, text: str) -> list[float]:
     """Without A it begins at the start, and without B it lasts until the end."""
-    from ..episodes.label_values import check_span
+    from ..episodes.labels.values import check_span
 
     try:
         start, end = (part.strip().removesuffix("s") for part in text.split(":"))
@@ -98,7 +98,7 @@ def _span(option: str, text: str) -> list[float]:
 
 
 def _segment(kind: str, text: str) -> "Segment":
-    from ..episodes.label_values import check_segment
+    from ..episodes.labels.values import check_segment
 
     times, _, words = text.partition("=")
     start_s, end_s = _span(f"--{kind}", times)
@@ -109,10 +109,10 @@ def _segment(kind: str, text: str) -> "Segment":
 
 def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment]", settle: "Settler") -> _Edit:
     """Fits the times to this episode."""
-    from ..episodes.finding import EpisodeFile
-    from ..episodes.label_values import check_span
-    from ..episodes.opening import opened
-    from ..episodes.outline import outline_of
+    from ..episodes.folder.locations import EpisodeFile
+    from ..episodes.folder.outline import outline_of
+    from ..episodes.labels.values import check_span
+    from ..episodes.read.access import opened
     from ..robot.episode import RobotEpisode
     from ..samples.stillness import auto_trim
 
@@ -139,8 +139,8 @@ def _edit_for(episode: "Place", changes: dict[str, Any], segments: "list[Segment
 
 
 def _targets(paths: list[str], discard: bool, restore: bool) -> "list[Place]":
-    from ..episodes.finding import find_episodes, places_of
-    from ..episodes.label_places import is_discarded
+    from ..episodes.folder.locations import find_episodes, places_of
+    from ..episodes.labels.places import is_discarded
 
     places = [_target(place, discard, restore) for place in places_of(paths)]
     episodes = [episode.place for episode in find_episodes(place.url for place in places)]
@@ -150,8 +150,8 @@ def _targets(paths: list[str], discard: bool, restore: bool) -> "list[Place]":
 
 
 def _target(place: "Place", discard: bool, restore: bool) -> "Place":
-    from ..episodes.folder import DISCARDED, PARTIAL
-    from ..episodes.label_places import is_discarded
+    from ..episodes.folder.names import DISCARDED, PARTIAL
+    from ..episodes.labels.places import is_discarded
     from ..importing import refuse_unimported
 
     if place.local:
@@ -176,10 +176,10 @@ def _target(place: "Place", discard: bool, restore: bool) -> "Place":
 
 def _step(paths: list[str], direction: "Direction") -> int:
     """Undoes the latest change to these episodes, or redoes the one undone last, in each that it touched."""
-    from ..episodes import labels
-    from ..episodes.finding import discarded_below, places_of, search
-    from ..episodes.folder import DISCARDED
-    from ..episodes.label_file import Direction
+    from ..episodes.folder.locations import discarded_below, places_of, search
+    from ..episodes.folder.names import DISCARDED
+    from ..episodes.labels import edits as labels
+    from ..episodes.labels.file import Direction
 
     episodes: dict[str, Place] = {}
     for place in places_of(paths):

@@ -9,8 +9,8 @@ def recipe(
     robot: RobotFile = None,
 ) -> int:
     """Print the default recipe for these episodes, to be saved, edited and given to export --recipe."""
-    from ..episodes.outline import choose_episodes
-    from ..episodes.selection import LabelFilter
+    from ..episodes.folder.filters import LabelFilter
+    from ..episodes.folder.outline import choose_episodes
     from ..robot.file import load_robot
     from ..samples.recipe.definition import Asked
     from ..samples.recipe.remedies import in_words_of

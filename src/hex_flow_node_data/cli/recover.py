@@ -14,13 +14,13 @@ def recover(
     ] = None,
 ) -> int:
     """Make whole files of cut or damaged ones. Originals are kept, in damaged/."""
-    from ..episodes import recovery
-    from ..episodes.folder import episode_paths, unfinished_paths
-    from ..episodes.staging import remove_leftovers
+    from ..episodes.folder.names import episode_paths, unfinished_paths
+    from ..episodes.folder.staging import remove_leftovers
+    from ..episodes.recovery import repair
 
     path = path.expanduser()
     if path.is_dir() and not out:
-        show(f"{file.name}: finished a recovery that was interrupted" for file in recovery.uncover_hidden(path))
+        show(f"{file.name}: finished a recovery that was interrupted" for file in repair.uncover_hidden(path))
     if was_importing := path.is_dir() and not out and remove_leftovers(path):
         show([f"{path}: removed what an interrupted import had left; run that import again"])
     files = episode_paths(path, allow_empty=True) + (unfinished_paths(path) if path.is_dir() else [])
@@ -29,7 +29,7 @@ def recover(
     problems = 0
     for file in files:
         try:
-            result = recovery.recover(file, out and out.expanduser())
+            result = repair.recover(file, out and out.expanduser())
         except (DataError, OSError) as error:
             if not path.is_dir():
                 raise

@@ -21,7 +21,7 @@ def report(
 ) -> int:
     """Write the console's Review and Overview screens as a read-only page that opens from disk."""
     from ..console.report import ReportOptions, write_report
-    from ..episodes.finding import places_of
+    from ..episodes.folder.locations import places_of
     from ..errors import writing_to
     from ..jobs.places import Place
     from ..jobs.runner import Runner

@@ -18,7 +18,7 @@ def robot(
     as_json: AsJson = False,
 ) -> int:
     """Draft robot.yml, which says what the robot's parts are, and show the evidence for each."""
-    from ..episodes.label_places import store
+    from ..episodes.labels.places import store
     from ..robot.file import ROBOT_FILE, robot_document
 
     folder = folder.expanduser()
@@ -42,8 +42,8 @@ def robot(
 
 def _draft(folder: Path) -> "Draft":
     """From the episodes that have the usual topics."""
-    from ..episodes.outline import choose_episodes
-    from ..episodes.selection import LabelFilter
+    from ..episodes.folder.filters import LabelFilter
+    from ..episodes.folder.outline import choose_episodes
     from ..robot.description import Robot
     from ..robot.draft.drafting import draft_robot
     from ..robot.draft.survey import Survey, sample_for, topics_key

@@ -17,7 +17,7 @@ def view(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
 ) -> None:
     """Play an episode to Foxglove. No router is needed."""
-    from ..episodes.folder import episode_paths
+    from ..episodes.folder.names import episode_paths
     from ..importing import refuse_unimported
     from ..launch.signals import Stop
     from ..nodes.runtime import leave, start_logging
@@ -37,7 +37,7 @@ def view(
 
 def _usual_folder() -> Path:
     """Of the places where recorders write by default, the one with the newest episode."""
-    from ..episodes.folder import episode_paths
+    from ..episodes.folder.names import episode_paths
 
     places = [
         os.environ.get("RECORD_PATH", "").strip(),

@@ -6,13 +6,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ..episodes import labels
-from ..episodes.folder import DISCARDED
-from ..episodes.label_file import Direction, new_change
-from ..episodes.label_places import is_discarded, labels_paths, read_labels
-from ..episodes.label_values import check_labels, check_segments, check_span
-from ..episodes.labels import ConflictError
-from ..episodes.reader import Reader
+from ..episodes.folder.names import DISCARDED
+from ..episodes.labels import edits
+from ..episodes.labels.edits import ConflictError
+from ..episodes.labels.file import Direction, new_change
+from ..episodes.labels.places import is_discarded, labels_paths, read_labels
+from ..episodes.labels.values import check_labels, check_segments, check_span
+from ..episodes.read.reader import Reader
 from ..errors import DataError, suggest
 from ..robot.episode import RobotEpisode
 from ..samples.stillness import auto_trim
@@ -43,7 +43,7 @@ class Editor:
             self._refuse_links_out(*labels_paths(path := entry.path))
             if op == "discard":
                 self._refuse_links_out(path.with_name(DISCARDED))
-                path = labels.discard(path, change)
+                path = edits.discard(path, change)
             else:
                 _EDITS[op](entry, request, change)
         self._library.note_episode(entry.path)
@@ -52,7 +52,7 @@ class Editor:
     def undoing(self, path: Path, change: str | None = None) -> Request | None:
         """The request that undoes the episode's last change, which the recorder may have made."""
         with suppress(DataError):  # a broken labels file keeps no history
-            step = labels.next_step(path, Direction.UNDO)
+            step = edits.next_step(path, Direction.UNDO)
             if step and change in (None, step.change) and is_inside(path, self._library.folder):
                 self._paths[step.change] = path
                 return {"op": "undo", "change": step.change}
@@ -67,9 +67,9 @@ class Editor:
             raise ConflictError(f"{path} has been moved since")
         with self._lock:
             self._refuse_links_out(*labels_paths(path))
-            if (step := labels.next_step(path, direction)) and step.moved and not is_discarded(path):
+            if (step := edits.next_step(path, direction)) and step.moved and not is_discarded(path):
                 self._refuse_links_out(path.with_name(DISCARDED))
-            moved, steps = labels.step(path, direction, change)
+            moved, steps = edits.step(path, direction, change)
         self._paths |= {known: moved for known, place in self._paths.items() if place == path}
         self._paths[steps[0].change] = moved
         self._library.note_episode(path)
@@ -86,7 +86,7 @@ def _set(entry: Entry, request: Request, change: str) -> None:
         raise DataError("labels must be an object")
     if trim := check_labels(changes).get("trim"):
         changes = changes | {"trim": check_span("the trim", trim[0], trim[1], entry.facts.duration_s)}
-    labels.write_labels(entry.path, changes, change=change)
+    edits.write_labels(entry.path, changes, change=change)
 
 
 def _move_trim_end(entry: Entry, request: Request, change: str) -> None:
@@ -99,7 +99,7 @@ def _trim_still_ends(entry: Entry, _: Request, change: str) -> None:
         trim = auto_trim(RobotEpisode(reader, robot_of(entry.path, entry.basis)))
     if trim is None:
         raise DataError("nothing moves in it, so there is no part to keep")
-    labels.write_labels(entry.path, {"trim": trim}, change=change)
+    edits.write_labels(entry.path, {"trim": trim}, change=change)
 
 
 def _edit_segment(entry: Entry, request: Request, change: str) -> None:
@@ -107,7 +107,7 @@ def _edit_segment(entry: Entry, request: Request, change: str) -> None:
     kept = read_labels(entry.path).get("segments", [])
     if any(segment not in kept for segment in check_segments(remove)):
         raise ConflictError("someone has changed or removed that segment meanwhile")
-    labels.write_labels(entry.path, {}, add=add, remove=remove, change=change)
+    edits.write_labels(entry.path, {}, add=add, remove=remove, change=change)
 
 
 _EDITS: dict[str, Callable[[Entry, Request, str], None]] = {

@@ -6,8 +6,8 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from ..episodes.label_values import Labels
-from ..episodes.reader import Reader
+from ..episodes.labels.values import Labels
+from ..episodes.read.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.places import Place

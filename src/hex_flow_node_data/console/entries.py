@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..episodes.cache import CacheEntry, Stamp, stamp_of
-from ..episodes.label_places import labels_paths, read_labels
-from ..episodes.label_values import Labels, merge_labels
-from ..episodes.reader import Reader
+from ..episodes.folder.cache import CacheEntry, Stamp, stamp_of
+from ..episodes.labels.places import labels_paths, read_labels
+from ..episodes.labels.values import Labels, merge_labels
+from ..episodes.read.reader import Reader
 from ..errors import DataError, explain
 from ..jobs.places import Place
 from ..quality.verdicts import Verdict

@@ -10,9 +10,9 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from ..episodes.cache import stamp_of
-from ..episodes.finding import search
-from ..episodes.labels import ConflictError
+from ..episodes.folder.cache import stamp_of
+from ..episodes.folder.locations import search
+from ..episodes.labels.edits import ConflictError
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
 from ..quality.check import Judged, unreadable

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..messages.preview import Previewer
 from ..messages.spec import Role

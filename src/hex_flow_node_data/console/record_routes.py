@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aiohttp import ClientError, web
 
-from ..episodes.folder import number_of
+from ..episodes.folder.names import number_of
 from ..errors import MalformedError
 from ..messages.spec import Role
 from ..settings.nodes import NodeSettings

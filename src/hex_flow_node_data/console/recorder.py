@@ -12,7 +12,7 @@ from typing import Any, Literal
 import orjson
 
 from ..bus.session import Bus, Sample
-from ..episodes.folder import DISCARDED
+from ..episodes.folder.names import DISCARDED
 from ..errors import DataError
 from ..messages.spec import Role
 from ..nodes.status_display import is_silent

@@ -13,10 +13,10 @@ import numpy as np
 import orjson
 
 from ..arrays import Indexes
-from ..episodes.finding import EpisodeFile
-from ..episodes.opening import opened
-from ..episodes.outline import refuse_unknown_topics
-from ..episodes.reader import Reader
+from ..episodes.folder.locations import EpisodeFile
+from ..episodes.folder.outline import refuse_unknown_topics
+from ..episodes.read.access import opened
+from ..episodes.read.reader import Reader
 from ..episodes.safe_values import safe_value
 from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.places import Place

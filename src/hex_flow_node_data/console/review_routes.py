@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..messages.preview import Previewer
 from ..settings.thresholds import Thresholds

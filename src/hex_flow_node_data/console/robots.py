@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..episodes.cache import stamp_of
-from ..episodes.finding import EpisodeFile
-from ..episodes.outline import outline_of
+from ..episodes.folder.cache import stamp_of
+from ..episodes.folder.locations import EpisodeFile
+from ..episodes.folder.outline import outline_of
 from ..errors import DataError, explain
 from ..jobs.places import Place
 from ..robot.description import Robot

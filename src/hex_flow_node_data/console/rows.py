@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..episodes.label_values import Labels, Segment
+from ..episodes.labels.tally import tally
+from ..episodes.labels.values import Labels, Segment
 from ..episodes.manifest import OUTCOMES
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..episodes.safe_values import safe_text
-from ..episodes.tally import tally
 from ..exporting.formats import FORMATS
 from ..exporting.formats.base import AlignedFormat
 from ..quality.comparing import check_set

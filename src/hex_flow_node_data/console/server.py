@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ..episodes.labels import ConflictError
+from ..episodes.labels.edits import ConflictError
 from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
 from ..settings.nodes import NodeSettings

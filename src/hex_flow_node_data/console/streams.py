@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Indexes
-from ..episodes.loading import LoadedTopic
+from ..episodes.read.loader import LoadedTopic
 from ..messages.spec import Role
 from ..robot.episode import RobotEpisode
 from ..robot.fields import Column

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Times
-from ..episodes.columns import STAMPS
+from ..episodes.read.columns import STAMPS
 from ..messages.spec import Origin, Role, TopicSpec, role_of
 from ..messages.topics import JSON_TYPE
 from ..robot.episode import RobotEpisode

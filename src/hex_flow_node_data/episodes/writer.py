@@ -14,10 +14,10 @@ from ..messages.reflection import Table
 from ..messages.sides import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_SUFFIX
 from ..messages.spec import Role, TopicSpec
 from ..messages.stored import COMPRESSED_IMAGE, COMPRESSED_VIDEO, Stored, load_frame, table_encoding
-from . import frame_index
-from .folder import PARTIAL, hold, move, sync_folder
+from .folder.names import PARTIAL, hold, move, sync_folder
 from .manifest import RECORD_NAME, package_version, to_record
-from .mcap.writing import CHUNK_BYTES, McapWriter
+from .mcap.writer import CHUNK_BYTES, McapWriter
+from .read import frame_index
 
 _HELD_FRAME_BYTES = 4 * CHUNK_BYTES  # frames wait for chunks of their own, up to this much in all
 _SEQUENCE_MASK = 0xFFFFFFFF  # MCAP's numbers have 32 bits

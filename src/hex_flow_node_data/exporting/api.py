@@ -7,9 +7,9 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from ..episodes.finding import EpisodeFile, Paths, find_episodes, places_of
-from ..episodes.opening import GoneError
-from ..episodes.selection import Names, TopicChoice, Where, words_of
+from ..episodes.folder.filters import Names, TopicChoice, Where, words_of
+from ..episodes.folder.locations import EpisodeFile, Paths, find_episodes, places_of
+from ..episodes.read.access import GoneError
 from ..errors import DataError, writing_to
 from ..importing import refuse_unimported
 from ..importing.ros2.convert import import_bag

@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ..episodes.finding import EpisodeFile
-from ..episodes.folder import DISCARDED
-from ..episodes.outline import (
+from ..episodes.folder.filters import NONE_MATCHES, LabelFilter
+from ..episodes.folder.locations import EpisodeFile
+from ..episodes.folder.names import DISCARDED
+from ..episodes.folder.outline import (
     Outline,
     choose_episodes,
     outline_of,
@@ -17,7 +18,6 @@ from ..episodes.outline import (
     without_copies,
 )
 from ..episodes.safe_values import safe_text
-from ..episodes.selection import NONE_MATCHES, LabelFilter
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.progress import with_progress_if_many

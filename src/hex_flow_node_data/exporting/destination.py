@@ -14,10 +14,10 @@ from typing import Any, TypedDict
 
 import orjson
 
-from ..episodes.finding import EXPORT_MARKER as MARKER
-from ..episodes.finding import EXPORT_WORK as WORK
-from ..episodes.folder import ensure_writable
-from ..episodes.label_places import labels_path
+from ..episodes.folder.locations import EXPORT_MARKER as MARKER
+from ..episodes.folder.locations import EXPORT_WORK as WORK
+from ..episodes.folder.names import ensure_writable
+from ..episodes.labels.places import labels_path
 from ..errors import DataError, RetryError
 from ..jobs.interruptions import uninterrupted
 from ..jobs.locking import exclusive

@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from ..episodes.outline import Outline
+from ..episodes.folder.filters import TopicChoice
+from ..episodes.folder.outline import Outline
 from ..episodes.safe_values import safe_value
-from ..episodes.selection import TopicChoice
 from ..robot.description import Robot
 from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from ..episodes.folder.filters import LabelFilter, TopicChoice, Where
 from ..episodes.safe_values import safe_text
-from ..episodes.selection import LabelFilter, TopicChoice, Where
 from ..errors import DataError
 from ..jobs.places import Place
 from ..samples.recipe.definition import Asked

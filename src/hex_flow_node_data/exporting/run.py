@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 
 import orjson
 
-from ..episodes.finding import EpisodeFile
+from ..episodes.folder.locations import EpisodeFile
 from ..episodes.manifest import package_version
-from ..episodes.opening import opened
+from ..episodes.read.access import opened
 from ..errors import DataError, writing_to
 from ..jobs.places import FileEntry
 from ..jobs.runner import Runner

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
-from ..episodes.outline import Outline
+from ..episodes.folder.outline import Outline
 from ..episodes.safe_values import safe_text
 from ..errors import DataError
 

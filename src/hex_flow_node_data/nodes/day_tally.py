@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 
-from ..episodes.catalog import Catalog
-from ..episodes.folder import DISCARDED, episode_paths
-from ..episodes.label_places import read_labels
+from ..episodes.folder.names import DISCARDED, episode_paths
+from ..episodes.labels.places import read_labels
+from ..episodes.read.catalog import Catalog
 from ..errors import DataError
 from ..recording.history import TALLIES
 

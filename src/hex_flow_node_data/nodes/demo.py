@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..bus.router import Router, free_endpoint
 from ..bus.session import Bus, Sample
-from ..episodes.folder import ensure_writable
+from ..episodes.folder.names import ensure_writable
 from ..errors import DataError
 from ..launch.files import Node
 from ..launch.launcher import Launcher, print_line

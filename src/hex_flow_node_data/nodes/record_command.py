@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..bus.config import check_remap
 from ..bus.router import Multicast
-from ..episodes.folder import ensure_writable
+from ..episodes.folder.names import ensure_writable
 from ..errors import DataError
 from ..launch.files import LaunchFile
 from ..launch.launcher import Launcher, print_line

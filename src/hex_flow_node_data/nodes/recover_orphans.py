@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from ..episodes.recovery import recover
+from ..episodes.recovery.repair import recover
 from ..errors import DataError, explain
 from ..terminal import log
 from .runtime import leave, start_logging

@@ -4,7 +4,7 @@ import json
 import time
 
 from ..bus.publisher import Publisher
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..jobs.punctuality import be_punctual
 from ..jobs.tuning import keep_freed_memory

@@ -10,7 +10,7 @@ import orjson
 
 from ..bus.session import Bus
 from ..bus.tuning import receive_on_the_polling_threads
-from ..episodes.folder import unfinished_paths
+from ..episodes.folder.names import unfinished_paths
 from ..errors import DataError
 from ..jobs.tuning import keep_freed_memory
 from ..live.server import Server

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from ..bus.session import Bus, Sample
-from ..episodes.folder import episode_name
+from ..episodes.folder.names import episode_name
 from ..launch.files import Node
 from ..launch.launcher import print_line
 from ..recording.intake import SILENT_NS

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
 from ..live.camera import CameraOutlet

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats
-from ..episodes.dataset import Episodes, paths_of
-from ..episodes.finding import find_episodes
-from ..episodes.opening import opened
-from ..episodes.outline import Outline, choose_episodes, without_copies
-from ..episodes.selection import LabelFilter, TopicChoice, find_topic, words_of
+from ..episodes.folder.filters import LabelFilter, TopicChoice, find_topic, words_of
+from ..episodes.folder.locations import find_episodes
+from ..episodes.folder.outline import Outline, choose_episodes, without_copies
+from ..episodes.read.access import opened
+from ..episodes.read.dataset import Episodes, paths_of
 from ..errors import DataError
 from ..jobs.runner import Runner
 from ..messages.spec import Decoding, Role

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..contract.definition import Slot
-from ..episodes.columns import Arrays, flatten
+from ..episodes.read.columns import Arrays, flatten
 from ..errors import DataError, MalformedError, suggest
 from ..messages.codec import Values
 from ..messages.frames import Frame

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..episodes.columns import Arrays
+from ..episodes.read.columns import Arrays
 from ..messages.frames import Frame, to_pixels
 from ..samples.pictures import shaped
 from ..samples.recipe.definition import CameraRecipe

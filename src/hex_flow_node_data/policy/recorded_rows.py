@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..episodes.columns import Arrays
-from ..episodes.loading import LoadedTopic
-from ..episodes.reader import Reader
+from ..episodes.read.columns import Arrays
+from ..episodes.read.loader import LoadedTopic
+from ..episodes.read.reader import Reader
 from ..messages.spec import Decoding
 from ..robot.episode import RobotEpisode
 from ..samples.recipe.definition import is_action

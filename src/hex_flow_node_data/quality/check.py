@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import MissingExtraError, explain
 from ..samples.recipe.definition import Settled
 from ..settings.thresholds import Thresholds

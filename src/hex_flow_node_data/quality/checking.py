@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..episodes.cache import CacheEntry
-from ..episodes.finding import EpisodeFile
-from ..episodes.label_values import Labels
-from ..episodes.opening import GoneError, opened
-from ..episodes.outline import Outline, outline_of, refuse_unknown_topics
+from ..episodes.folder.cache import CacheEntry
+from ..episodes.folder.locations import EpisodeFile
+from ..episodes.folder.outline import Outline, outline_of, refuse_unknown_topics
+from ..episodes.labels.values import Labels
+from ..episodes.read.access import GoneError, opened
 from ..errors import DataError
 from ..jobs.places import Place
 from ..jobs.progress import with_progress_if_many

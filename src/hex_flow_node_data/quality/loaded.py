@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Flags, Times
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..robot.episode import RobotEpisode
 from ..robot.fields import split_entry
 from ..samples.recipe.definition import Recipe

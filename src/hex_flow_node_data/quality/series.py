@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Times
-from ..episodes.columns import STAMPS
-from ..episodes.loading import LoadedTopic
+from ..episodes.read.columns import STAMPS
+from ..episodes.read.loader import LoadedTopic
 from ..messages.spec import Origin, TopicSpec
 from ..robot.fields import Column, Fields, sent_together
 from ..timing.period import FEWEST_FOR_PERIOD, period_ns

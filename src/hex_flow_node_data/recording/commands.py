@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ..episodes.folder import episode_name
-from ..episodes.label_values import Labels, check_labels
+from ..episodes.folder.names import episode_name
+from ..episodes.labels.values import Labels, check_labels
 from ..errors import DataError, MalformedError
 from ..messages.json_form import parse_command
 from ..messages.topics import builtin_codec

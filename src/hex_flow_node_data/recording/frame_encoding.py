@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from ..episodes.frame_index import Facts
+from ..episodes.read.frame_index import Facts
 from ..errors import explain
 from ..messages.compression import Codecs, Compressor
 from ..messages.stored import store_frame

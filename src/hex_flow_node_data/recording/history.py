@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..episodes.folder import DISCARDED
-from ..episodes.labels import discard, write_labels
+from ..episodes.folder.names import DISCARDED
+from ..episodes.labels.edits import discard, write_labels
 from ..errors import DataError
 from ..terminal import log
 from .commands import Command

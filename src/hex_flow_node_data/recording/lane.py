@@ -5,8 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..episodes.frame_index import Facts
 from ..episodes.manifest import topic_counts
+from ..episodes.read.frame_index import Facts
 from ..episodes.writer import Size
 from ..messages.channel_encoding import ChannelEncoding
 from ..messages.compression import Compressor

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from ..episodes.folder import number_of
+from ..episodes.folder.names import number_of
 from ..episodes.safe_values import safe_text
 from ..messages.spec import Origin
 from ..terminal import Throttle, log

@@ -11,8 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-from ..episodes.folder import ensure_writable
-from ..episodes.label_values import merge_labels
+from ..episodes.folder.names import ensure_writable
+from ..episodes.labels.values import merge_labels
 from ..episodes.manifest import new_manifest, package_version, topic_counts
 from ..errors import DataError, explain, require
 from ..messages.compression import Codecs

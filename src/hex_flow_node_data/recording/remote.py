@@ -4,7 +4,7 @@ import json
 from concurrent.futures import TimeoutError as WaitTimeout
 
 from ..bus.session import Bus, Sample
-from ..episodes.folder import number_of
+from ..episodes.folder.names import number_of
 from ..errors import DataError
 from .commands import from_json, from_toggle
 from .recorder import Recorder

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..episodes.joints import joint_orders_in
+from ..episodes.read.joints import joint_orders_in
 from ..errors import DataError, MalformedError, explain
 from ..messages.frames import Frame
 from ..messages.spec import Decoding

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..episodes.folder import PARTIAL
+from ..episodes.folder.names import PARTIAL
 from ..episodes.manifest import Manifest
 from ..episodes.writer import Output
 from ..errors import DataError, explain

@@ -8,9 +8,9 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 
-from ..episodes.folder import PARTIAL, claim_next, sync_folder
-from ..episodes.label_values import merge_labels
-from ..episodes.labels import discard
+from ..episodes.folder.names import PARTIAL, claim_next, sync_folder
+from ..episodes.labels.edits import discard
+from ..episodes.labels.values import merge_labels
 from ..episodes.manifest import Manifest
 from ..episodes.writer import EpisodeWriter, Output
 from ..errors import DataError, explain

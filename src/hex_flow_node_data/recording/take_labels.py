@@ -3,8 +3,8 @@
 import threading
 from pathlib import Path
 
-from ..episodes.label_values import Labels, merge_labels
-from ..episodes.labels import save_take
+from ..episodes.labels.edits import save_take
+from ..episodes.labels.values import Labels, merge_labels
 from .commands import Command
 from .machine import Event
 from .segments import Segments

@@ -2,7 +2,7 @@
 
 import math
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..messages.codec import Values
 from ..messages.json_form import floats_in

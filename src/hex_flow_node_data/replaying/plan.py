@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..episodes.folder import episode_paths
-from ..episodes.reader import Reader
+from ..episodes.folder.names import episode_paths
+from ..episodes.read.reader import Reader
 from ..errors import DataError, require
 from ..messages.spec import Decoding, Role
 from ..messages.stored import COMPRESSED_VIDEO

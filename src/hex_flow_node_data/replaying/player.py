@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..jobs.punctuality import Alarm
 from .prefetch import Lane, Prepare, open_lanes
 from .schedule import Playhead

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..jobs.punctuality import Alarm, give_way
 from ..messages.stored import Stored
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from ..bus.config import check_remap, is_endpoint
 from ..bus.session import Bus, Sample
-from ..episodes.catalog import Catalog
-from ..episodes.decoding import Message, dtypes_of, with_arrays
-from ..episodes.episode import Episode
-from ..episodes.folder import episode_paths
-from ..episodes.reader import Reader
+from ..episodes.folder.names import episode_paths
+from ..episodes.read.catalog import Catalog
+from ..episodes.read.decoder import Message, dtypes_of, with_arrays
+from ..episodes.read.episode import Episode
+from ..episodes.read.reader import Reader
 from ..errors import DataError, MalformedError
 from ..messages.codec import codec_for
 from ..messages.frames import from_wire, to_pixels

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ..episodes.reader import Reader
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..messages import json_topics
 from ..messages.codec import codec_for

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from ..arrays import Times
-from ..episodes.loading import LoadedTopic
-from ..episodes.reader import Reader
+from ..episodes.read.loader import LoadedTopic
+from ..episodes.read.reader import Reader
 from ..errors import DataError, suggest
 from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from ..settings.thresholds import Thresholds

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Floats, Times
-from ..episodes.columns import STAMPS
-from ..episodes.loading import LoadedTopic
+from ..episodes.read.columns import STAMPS
+from ..episodes.read.loader import LoadedTopic
 from ..errors import DataError, suggest
 from .description import TopicFacts
 

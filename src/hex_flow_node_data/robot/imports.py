@@ -5,10 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..episodes.finding import EpisodeFile
-from ..episodes.label_places import store
-from ..episodes.outline import outline_of
-from ..episodes.selection import Names
+from ..episodes.folder.filters import Names
+from ..episodes.folder.locations import EpisodeFile
+from ..episodes.folder.outline import outline_of
+from ..episodes.labels.places import store
 from ..importing import IMPORTERS
 from ..importing.base import Imported
 from ..jobs.places import Place

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Flags, Floats, Indexes
-from ..episodes.label_values import Segment
-from ..episodes.reader import Reader
+from ..episodes.labels.values import Segment
+from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..robot.description import ACTION, STATE
 from ..robot.episode import RobotEpisode

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Indexes
-from ..episodes.dataset import Episodes, paths_of
-from ..episodes.finding import find_episodes
-from ..episodes.images import FrameAddresses, Images
-from ..episodes.opening import GoneError, open_images
-from ..episodes.outline import choose_episodes, with_interventions, without_copies
-from ..episodes.selection import NONE_MATCHES, LabelFilter, Where
+from ..episodes.folder.filters import NONE_MATCHES, LabelFilter, Where
+from ..episodes.folder.locations import find_episodes
+from ..episodes.folder.outline import choose_episodes, with_interventions, without_copies
+from ..episodes.read.access import GoneError, open_images
+from ..episodes.read.dataset import Episodes, paths_of
+from ..episodes.read.images import FrameAddresses, Images
 from ..errors import DataError, MalformedError
 from ..jobs.places import Place
 from ..jobs.runner import Runner

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Flags, Floats, Indexes, Times
-from ..episodes.trajectories import Arm, is_trajectory, setpoints
+from ..episodes.read.trajectories import Arm, is_trajectory, setpoints
 from ..errors import DataError
 from ..messages.spec import Origin
 from ..robot.description import ACTION

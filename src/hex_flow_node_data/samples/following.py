@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..episodes.trajectories import is_trajectory
+from ..episodes.read.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
 from ..robot.fields import SPEEDS, Column
 from ..robot.limb import PAUSE_NS, RESPONSE_NS, Limb

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..arrays import Pixels
-from ..episodes.images import Images
+from ..episodes.read.images import Images
 from ..errors import DataError
 from ..messages.frames import Frame
 from .recipe.definition import CameraRecipe

@@ -8,10 +8,10 @@ from statistics import median_low
 from typing import NamedTuple
 
 from ..contract.definition import Contract
-from ..episodes.cache import CacheEntry
-from ..episodes.images import FrameAddresses
-from ..episodes.opening import GoneError, opened
-from ..episodes.outline import Outline, refuse_unknown_topics
+from ..episodes.folder.cache import CacheEntry
+from ..episodes.folder.outline import Outline, refuse_unknown_topics
+from ..episodes.read.access import GoneError, opened
+from ..episodes.read.images import FrameAddresses
 from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.runner import Runner
 from ..robot.description import TopicFacts

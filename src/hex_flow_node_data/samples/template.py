@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..episodes.opening import opened
-from ..episodes.outline import Outline
-from ..episodes.selection import NONE_MATCHES
+from ..episodes.folder.filters import NONE_MATCHES
+from ..episodes.folder.outline import Outline
+from ..episodes.read.access import opened
 from ..errors import DataError
 from ..robot.description import IMAGES
 from ..robot.episode import RobotEpisode

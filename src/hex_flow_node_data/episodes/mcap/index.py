@@ -29,7 +29,7 @@ from .records import (
     read_attachment,
     read_block,
 )
-from .scanning import Contents, scan
+from .scanner import Contents, scan
 from .source import Source
 
 FOREVER_NS = 2**64

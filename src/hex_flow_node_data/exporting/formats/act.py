@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...arrays import Floats
-from ...episodes.reader import Reader
+from ...episodes.read.reader import Reader
 from ...errors import DataError
 from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable

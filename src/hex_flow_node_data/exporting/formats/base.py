@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ...arrays import Pixels
-from ...episodes.outline import Outline
-from ...episodes.reader import Reader
+from ...episodes.folder.outline import Outline
+from ...episodes.read.reader import Reader
 from ...errors import DataError
 from ...messages.spec import TopicSpec
 from ...samples.pictures import pictures_at

@@ -12,7 +12,7 @@ import numpy as np
 from isal import isal_zlib
 
 from ...arrays import Pixels
-from ...episodes.reader import Reader
+from ...episodes.read.reader import Reader
 from ...samples.pictures import ResolutionChangedError, pictures_at
 from ...samples.recipe.definition import CameraRecipe
 from ..plan import Job

@@ -8,9 +8,9 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ...episodes.label_places import labels_path
-from ...episodes.outline import Outline, refuse_unknown_topics
-from ...episodes.reader import Reader
+from ...episodes.folder.outline import Outline, refuse_unknown_topics
+from ...episodes.labels.places import labels_path
+from ...episodes.read.reader import Reader
 from ...errors import DataError
 from ...importing.base import COLOR_CODECS
 from ...jobs.places import Place

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...episodes.columns import STAMPS, Arrays
-from ...episodes.loading import LoadedTopic
-from ...episodes.reader import Reader
+from ...episodes.read.columns import STAMPS, Arrays
+from ...episodes.read.loader import LoadedTopic
+from ...episodes.read.reader import Reader
 from ...errors import DataError
 from ...robot.description import Robot
 from ...robot.episode import RobotEpisode

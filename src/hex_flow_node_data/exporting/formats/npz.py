@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Pixels
-from ...episodes.reader import Reader
+from ...episodes.read.reader import Reader
 from ...messages.preview import Previewer
 from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.alignment import sample_table

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...episodes.images import LOST_KEYFRAME
 from ...episodes.manifest import new_manifest, topic_counts
-from ...episodes.reader import Reader
+from ...episodes.read.images import LOST_KEYFRAME
+from ...episodes.read.reader import Reader
 from ...episodes.writer import EpisodeWriter, Size, all_or_nothing, create, raise_write_error
 from ...errors import DataError, MalformedError
 from ...messages.codec import codec_for

@@ -12,7 +12,7 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from ...episodes.reader import Reader
+from ...episodes.read.reader import Reader
 from ..plan import Job, WholeSet, dump
 from .base import AlignedFormat, Written, camera_pictures, moments_of
 

@@ -9,12 +9,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...episodes.catalog import Catalog
-from ...episodes.folder import DISCARDED, ensure_writable, episode_paths, highest_number, number_of
-from ...episodes.label_values import Labels, check_labels
+from ...episodes.folder.filters import Names
+from ...episodes.folder.names import DISCARDED, ensure_writable, episode_paths, highest_number, number_of
+from ...episodes.folder.staging import publish, remove_leftovers, staged
+from ...episodes.labels.values import Labels, check_labels
 from ...episodes.manifest import new_manifest, topic_counts
-from ...episodes.selection import Names
-from ...episodes.staging import publish, remove_leftovers, staged
+from ...episodes.read.catalog import Catalog
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError
 from ...jobs.runner import Runner

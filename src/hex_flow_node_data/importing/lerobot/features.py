@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...episodes.selection import Names, words_of
+from ...episodes.folder.filters import Names, words_of
 from ...errors import DataError, suggest
 from ...messages.spec import SET_ACTIONS, SET_FIELD, Decoding, Origin, Role, TopicSpec
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from ...episodes.folder.filters import Names
 from ...episodes.manifest import OUTCOMES
-from ...episodes.selection import Names
 from ...errors import DataError, explain, require
 from ...terminal import log
 from . import INFO

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...episodes.label_values import Segment, check_segments
+from ...episodes.labels.values import Segment, check_segments
 from ...errors import DataError
 from .features import INTERVENTIONS, LANGUAGE, SUBTASK_INDEX, TASK_INDEX, Feature
 from .meta import Layout, SetEpisode, reading

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ...episodes.selection import TopicChoice
+from ...episodes.folder.filters import TopicChoice
 from ...errors import DataError
 from ..base import Imported, Importer, Scan
 from .finding import is_bag, refuse_bag

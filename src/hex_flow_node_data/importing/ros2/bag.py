@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...episodes.selection import TopicChoice
+from ...episodes.folder.filters import TopicChoice
 from ...errors import DataError
 from ...ros.roles import classify
 from ...terminal import log

@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...episodes.folder import ensure_writable
-from ...episodes.joints import joint_orders_in
-from ...episodes.label_values import check_labels
+from ...episodes.folder.filters import Names, TopicChoice, words_of
+from ...episodes.folder.names import ensure_writable
+from ...episodes.folder.staging import publish, remove_leftovers, staged
+from ...episodes.labels.values import check_labels
 from ...episodes.manifest import new_manifest, topic_counts
-from ...episodes.selection import Names, TopicChoice, words_of
-from ...episodes.staging import publish, remove_leftovers, staged
+from ...episodes.read.joints import joint_orders_in
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError, MalformedError, suggest
 from ...messages.compression import Codecs, Compressor

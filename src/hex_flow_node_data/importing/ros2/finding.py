@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ...episodes.folder import natural_order
-from ...episodes.plain_mcap import PlainMcap
+from ...episodes.folder.names import natural_order
+from ...episodes.read.plain_mcap import PlainMcap
 from ...errors import DataError
 from ...terminal import log
 

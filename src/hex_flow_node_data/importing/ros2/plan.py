@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ...episodes.selection import TopicChoice, find_topic
+from ...episodes.folder.filters import TopicChoice, find_topic
 from ...errors import DataError, MalformedError, require
 from ...messages.frames import Frame
 from ...messages.spec import IMAGE_TABLE

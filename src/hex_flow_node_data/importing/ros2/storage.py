@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 import zstandard
 
-from ...episodes.plain_mcap import MAGIC, PlainMcap
+from ...episodes.read.plain_mcap import MAGIC, PlainMcap
 from ...errors import DataError
 from .finding import ROS1_ADVICE
 

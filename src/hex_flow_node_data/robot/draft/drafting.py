@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from ...arrays import Times
-from ...episodes.trajectories import is_trajectory
+from ...episodes.read.trajectories import is_trajectory
 from ...errors import DataError
 from ...messages.spec import Origin, Role
 from ...ros.values import PLAIN_FIELDS

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats, Times
-from ...episodes.finding import EpisodeFile
-from ...episodes.folder import is_episode_name, natural_order
-from ...episodes.opening import opened
-from ...episodes.outline import Outline, outline_of
+from ...episodes.folder.locations import EpisodeFile
+from ...episodes.folder.names import is_episode_name, natural_order
+from ...episodes.folder.outline import Outline, outline_of
+from ...episodes.read.access import opened
 from ...errors import DataError
 from ...jobs.places import Place
 from ...timing.clocks import Events

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ...episodes.outline import Outline
+from ...episodes.folder.outline import Outline
 from ...messages.spec import Role
 from ...robot.description import ACTION, NEXT_STATE, STATE, Robot
 from ...robot.draft.drafting import command_entries, draft_robot, state_topics

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from ...contract.definition import Contract
-from ...episodes.outline import Outline, refuse_unknown_topics
-from ...episodes.selection import TopicChoice
+from ...episodes.folder.filters import TopicChoice
+from ...episodes.folder.outline import Outline, refuse_unknown_topics
 from ...errors import DataError
 from ...robot.description import ACTION, IMAGES, NEXT_STATE, Robot, TopicFacts
 from ...robot.fields import split_entry

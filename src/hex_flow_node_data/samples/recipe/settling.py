@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from ...episodes.finding import EpisodeFile
-from ...episodes.outline import Outline, outline_of
+from ...episodes.folder.locations import EpisodeFile
+from ...episodes.folder.outline import Outline, outline_of
 from ...errors import DataError, nearest, suggest
 from ...jobs.places import Place
 from ...messages.spec import Role

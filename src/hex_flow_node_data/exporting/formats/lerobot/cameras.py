@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....arrays import Indexes, Pixels
-from ....episodes.images import Images
+from ....episodes.read.images import Images
 from ....errors import MalformedError
 from ....messages.frames import Frame, as_jpeg, from_pixels
 from ....messages.preview import shrunk

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....arrays import Flags
-from ....episodes.reader import Reader
+from ....episodes.read.reader import Reader
 from ....errors import DataError
 from ....jobs.progress import with_progress_if_many
 from ....samples.recipe.definition import ENVIRONMENT

@@ -11,21 +11,11 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from ..errors import DataError, suggest
-from ..terminal import log
-from .label_values import (
-    NAMES,
-    NONE,
-    Labels,
-    check_labels,
-    check_segments,
-    check_trim,
-    merge_labels,
-    merge_segments,
-    word_of,
-)
-from .manifest import OUTCOMES
-from .safe_values import load_json, safe_value
+from ...errors import DataError, suggest
+from ...terminal import log
+from ..manifest import OUTCOMES
+from ..safe_values import load_json, safe_value
+from .values import NAMES, NONE, Labels, check_labels, check_segments, check_trim, merge_labels, merge_segments, word_of
 
 MAX_HISTORY = 100  # changes to one episode that can be undone
 

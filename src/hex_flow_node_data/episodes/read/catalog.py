@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from mcap.records import Channel
 
-from ..errors import MalformedError, UnknownTopicError
-from ..messages.channel_encoding import ChannelEncoding
-from ..messages.json_form import parse_json
-from ..messages.reflection import Table, parse_schema
-from ..messages.sides import BEFORE_SUFFIX, SUFFIXES
-from ..messages.spec import (
+from ...errors import MalformedError, UnknownTopicError
+from ...messages.channel_encoding import ChannelEncoding
+from ...messages.json_form import parse_json
+from ...messages.reflection import Table, parse_schema
+from ...messages.sides import BEFORE_SUFFIX, SUFFIXES
+from ...messages.spec import (
     IMAGE_TABLE,
     Decoding,
     Role,
@@ -24,15 +24,15 @@ from ..messages.spec import (
     role_of,
     spec_of_table,
 )
-from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame, reshaped_name
-from ..messages.topics import builtin_names, builtin_table, table_name_for
+from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame, reshaped_name
+from ...messages.topics import builtin_names, builtin_table, table_name_for
+from ..labels.places import read_labels
+from ..labels.values import Labels, merge_labels
+from ..manifest import find_manifest
+from ..mcap.index import Index
+from ..mcap.scanner import Contents
+from ..mcap.source import Source
 from . import frame_index
-from .label_places import read_labels
-from .label_values import Labels, merge_labels
-from .manifest import find_manifest
-from .mcap.index import Index
-from .mcap.scanning import Contents
-from .mcap.source import Source
 
 
 @dataclass(frozen=True)

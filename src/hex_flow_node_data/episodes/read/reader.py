@@ -8,30 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Flags
-from ..errors import MalformedError
-from ..messages.codec import Values
-from ..messages.frames import Frame
-from ..messages.reflection import Table
-from ..messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
-from ..messages.spec import Origin, Role
-from ..messages.stored import COMPRESSED_VIDEO, Stored, load_frame
-from ..terminal import log
-from ..timing.causality import Lineage
-from ..timing.clocks import STEP_MS, Events, RecorderClock
-from ..timing.period import period_ns
-from ..timing.rhythm import missing_after, slower_rate
-from ..timing.timeline import Stamps, Timeline, common_timeline
+from ...arrays import Flags
+from ...errors import MalformedError
+from ...messages.codec import Values
+from ...messages.frames import Frame
+from ...messages.reflection import Table
+from ...messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
+from ...messages.spec import Origin, Role
+from ...messages.stored import COMPRESSED_VIDEO, Stored, load_frame
+from ...terminal import log
+from ...timing.causality import Lineage
+from ...timing.clocks import STEP_MS, Events, RecorderClock
+from ...timing.period import period_ns
+from ...timing.rhythm import missing_after, slower_rate
+from ...timing.timeline import Stamps, Timeline, common_timeline
+from ..labels.values import Labels
+from ..mcap.index import FOREVER_NS
+from ..mcap.source import Source
 from . import frame_index
 from .catalog import Catalog, Side
 from .columns import Arrays
-from .decoding import give_notices, refuse_if_misread, values_of
+from .decoder import give_notices, refuse_if_misread, values_of
 from .frame_index import FrameIndex
 from .images import FrameAddresses, Images
-from .label_values import Labels
-from .loading import LoadedTopic, load_topics
-from .mcap.index import FOREVER_NS
-from .mcap.source import Source
+from .loader import LoadedTopic, load_topics
 
 
 class Reader(Catalog):

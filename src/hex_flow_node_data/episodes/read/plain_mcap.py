@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..messages.channel_encoding import ChannelEncoding
+from ...messages.channel_encoding import ChannelEncoding
+from ..manifest import find_manifest
+from ..mcap.index import Index
+from ..mcap.records import MAGIC, RawMessage
 from .catalog import encoding_of
-from .manifest import find_manifest
-from .mcap.index import Index
-from .mcap.records import MAGIC, RawMessage
 
 __all__ = ["MAGIC", "PlainChannel", "PlainMcap"]
 

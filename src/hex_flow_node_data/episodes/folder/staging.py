@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .folder import ASIDE, PARTIAL, episode_name, highest_number, hold, locked, sync_folder
-from .label_file import LabelFile
-from .label_places import labels_path, store
-from .label_values import Labels
-from .writer import Output, create, raise_write_error
+from ..labels.file import LabelFile
+from ..labels.places import labels_path, store
+from ..labels.values import Labels
+from ..writer import Output, create, raise_write_error
+from .names import ASIDE, PARTIAL, episode_name, highest_number, hold, locked, sync_folder
 
 _HIDDEN = ".importing"
 

@@ -16,7 +16,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 from msgspec import MsgspecError, msgpack
 
-from ..jobs.places import Place
+from ...jobs.places import Place
 
 T = TypeVar("T")
 CACHE_FOLDER = ".hex-flow-cache"

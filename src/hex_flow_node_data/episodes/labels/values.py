@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypedDict
 
-from ..errors import DataError, suggest
-from ..messages.json_form import check_depth
-from .manifest import OUTCOMES
-from .safe_values import safe_value
+from ...errors import DataError, suggest
+from ...messages.json_form import check_depth
+from ..manifest import OUTCOMES
+from ..safe_values import safe_value
 
 Labels = dict[str, Any]  # open, because a labels file may hold entries of the user's own
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import DataError
-from ..messages.codec import Values, codec_for
-from ..messages.evolution import grade
-from ..messages.json_form import from_json
-from ..messages.reflection import SCALARS, Table, parse_schema
-from ..messages.spec import TopicSpec
-from ..messages.stored import Stored
-from ..messages.topics import builtin_names, builtin_table
-from ..terminal import log
-from ..timing.causality import Lineage
+from ...errors import DataError
+from ...messages.codec import Values, codec_for
+from ...messages.evolution import grade
+from ...messages.json_form import from_json
+from ...messages.reflection import SCALARS, Table, parse_schema
+from ...messages.spec import TopicSpec
+from ...messages.stored import Stored
+from ...messages.topics import builtin_names, builtin_table
+from ...terminal import log
+from ...timing.causality import Lineage
+from ..manifest import FORMAT_VERSION
 from .catalog import Catalog
 from .joints import pad_joints
-from .manifest import FORMAT_VERSION
 
 _noticed: set[str] = set()
 

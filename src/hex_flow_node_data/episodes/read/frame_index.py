@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags
-from ..errors import MalformedError
-from ..messages import h264
-from ..messages.frames import Frame
-from ..messages.stored import load_frame, stamp_of
+from ...arrays import Flags
+from ...errors import MalformedError
+from ...messages import h264
+from ...messages.frames import Frame
+from ...messages.stored import load_frame, stamp_of
 
 MEDIA_TYPE = "application/x-hex-flow-frames"
 ROW = np.dtype(

@@ -5,19 +5,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..errors import DataError
-from ..jobs.places import Place
-from ..messages.frames import to_pixels
-from ..terminal import log
-from ..timing.causality import parse_lineage
-from ..timing.clocks import Events
-from ..timing.pairing import DEFAULT_TOLERANCE_MS
-from .aligned import Frames
+from ...errors import DataError
+from ...jobs.places import Place
+from ...messages.frames import to_pixels
+from ...terminal import log
+from ...timing.causality import parse_lineage
+from ...timing.clocks import Events
+from ...timing.pairing import DEFAULT_TOLERANCE_MS
+from .access import open_reader
 from .catalog import TopicInfo
 from .columns import Arrays
-from .decoding import Message, dtypes_of, with_arrays
+from .decoder import Message, dtypes_of, with_arrays
+from .frames import Frames
 from .images import LOST_KEYFRAME, Images
-from .opening import open_reader
 from .reader import Reader
 
 

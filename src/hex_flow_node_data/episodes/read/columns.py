@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ..arrays import Flags
-from ..errors import DataError
-from ..messages.codec import Values
+from ...arrays import Flags
+from ...errors import DataError
+from ...messages.codec import Values
 
 Arrays = dict[str, NDArray[Any]]
 STAMPS = ("ts_ns", "arrival_ns")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from os import PathLike
 
-from ..errors import DataError
-from ..jobs.places import Place
-from ..terminal import log
-from .folder import DAMAGED, DISCARDED, PARTIAL, is_episode_name, natural_order
+from ...errors import DataError
+from ...jobs.places import Place
+from ...terminal import log
+from .names import DAMAGED, DISCARDED, PARTIAL, is_episode_name, natural_order
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 

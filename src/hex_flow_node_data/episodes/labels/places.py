@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
-from ..errors import DataError, writing_to
-from ..jobs.places import Place
-from .folder import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
-from .label_file import LabelFile, parse_file
-from .label_values import Labels, merge_labels
+from ...errors import DataError, writing_to
+from ...jobs.places import Place
+from ..folder.names import DISCARDED, PARTIAL, free_name, is_episode_name, locked, stem_of, sync_folder
+from .file import LabelFile, parse_file
+from .values import Labels, merge_labels
 
 
 def labels_path(episode: Path) -> Path:

@@ -8,20 +8,20 @@ from typing import Any
 
 from msgspec import ValidationError, msgpack
 
-from ..errors import DataError, MissingExtraError, suggest
-from ..jobs.places import Place
-from ..jobs.progress import with_progress_if_many
-from ..messages.reflection import parse_schema
-from ..messages.spec import TopicSpec
-from ..terminal import log
+from ...errors import DataError, MissingExtraError, suggest
+from ...jobs.places import Place
+from ...jobs.progress import with_progress_if_many
+from ...messages.reflection import parse_schema
+from ...messages.spec import TopicSpec
+from ...terminal import log
+from ..labels.places import read_labels
+from ..labels.values import merge_labels
+from ..read.access import GoneError, opened
+from ..read.decoder import give_notices
 from .cache import CacheEntry
-from .decoding import give_notices
-from .finding import EpisodeFile
-from .folder import PARTIAL
-from .label_places import read_labels
-from .label_values import merge_labels
-from .opening import GoneError, opened
-from .selection import LabelFilter
+from .filters import LabelFilter
+from .locations import EpisodeFile
+from .names import PARTIAL
 
 
 @dataclass(frozen=True, eq=False)

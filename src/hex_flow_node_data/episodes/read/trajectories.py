@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from ..arrays import Floats, Times
-from ..messages.spec import TopicSpec
-from ..ros.mapping import TARGET_DUE_S
-from ..timing.clocks import carried
-from .loading import LoadedTopic
+from ...arrays import Floats, Times
+from ...messages.spec import TopicSpec
+from ...ros.mapping import TARGET_DUE_S
+from ...timing.clocks import carried
+from .loader import LoadedTopic
 
 _OTHER_CLOCK_S = 60.0  # a start that is further than this from its message's arrival is on another clock
 _DERIVATIVES = ("jnt_pos", "jnt_vel", "jnt_acc")

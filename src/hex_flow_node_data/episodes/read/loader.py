@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import MalformedError
-from ..messages.channel_encoding import ChannelEncoding
-from ..messages.codec import Values
-from ..messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
-from ..messages.spec import Decoding, Role, TopicSpec
-from ..messages.stored import Stored
-from ..timing.causality import Lineage, parse_lineage
-from ..timing.timeline import Stamps
+from ...errors import MalformedError
+from ...messages.channel_encoding import ChannelEncoding
+from ...messages.codec import Values
+from ...messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
+from ...messages.spec import Decoding, Role, TopicSpec
+from ...messages.stored import Stored
+from ...timing.causality import Lineage, parse_lineage
+from ...timing.timeline import Stamps
+from ..mcap.index import Payloads
 from . import frame_index
 from .catalog import Catalog
 from .columns import Arrays, Columns, ShapeChangedError, parse_plain_json
-from .decoding import dtypes_of, values_of
+from .decoder import dtypes_of, values_of
 from .frame_index import FrameIndex
-from .mcap.index import Payloads
 
 _BATCH = 64  # small enough that its objects die young, before the garbage collector has to walk them
 

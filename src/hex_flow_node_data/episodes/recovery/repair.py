@@ -10,17 +10,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from ..errors import DataError
-from . import labels
-from .folder import DAMAGED, PARTIAL, free_name, hold, locked, move, sync_folder
-from .label_file import LabelFile
-from .label_places import home_of, labels_path, labels_paths, read_file, store
-from .mcap.index import Index, summary_bytes
-from .mcap.records import MAGIC
-from .mcap.scanning import Contents, scan
-from .mcap.source import Source
+from ...errors import DataError
+from ..folder.names import DAMAGED, PARTIAL, free_name, hold, locked, move, sync_folder
+from ..labels import edits
+from ..labels.file import LabelFile
+from ..labels.places import home_of, labels_path, labels_paths, read_file, store
+from ..mcap.index import Index, summary_bytes
+from ..mcap.records import MAGIC
+from ..mcap.scanner import Contents, scan
+from ..mcap.source import Source
+from ..writer import all_or_nothing, create, raise_write_error
 from .salvage import losses_of, message_count, salvage, seconds_in
-from .writer import all_or_nothing, create, raise_write_error
 
 _SCRATCH = ".recovering"
 
@@ -179,4 +179,4 @@ def _finish_labels(episode: Path, duration_s: float, lost_lead_s: float = 0.0) -
         is_unwanted = bool(file.unfinished and file.unfinished.discard) and not home.is_discarded
         # The wish to discard stays on the disk until it has been done.
         home.write(replace(settled, unfinished=file.unfinished if is_unwanted else None))
-    return labels.discard(episode) if is_unwanted else episode
+    return edits.discard(episode) if is_unwanted else episode

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..errors import DataError
-from ..jobs.places import Place
+from ...errors import DataError
+from ...jobs.places import Place
+from ..labels.places import labels_place, parse_labels
+from ..labels.values import Labels
+from ..mcap.source import Source
 from .catalog import Catalog
 from .images import FrameAddresses, Images
-from .label_places import labels_place, parse_labels
-from .label_values import Labels
-from .mcap.source import Source
 from .reader import Reader
 
 C = TypeVar("C", bound=Catalog)

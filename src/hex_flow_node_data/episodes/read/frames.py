@@ -7,10 +7,10 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..arrays import Times
-from ..errors import DataError
-from ..timing.clocks import Events
-from ..timing.pairing import NO_RESIDUAL, Pairing, pair
+from ...arrays import Times
+from ...errors import DataError
+from ...timing.clocks import Events
+from ...timing.pairing import NO_RESIDUAL, Pairing, pair
 from .columns import Arrays
 from .images import Images
 from .reader import Reader

@@ -6,18 +6,18 @@ from contextlib import suppress
 
 from mcap.records import Attachment, Channel
 
-from ..errors import MalformedError
-from ..messages.channel_encoding import OPAQUE, ChannelEncoding
-from ..messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
-from ..messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
-from . import frame_index
-from .catalog import encoding_of, side_channels
-from .manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
-from .mcap.records import Block, RawMessage, messages_of, read_attachment, read_block
-from .mcap.scanning import Contents
-from .mcap.source import Source
-from .mcap.writing import McapWriter
-from .writer import EpisodeWriter, Output, raise_write_error
+from ...errors import MalformedError
+from ...messages.channel_encoding import OPAQUE, ChannelEncoding
+from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
+from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
+from ..manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
+from ..mcap.records import Block, RawMessage, messages_of, read_attachment, read_block
+from ..mcap.scanner import Contents
+from ..mcap.source import Source
+from ..mcap.writer import McapWriter
+from ..read import frame_index
+from ..read.catalog import encoding_of, side_channels
+from ..writer import EpisodeWriter, Output, raise_write_error
 
 _MAX_PLACES = 20  # of damage, that are told one by one
 

@@ -4,11 +4,11 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
-from ..errors import DataError
-from ..messages.codec import Values
-from ..messages.spec import TopicSpec
+from ...errors import DataError
+from ...messages.codec import Values
+from ...messages.spec import TopicSpec
+from ..folder.names import episode_paths
 from .catalog import Catalog
-from .folder import episode_paths
 
 
 def joint_orders_in(folder: Path) -> dict[str, tuple[str, ...]]:

@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ..errors import DataError
-from ..jobs.interruptions import uninterrupted
-from ..jobs.places import Place
-from .label_file import Direction, LabelFile, Step, Unfinished, ends_discarded, new_change
-from .label_places import Home, home_of, labels_path, store
-from .label_values import Labels, merge_labels
+from ...errors import DataError
+from ...jobs.interruptions import uninterrupted
+from ...jobs.places import Place
+from .file import Direction, LabelFile, Step, Unfinished, ends_discarded, new_change
+from .places import Home, home_of, labels_path, store
+from .values import Labels, merge_labels
 
 Where = TypeVar("Where", bound=Path | Place)  # an episode that is moved comes back as the same of the two
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import DataError, suggest
-from .manifest import OUTCOMES
+from ...errors import DataError, suggest
+from ..manifest import OUTCOMES
 
 NONE_MATCHES = "no episode has that task, outcome and metadata; hex-flow-data info shows their labels"
 

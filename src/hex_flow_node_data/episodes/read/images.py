@@ -9,13 +9,13 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags, Pixels
-from ..errors import MalformedError
-from ..messages import h264
-from ..messages.frames import Frame, to_pixels
-from ..messages.stored import load_frame
-from .mcap.records import Block, RawMessage, message_at, read_block
-from .mcap.source import Source
+from ...arrays import Flags, Pixels
+from ...errors import MalformedError
+from ...messages import h264
+from ...messages.frames import Frame, to_pixels
+from ...messages.stored import load_frame
+from ..mcap.records import Block, RawMessage, message_at, read_block
+from ..mcap.source import Source
 
 LOST_KEYFRAME = "the H.264 frames that it builds on are lost"
 

@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import overload
 
+from ..folder.filters import LabelFilter, Where
+from ..folder.locations import EpisodeFile, Paths, search
+from .access import open_catalog
 from .episode import Episode
-from .finding import EpisodeFile, Paths, search
-from .opening import open_catalog
-from .selection import LabelFilter, Where
 
 
 class Dataset(Sequence[Episode]):

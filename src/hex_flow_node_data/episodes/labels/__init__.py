@@ -1,0 +1,1 @@
+"""What people say of an episode, in a file beside it."""

@@ -1,0 +1,1 @@
+"""One episode's messages, arrays and pictures."""
