@@ -19,7 +19,7 @@ from hex_flow_node_data.bus.router import router_answers
 from hex_flow_node_data.bus.router_process import RouterProcess
 from hex_flow_node_data.messages import topics as topic_tables
 from hex_flow_node_data.nodes.tty import Presses
-from hex_flow_node_data.recording.discovery import name_keys, name_late_key
+from hex_flow_node_data.recording.sources.discovery import name_keys, name_late_key
 from tests.support import wire
 from tests.support.console import Console
 from tests.support.episodes import desk_messages, write_episode

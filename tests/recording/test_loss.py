@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hex_flow_node_data.recording import estimate
-from hex_flow_node_data.recording.estimate import LossEstimate
+from hex_flow_node_data.recording.status import estimate
+from hex_flow_node_data.recording.status.estimate import LossEstimate
 
 STATE_HZ, CAMERA_HZ = 500, 30
 

@@ -22,10 +22,10 @@ from hex_flow_node_data.messages.encoding import encode
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_table, resolve_topics
 from hex_flow_node_data.recording import commands
-from hex_flow_node_data.recording.budget import Budget, PreRoll
-from hex_flow_node_data.recording.pipeline import Pipeline
+from hex_flow_node_data.recording.pipeline.budget import Budget, PreRoll
+from hex_flow_node_data.recording.pipeline.pipeline import Pipeline
+from hex_flow_node_data.recording.pipeline.streams import Arrival, wire_stream
 from hex_flow_node_data.recording.recorder import Recorder
-from hex_flow_node_data.recording.streams import Arrival, wire_stream
 from hex_flow_node_data.settings.nodes import RecordSettings
 from hex_flow_node_data.terminal import Throttle
 from tests.support import wire

@@ -8,7 +8,7 @@ from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..messages.preview import Previewer
 from ..messages.spec import Role
-from ..recording.intake import SILENT_NS
+from ..recording.pipeline.intake import SILENT_NS
 
 _THUMBNAIL_SIDE = 160
 _END_SIDE = 240

@@ -17,7 +17,7 @@ from ..errors import DataError
 from ..messages.spec import Role
 from ..nodes.status_display import is_silent
 from ..recording import commands
-from ..recording.status import LastTake, Status, TopicStatus, own_command_key
+from ..recording.status.message import LastTake, Status, TopicStatus, own_command_key
 from ..settings.nodes import NodeSettings
 from .entries import is_inside
 

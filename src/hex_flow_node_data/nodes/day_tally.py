@@ -10,7 +10,7 @@ from ..episodes.folder.names import DISCARDED, episode_paths
 from ..episodes.labels.places import read_labels
 from ..episodes.read.catalog import Catalog
 from ..errors import DataError
-from ..recording.history import TALLIES
+from ..recording.take.history import TALLIES
 
 
 class DayTally:

@@ -19,7 +19,7 @@ from ..errors import DataError
 from ..launch.files import Node
 from ..launch.launcher import Launcher, print_line
 from ..launch.signals import Stop
-from ..recording.status import Status
+from ..recording.status.message import Status
 from ..settings.declare import load
 from ..settings.nodes import NO_COMMANDS, RecordTestSettings
 from .console_process import START_S, ConsoleProcess

@@ -12,7 +12,7 @@ from ..launch.signals import Stop
 from ..messages.encoding import encode
 from ..messages.frames import from_pixels, to_wire
 from ..messages.topics import builtin_codec
-from ..recording.status import Status
+from ..recording.status.message import Status
 from ..settings import kinds
 from ..settings.declare import setting
 from ..settings.nodes import NodeSettings

@@ -19,7 +19,7 @@ from ..launch.signals import Stop
 from ..live.server import is_free
 from ..messages.topics import resolve_topics
 from ..recording import commands
-from ..recording.discovery import Discovered, name_keys
+from ..recording.sources.discovery import Discovered, name_keys
 from ..settings.nodes import RecordSettings
 from ..settings.spelling import read_settings
 from ..terminal import log

@@ -13,7 +13,7 @@ from ..launch.signals import Stop
 from ..messages.codec import Values
 from ..messages.json_form import parse_json
 from ..messages.topics import builtin_codec
-from ..recording.status import Status
+from ..recording.status.message import Status
 from ..settings.nodes import RecordTestSettings
 from ..terminal import Throttle, log
 from ..timing.now import Clock, open_clock

@@ -18,12 +18,12 @@ from ..live.view import LiveView
 from ..messages.spec import Decoding, Origin, Role, TopicSpec
 from ..recording.commands import Command
 from ..recording.machine import Event
-from ..recording.monitor import Monitor
+from ..recording.pipeline.streams import Stream
 from ..recording.recorder import Recorder
-from ..recording.remote import subscribe_controls
-from ..recording.sources import start_sources
-from ..recording.status import Status
-from ..recording.streams import Stream
+from ..recording.remote_control import subscribe_controls
+from ..recording.sources.zenoh import start_sources
+from ..recording.status.message import Status
+from ..recording.status.monitor import Monitor
 from ..settings.nodes import RecordSettings
 from ..terminal import log, table
 from .runtime import SWITCH_INTERVAL_S

@@ -12,8 +12,8 @@ from ..bus.session import Bus, Sample
 from ..episodes.folder.names import episode_name
 from ..launch.files import Node
 from ..launch.launcher import print_line
-from ..recording.intake import SILENT_NS
-from ..recording.status import Status, TopicStatus
+from ..recording.pipeline.intake import SILENT_NS
+from ..recording.status.message import Status, TopicStatus
 from ..settings.declare import load
 from ..settings.nodes import NodeSettings
 from ..terminal import log, printable, table

@@ -21,13 +21,13 @@ from ..settings.nodes import RecordSettings
 from ..terminal import Throttle, log
 from ..timing.now import open_clock
 from .commands import Command
-from .encoder_pool import EncoderPool
-from .history import TakeResult, amend
-from .intake import Intake
 from .machine import Action, Event, State, step
-from .pipeline import Pipeline
-from .take import Hooks, SourceMetadata, Take
-from .take_file import TakeFile
+from .pipeline.encoder_pool import EncoderPool
+from .pipeline.intake import Intake
+from .pipeline.pipeline import Pipeline
+from .take.file import TakeFile
+from .take.history import TakeResult, amend
+from .take.take import Hooks, SourceMetadata, Take
 
 Reply = Future[Path | None] | Future[Path]  # the episode's path, once a command has taken effect on the disk
 

@@ -21,12 +21,12 @@ from ..terminal import Throttle
 from ..timing.causality import lineage
 from . import commands
 from .commands import Command
-from .logged import LoggedTopics
 from .machine import Event
-from .monitor import Monitor
 from .recorder import Recorder
-from .sources import Source, start_sources
-from .take import Take
+from .sources.logged import LoggedTopics
+from .sources.zenoh import Source, start_sources
+from .status.monitor import Monitor
+from .take.take import Take
 
 # Where the robot is and what its clock is are facts of the machine, so these come from the environment.
 _INHERITED = ("ZENOH_CONNECT", "ZENOH_CONFIG", "HEX_PTP_CLOCK")

@@ -17,7 +17,7 @@ from ...messages.frames import Frame, as_raw, from_wire
 from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Decoding, Origin, TopicSpec
 from ...messages.stored import StateEncoder, Stored, store_frame, table_encoding
-from ...recording.streams import wire_stream
+from ...recording.pipeline.streams import wire_stream
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import threading
 from pathlib import Path
 
-from ..episodes.labels.edits import save_take
-from ..episodes.labels.values import Labels, merge_labels
-from .commands import Command
-from .machine import Event
+from ...episodes.labels.edits import save_take
+from ...episodes.labels.values import Labels, merge_labels
+from ..commands import Command
+from ..machine import Event
 from .segments import Segments
 
 # These go into the episode's manifest at its end. The others stay in the labels file.

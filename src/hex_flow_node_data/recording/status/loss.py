@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..messages.spec import Origin, Role, TopicSpec
+from ...messages.spec import Origin, Role, TopicSpec
 
 # Any publisher misses a tick now and then, so an estimate below this share is shown but raises no warning.
 _NOTABLE_SHARE = 0.005

@@ -5,13 +5,13 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..episodes.manifest import topic_counts
-from ..episodes.read.frame_index import Facts
-from ..episodes.writer import Size
-from ..messages.channel_encoding import ChannelEncoding
-from ..messages.compression import Compressor
-from .estimate import LossEstimate
-from .loss import Loss, has_rhythm
+from ...episodes.manifest import topic_counts
+from ...episodes.read.frame_index import Facts
+from ...episodes.writer import Size
+from ...messages.channel_encoding import ChannelEncoding
+from ...messages.compression import Compressor
+from ..status.estimate import LossEstimate
+from ..status.loss import Loss, has_rhythm
 from .streams import Arrival, Stream
 
 

@@ -7,20 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..episodes.read.joints import joint_orders_in
-from ..errors import DataError, MalformedError, explain
-from ..messages.frames import Frame
-from ..messages.spec import Decoding
-from ..messages.stored import Encoded
-from ..ros.graph import Graph, distro
-from ..ros.mapping import TopicMapping
-from ..ros.ordering import settle_joint_order
-from ..ros.roles import is_static
-from ..ros.subscriber import Received, Subscriber
-from ..ros.types import TRANSFORMS
-from ..settings.nodes import RecordSettings
-from .recorder import Recorder
-from .streams import Stream
+from ...episodes.read.joints import joint_orders_in
+from ...errors import DataError, MalformedError, explain
+from ...messages.frames import Frame
+from ...messages.spec import Decoding
+from ...messages.stored import Encoded
+from ...ros.graph import Graph, distro
+from ...ros.mapping import TopicMapping
+from ...ros.ordering import settle_joint_order
+from ...ros.roles import is_static
+from ...ros.subscriber import Received, Subscriber
+from ...ros.types import TRANSFORMS
+from ...settings.nodes import RecordSettings
+from ..pipeline.streams import Stream
+from ..recorder import Recorder
 
 _POLL_S = 0.01  # the middleware notes each arrival, so this costs no precision
 _GRAPH_S = 0.2  # between looks for new publishers

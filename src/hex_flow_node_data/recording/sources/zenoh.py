@@ -5,18 +5,18 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from ..bus.ordering import Handler
-from ..bus.session import Bus, Sample
-from ..errors import DataError, suggest
-from ..messages.codec import MAX_MESSAGE_BYTES
-from ..messages.spec import Decoding, TopicSpec
-from ..messages.topics import IMAGE_ENDINGS, VALUE_ENDINGS, resolve_topics
-from ..settings.nodes import RecordSettings
-from ..terminal import log
-from .budget import BULK_BYTES
+from ...bus.ordering import Handler
+from ...bus.session import Bus, Sample
+from ...errors import DataError, suggest
+from ...messages.codec import MAX_MESSAGE_BYTES
+from ...messages.spec import Decoding, TopicSpec
+from ...messages.topics import IMAGE_ENDINGS, VALUE_ENDINGS, resolve_topics
+from ...settings.nodes import RecordSettings
+from ...terminal import log
+from ..pipeline.budget import BULK_BYTES
+from ..pipeline.streams import Stream, wire_stream
+from ..recorder import Recorder
 from .discovery import name_keys, name_late_key
-from .recorder import Recorder
-from .streams import Stream, wire_stream
 
 _LISTEN_S = 1.0  # for the keys that are being published, when a topic stays silent
 _MIN_ROUTER_WAIT_S = 2.0  # scouting alone takes one
@@ -67,7 +67,7 @@ def start_sources(
 
 
 def _ros_source(settings: RecordSettings) -> Source:
-    from .ros_source import RosSource  # loads the ROS libraries
+    from .ros2 import RosSource
 
     return RosSource(settings.ros2_topics, settings)
 

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Protocol, SupportsBytes
 
-from ..errors import DataError
-from ..messages.codec import MAX_MESSAGE_BYTES
-from ..messages.topics import check_topic_name
-from ..settings.nodes import RecordSettings
-from ..timing.now import open_clock
+from ...errors import DataError
+from ...messages.codec import MAX_MESSAGE_BYTES
+from ...messages.topics import check_topic_name
+from ...settings.nodes import RecordSettings
+from ...timing.now import open_clock
 from .budget import OVERHEAD_BYTES, Budget, Earlier, PreRoll
 from .pipeline import Pipeline
 from .streams import Arrival, Stream, Uncopied

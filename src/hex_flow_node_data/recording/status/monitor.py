@@ -5,19 +5,19 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from ..episodes.folder.names import number_of
-from ..episodes.safe_values import safe_text
-from ..messages.spec import Origin
-from ..terminal import Throttle, log
-from .commands import Command
-from .history import tally
-from .intake import SILENT_NS
+from ...episodes.folder.names import number_of
+from ...episodes.safe_values import safe_text
+from ...messages.spec import Origin
+from ...terminal import Throttle, log
+from ..commands import Command
+from ..machine import Event
+from ..pipeline.intake import SILENT_NS
+from ..recorder import Recorder
+from ..take.file import free_mb, is_full
+from ..take.history import tally
+from ..take.take import Take
 from .loss import has_rhythm
-from .machine import Event
-from .recorder import Recorder
-from .status import LastTake, Status, TopicStatus
-from .take import Take
-from .take_file import free_mb, is_full
+from .message import LastTake, Status, TopicStatus
 
 _STATUS_S = 0.5  # between two statuses, unless something changes
 _MIN_GAP_S = 0.02  # between two statuses, however many bad commands come

@@ -8,18 +8,18 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
 
-from ..episodes.folder.names import PARTIAL, claim_next, sync_folder
-from ..episodes.labels.edits import discard
-from ..episodes.labels.values import merge_labels
-from ..episodes.manifest import Manifest
-from ..episodes.writer import EpisodeWriter, Output
-from ..errors import DataError, explain
-from ..settings.nodes import RecordSettings
-from ..terminal import log
-from .commands import Command
-from .draining import drain
-from .machine import Event
-from .summary import log_summary
+from ...episodes.folder.names import PARTIAL, claim_next, sync_folder
+from ...episodes.labels.edits import discard
+from ...episodes.labels.values import merge_labels
+from ...episodes.manifest import Manifest
+from ...episodes.writer import EpisodeWriter, Output
+from ...errors import DataError, explain
+from ...settings.nodes import RecordSettings
+from ...terminal import log
+from ..commands import Command
+from ..machine import Event
+from ..pipeline.pace import drain
+from ..status.summary import log_summary
 from .take import Counts, Take
 
 _DISK_CHECK_S = 0.25  # little of MIN_FREE_MB can be filled in this time

@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from ..episodes.read.frame_index import Facts
-from ..errors import explain
-from ..messages.compression import Codecs, Compressor
-from ..messages.stored import store_frame
+from ...episodes.read.frame_index import Facts
+from ...errors import explain
+from ...messages.compression import Codecs, Compressor
+from ...messages.stored import store_frame
 from .budget import OVERHEAD_BYTES, Budget
 from .encoder_pool import EncoderPool
 from .lane import EncodedFrame, Lane, PendingFrame, StoredFrame

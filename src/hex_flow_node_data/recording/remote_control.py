@@ -8,7 +8,7 @@ from ..episodes.folder.names import number_of
 from ..errors import DataError
 from .commands import from_json, from_toggle
 from .recorder import Recorder
-from .status import own_command_key
+from .status.message import own_command_key
 
 _REPLY_S = 8.0  # Zenoh's queries time out after 10 s unless told otherwise
 

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 
-from ..episodes.writer import EpisodeWriter
+from ...episodes.writer import EpisodeWriter
 from .pipeline import Pipeline
 
 _FLUSH_S = 0.2  # with the time that frames gather for the encoders, a kill loses about 0.35 s at most

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from ..messages.topics import table_name_for
+from ...messages.topics import table_name_for
 
 
 class Discovered(NamedTuple):

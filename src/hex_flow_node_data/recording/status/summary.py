@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..episodes.manifest import Manifest
-from ..terminal import log, table
-from .lane import Lane
+from ...episodes.manifest import Manifest
+from ...terminal import log, table
+from ..pipeline.lane import Lane
 from .loss import loss_warning
 
 _COUNTS = ("received", "written", "dropped", "malformed")

@@ -6,10 +6,10 @@ and leaves out the gaps that a recorder must not call loss.
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Indexes, Times
-from ..timing.beats import BUNCH, WINDOW
-from ..timing.period import period_ns
-from ..timing.rhythm import missing_after
+from ...arrays import Flags, Floats, Indexes, Times
+from ...timing.beats import BUNCH, WINDOW
+from ...timing.period import period_ns
+from ...timing.rhythm import missing_after
 
 _MIN_STAMPS = 12  # fewer show no rhythm
 _SETTLED_TOGETHER = 2000  # intervals, which are then counted for good

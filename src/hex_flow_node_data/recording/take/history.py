@@ -7,12 +7,12 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..episodes.folder.names import DISCARDED
-from ..episodes.labels.edits import discard, write_labels
-from ..errors import DataError
-from ..terminal import log
-from .commands import Command
-from .machine import Event
+from ...episodes.folder.names import DISCARDED
+from ...episodes.labels.edits import discard, write_labels
+from ...errors import DataError
+from ...terminal import log
+from ..commands import Command
+from ..machine import Event
 
 TALLIES = ("success", "failure", "unlabelled", "discarded")
 

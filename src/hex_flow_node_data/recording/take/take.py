@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..episodes.folder.names import PARTIAL
-from ..episodes.manifest import Manifest
-from ..episodes.writer import Output
-from ..errors import DataError, explain
-from .commands import Command
-from .draining import Deadline
+from ...episodes.folder.names import PARTIAL
+from ...episodes.manifest import Manifest
+from ...episodes.writer import Output
+from ...errors import DataError, explain
+from ..commands import Command
+from ..pipeline.pace import Deadline
+from ..pipeline.pipeline import Pipeline
+from ..status.loss import loss_warning
 from .history import TakeResult
-from .loss import loss_warning
-from .pipeline import Pipeline
-from .take_labels import TakeLabels
+from .labels import TakeLabels
 
 Counts = Mapping[str, Mapping[str, int]]  # of each topic, as in the manifest
 SourceMetadata = Callable[[Counts], dict[str, Any]]

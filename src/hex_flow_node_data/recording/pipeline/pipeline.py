@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..episodes.writer import EpisodeWriter
-from ..errors import MalformedError, explain
-from ..messages.codec import codec_for
-from ..messages.compression import Codecs
-from ..messages.sides import RAW_SUFFIX
-from ..messages.spec import Origin, Role
-from ..messages.stored import Stored
-from ..terminal import Throttle
+from ...episodes.writer import EpisodeWriter
+from ...errors import MalformedError, explain
+from ...messages.codec import codec_for
+from ...messages.compression import Codecs
+from ...messages.sides import RAW_SUFFIX
+from ...messages.spec import Origin, Role
+from ...messages.stored import Stored
+from ...terminal import Throttle
 from .budget import Budget
 from .encoder_pool import EncoderPool
-from .frame_encoding import FrameEncoder
+from .encoders import FrameEncoder
 from .lane import EncodedFrame, Lane, PendingFrame
 from .streams import Arrival, Stream, Uncopied, bytes_of
 

@@ -1,0 +1,1 @@
+"""Where a recorder's messages come from."""
