@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from hex_flow_node_data.messages.reflection import Table, parse_schema
+from hex_flow_node_data.messages.flatbuffers.reflection import Table, parse_schema
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ROOT / "msgs"

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .exporting.api import export
     from .importing.ros2.convert import import_bag
     from .launch.helpers import default_data_record_node, default_data_record_test_node, default_data_replay_node
-    from .messages.encoding import encode
+    from .messages.wire import encode
     from .policy.evaluation import evaluate
     from .recording.script import record
     from .replaying.streaming import stream
@@ -27,7 +27,7 @@ _HOMES = {
     "default_data_record_node": "launch.helpers",
     "default_data_record_test_node": "launch.helpers",
     "default_data_replay_node": "launch.helpers",
-    "encode": "messages.encoding",
+    "encode": "messages.wire",
     "evaluate": "policy.evaluation",
     "export": "exporting.api",
     "import_bag": "importing.ros2.convert",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.benchmarks import scene
 from tests.support.episodes import write_episode
 from tests.support.processes import BIN

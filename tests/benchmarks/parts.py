@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from hex_flow_node_data import pair
-from hex_flow_node_data.messages import h264
-from hex_flow_node_data.messages.compression import Codecs, Compressor
-from hex_flow_node_data.messages.frames import from_pixels, to_pixels
+from hex_flow_node_data.messages.images import h264
+from hex_flow_node_data.messages.images.compression import Codecs, Compressor
+from hex_flow_node_data.messages.images.frames import from_pixels, to_pixels
 from hex_flow_node_data.terminal import table
 from tests.benchmarks import scene
 from tests.support import wire

@@ -9,8 +9,8 @@ import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
 from hex_flow_node_data.episodes.mcap.source import Source
-from hex_flow_node_data.messages.compression import Codecs
-from hex_flow_node_data.messages.reflection import parse_schema
+from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
+from hex_flow_node_data.messages.images.compression import Codecs
 from hex_flow_node_data.messages.topics import builtin_table
 from tests.support import wire
 from tests.support.datasets import camera, robot

@@ -22,8 +22,8 @@ from hex_flow_node_data.episodes.read import frame_index
 from hex_flow_node_data.episodes.recovery import repair
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
 from hex_flow_node_data.errors import MalformedError
-from hex_flow_node_data.messages import frames, png
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images import frames, png
+from hex_flow_node_data.messages.images.compression import Codecs
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_encoding, store_frame
 from tests.support import bags, wire

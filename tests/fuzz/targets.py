@@ -9,9 +9,9 @@ from mcap.reader import make_reader
 
 from hex_flow_node_data.episodes.recovery.repair import recover
 from hex_flow_node_data.errors import DataError, MalformedError
-from hex_flow_node_data.messages.codec import Codec, codec_for
-from hex_flow_node_data.messages.frames import from_wire, to_pixels
-from hex_flow_node_data.messages.reflection import parse_schema
+from hex_flow_node_data.messages.flatbuffers.codec import Codec, codec_for
+from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
+from hex_flow_node_data.messages.images.frames import from_wire, to_pixels
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_names, builtin_table
 

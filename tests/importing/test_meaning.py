@@ -11,8 +11,8 @@ from rosbags.typesys import get_types_from_msg
 
 from hex_flow_node_data import DataError, Episode, Samples, import_bag
 from hex_flow_node_data.episodes.read.reader import Reader
-from hex_flow_node_data.messages import h264
-from hex_flow_node_data.messages.frames import from_pixels
+from hex_flow_node_data.messages.images import h264
+from hex_flow_node_data.messages.images.frames import from_pixels
 from hex_flow_node_data.messages.stored import load_frame
 from hex_flow_node_data.ros.roles import classify
 from hex_flow_node_data.samples.alignment import sample_table

@@ -14,7 +14,7 @@ from selenium.webdriver import ActionChains, Keys
 from hex_flow_node_data import import_bag
 from hex_flow_node_data.episodes.labels.edits import write_labels
 from hex_flow_node_data.episodes.labels.places import read_labels
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.support import cases, datasets, wire
 from tests.support.console import Console, until
 from tests.support.episodes import START_NS, desk_messages, moving_command, moving_state, stream, write_episode

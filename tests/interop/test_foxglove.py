@@ -20,10 +20,10 @@ from hex_flow_node_data.episodes.folder.names import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest
 from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
-from hex_flow_node_data.messages.channel_encoding import OPAQUE
-from hex_flow_node_data.messages.frames import from_pixels, to_wire
-from hex_flow_node_data.messages.json_form import to_json
-from hex_flow_node_data.messages.json_schema import inferred_schema
+from hex_flow_node_data.messages.channels import OPAQUE
+from hex_flow_node_data.messages.images.frames import from_pixels, to_wire
+from hex_flow_node_data.messages.json.documents import to_json
+from hex_flow_node_data.messages.json.schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_encoding
 from hex_flow_node_data.nodes.demo_robot import Arm, render

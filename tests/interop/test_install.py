@@ -9,7 +9,7 @@ import urllib.request
 import pytest
 
 from hex_flow_node_data.bus.router import free_endpoint
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import ROOT, Process, environment, need
 

@@ -10,8 +10,8 @@ from websockets.exceptions import InvalidStatus
 from hex_flow_node_data.live.origins import is_admitted
 from hex_flow_node_data.live.server import Server
 from hex_flow_node_data.live.view import LiveView
-from hex_flow_node_data.messages.frames import from_pixels
-from hex_flow_node_data.messages.json_schema import inferred_schema
+from hex_flow_node_data.messages.images.frames import from_pixels
+from hex_flow_node_data.messages.json.schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec, spec_of_table
 from hex_flow_node_data.messages.stored import Encoded, json_encoding
 from hex_flow_node_data.messages.topics import builtin_table

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hex_flow_node_data.errors import DataError, MalformedError
-from hex_flow_node_data.messages.codec import Codec
-from hex_flow_node_data.messages.json_form import from_json
-from hex_flow_node_data.messages.reflection import parse_schema
+from hex_flow_node_data.messages.flatbuffers.codec import Codec
+from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
+from hex_flow_node_data.messages.json.documents import from_json
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_codec, builtin_table, resolve_topics, table_name_for
 from tests.fuzz.targets import check_payload

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import DataError, encode
-from hex_flow_node_data.messages.json_topics import JsonEncoder, to_wire
+from hex_flow_node_data.messages.json.topics import JsonEncoder, to_wire
 from hex_flow_node_data.messages.topics import builtin_codec, resolve_topics
 
 

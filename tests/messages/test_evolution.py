@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from hex_flow_node_data.messages.evolution import grade
-from hex_flow_node_data.messages.reflection import parse_schema
+from hex_flow_node_data.messages.flatbuffers.evolution import grade
+from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
 from hex_flow_node_data.messages.topics import builtin_names, builtin_table
 from tests.support.processes import DATA
 

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from hex_flow_node_data.errors import MalformedError
-from hex_flow_node_data.messages import h264, png
-from hex_flow_node_data.messages.compression import Codecs, Compressor
-from hex_flow_node_data.messages.frames import as_jpeg, from_pixels, from_wire, to_pixels, to_wire
-from hex_flow_node_data.messages.preview import Previewer
+from hex_flow_node_data.messages.images import h264, png
+from hex_flow_node_data.messages.images.compression import Codecs, Compressor
+from hex_flow_node_data.messages.images.frames import as_jpeg, from_pixels, from_wire, to_pixels, to_wire
+from hex_flow_node_data.messages.images.preview import Previewer
 from tests.support import wire
 
 

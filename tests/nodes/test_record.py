@@ -9,8 +9,8 @@ from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from PIL import Image
 
 from hex_flow_node_data import Episode, lineage
-from hex_flow_node_data.messages.codec import Codec
-from hex_flow_node_data.messages.reflection import parse_schema
+from hex_flow_node_data.messages.flatbuffers.codec import Codec
+from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
 from tests.support import wire
 from tests.support.desk import config
 from tests.support.processes import DATA, until

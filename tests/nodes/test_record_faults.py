@@ -55,7 +55,7 @@ def test_a_signal_leaves_a_whole_file(desk, number):
 def test_a_signal_with_a_large_backlog_keeps_the_states_and_counts_the_rest(desk):
     slow_codec = """
 import os, time
-from hex_flow_node_data.messages import png
+from hex_flow_node_data.messages.images import png
 encode = png.encode
 png.encode = lambda pixels, compress: (time.sleep(0.3 if compress else 0.03), encode(pixels, compress=compress))[1]
 os.cpu_count = lambda: 2

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data.errors import MalformedError
-from hex_flow_node_data.messages.frames import as_jpeg, as_png, compressed_frame, from_pixels, to_pixels
+from hex_flow_node_data.messages.images.frames import as_jpeg, as_png, compressed_frame, from_pixels, to_pixels
 from hex_flow_node_data.quality.checks.blackness import is_black
 
 FORMS = {"raw": lambda frame: frame, "jpeg": lambda frame: as_jpeg(frame, 95), "png": as_png}

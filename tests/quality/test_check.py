@@ -5,7 +5,7 @@ import pytest
 
 from hex_flow_node_data import lineage
 from hex_flow_node_data.episodes.manifest import topic_counts
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.support import wire
 from tests.support.episodes import (
     START_NS,

@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.writer import EpisodeWriter, create
 from hex_flow_node_data.errors import DataError
-from hex_flow_node_data.messages import h264
-from hex_flow_node_data.messages.batches import MIN_MESSAGES, BatchEncoder
-from hex_flow_node_data.messages.compression import Codecs
-from hex_flow_node_data.messages.encoding import encode
+from hex_flow_node_data.messages.flatbuffers.batches import MIN_MESSAGES, BatchEncoder
+from hex_flow_node_data.messages.images import h264
+from hex_flow_node_data.messages.images.compression import Codecs
 from hex_flow_node_data.messages.stored import StateEncoder
 from hex_flow_node_data.messages.topics import builtin_table, resolve_topics
+from hex_flow_node_data.messages.wire import encode
 from hex_flow_node_data.recording import commands
 from hex_flow_node_data.recording.pipeline.budget import Budget, PreRoll
 from hex_flow_node_data.recording.pipeline.pipeline import Pipeline

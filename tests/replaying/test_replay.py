@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import Episode, import_bag, lineage, stream
-from hex_flow_node_data.messages.frames import from_wire, to_pixels
+from hex_flow_node_data.messages.images.frames import from_wire, to_pixels
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.replaying.schedule import Playhead
 from tests.support import episodes, wire

@@ -10,8 +10,8 @@ import pytest
 from hex_flow_node_data import DataError, Dataset, Episode, Samples, evaluate, export, import_bag, record
 from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.episodes.mcap import records
-from hex_flow_node_data.messages import frames
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images import frames
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.support import cases, wire
 from tests.support.datasets import camera, number_in, painted, read_json, robot, rows, seconds_of, shown, video
 from tests.support.episodes import (

@@ -15,7 +15,7 @@ import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode, Samples, evaluate, export
 from hex_flow_node_data.jobs.places import Place
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 from tests.support import wire
 from tests.support.datasets import camera, number_in, read_json, robot, video, write_takes
 from tests.support.episodes import depth, stream, write_episode

@@ -7,9 +7,9 @@ import numpy as np
 from hex_flow_node_data.episodes.folder.names import claim_next
 from hex_flow_node_data.episodes.manifest import new_manifest, topic_counts
 from hex_flow_node_data.episodes.writer import EpisodeWriter, Output, all_or_nothing
-from hex_flow_node_data.messages.channel_encoding import OPAQUE
-from hex_flow_node_data.messages.compression import Codecs, Compressor
-from hex_flow_node_data.messages.frames import from_wire
+from hex_flow_node_data.messages.channels import OPAQUE
+from hex_flow_node_data.messages.images.compression import Codecs, Compressor
+from hex_flow_node_data.messages.images.frames import from_wire
 from hex_flow_node_data.messages.stored import StateEncoder, store_frame
 from hex_flow_node_data.messages.topics import resolve_topics
 

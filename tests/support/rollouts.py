@@ -8,7 +8,7 @@ import psutil
 import yaml
 
 from hex_flow_node_data import Episode, Samples
-from hex_flow_node_data.messages.compression import Codecs
+from hex_flow_node_data.messages.images.compression import Codecs
 
 from . import wire
 from .arm import Arm, demonstrate

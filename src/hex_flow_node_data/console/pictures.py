@@ -6,7 +6,7 @@ import numpy as np
 
 from ..episodes.read.reader import Reader
 from ..errors import DataError
-from ..messages.preview import Previewer
+from ..messages.images.preview import Previewer
 from ..messages.spec import Role
 from ..recording.pipeline.intake import SILENT_NS
 

@@ -16,8 +16,8 @@ import aiohttp
 from ..bus.session import Bus, Sample
 from ..errors import MalformedError
 from ..live.protocol import SUBPROTOCOLS, parse_message_data
-from ..messages.frames import from_wire
-from ..messages.preview import Previewer
+from ..messages.images.frames import from_wire
+from ..messages.images.preview import Previewer
 from ..messages.stored import COMPRESSED_IMAGE, load_frame
 from ..settings.nodes import NodeSettings
 from .guard import is_loopback

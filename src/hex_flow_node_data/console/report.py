@@ -21,7 +21,7 @@ from ..episodes.safe_values import safe_value
 from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.places import Place
 from ..jobs.runner import Runner
-from ..messages.preview import Previewer
+from ..messages.images.preview import Previewer
 from ..quality.check import Judged, judge, unreadable
 from ..quality.checking import settle_each
 from ..quality.comparing import compare

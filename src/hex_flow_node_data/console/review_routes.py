@@ -11,7 +11,7 @@ from aiohttp import web
 
 from ..episodes.read.reader import Reader
 from ..errors import DataError
-from ..messages.preview import Previewer
+from ..messages.images.preview import Previewer
 from ..settings.thresholds import Thresholds
 from .assets import to_json
 from .changes import Editor

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..messages.json_form import MAX_DEPTH
+from ..messages.json.documents import MAX_DEPTH
 
 _INT64_END = 2**63
 _INT64_CHARACTERS = len(str(-_INT64_END))

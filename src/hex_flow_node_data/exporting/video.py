@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Pixels
 from ..errors import NO_ROOM, DataError
-from ..messages.frames import Frame
+from ..messages.images.frames import Frame
 
 KEYFRAME_INTERVAL = 2  # a loader decodes from the last keyframe for every sample
 CRF, PRESET = 24.7, "ultrafast"  # nearly the quality and size of veryfast at 23, and far quicker

@@ -1,7 +1,7 @@
 """One camera topic as viewers get it."""
 
-from ..messages.frames import Frame, as_png, from_pixels
-from ..messages.preview import Previewer, shrunk
+from ..messages.images.frames import Frame, as_png, from_pixels
+from ..messages.images.preview import Previewer, shrunk
 from ..messages.spec import Role, TopicSpec
 from ..messages.stored import COMPRESSED_IMAGE, image_encoding, store_frame
 from .server import Server

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..messages.json_schema import inferred_schema
+from ..messages.json.schema import inferred_schema
 from ..messages.spec import Origin, TopicSpec
 from ..messages.stored import json_encoding
 from .protocol import timestamp

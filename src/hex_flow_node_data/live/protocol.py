@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from ..messages.channel_encoding import ChannelEncoding
+from ..messages.channels import ChannelEncoding
 
 # Two names for the same messages: current viewers ask for the first, Foxglove Studio 1.x for the second.
 CURRENT_SUBPROTOCOL = "foxglove.sdk.v1"

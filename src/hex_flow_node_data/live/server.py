@@ -17,7 +17,7 @@ from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
 from ..errors import DataError, explain
-from ..messages.channel_encoding import ChannelEncoding
+from ..messages.channels import ChannelEncoding
 from ..terminal import Throttle
 from . import protocol
 from .origins import is_admitted

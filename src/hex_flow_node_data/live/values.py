@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import orjson
 
-from ..messages.channel_encoding import ChannelEncoding
+from ..messages.channels import ChannelEncoding
 from ..messages.spec import TopicSpec
 from .poses import TRANSFORM, has_poses, poses_in
 from .server import Server

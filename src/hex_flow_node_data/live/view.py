@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import DataError
-from ..messages.frames import Frame, from_wire
-from ..messages.json_form import to_json
-from ..messages.json_schema import inferred_schema
+from ..messages.images.frames import Frame, from_wire
+from ..messages.json.documents import to_json
+from ..messages.json.schema import inferred_schema
 from ..messages.spec import TopicSpec
 from ..messages.stored import Encoded, StateEncoder, json_encoding
 from .camera import CameraOutlet

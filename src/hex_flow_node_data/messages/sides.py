@@ -1,6 +1,6 @@
 """The side channels that accompany a topic. Each is named `<topic><suffix>`, and none is listed as a topic."""
 
-from .channel_encoding import ChannelEncoding
+from .channels import ChannelEncoding
 
 RAW_SUFFIX = "/raw"  # payloads that are malformed, or that the topic's own channel cannot hold in full
 LINEAGE_SUFFIX = "/lineage"  # Zenoh attachments

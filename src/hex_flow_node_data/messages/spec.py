@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from .reflection import Table
+from .flatbuffers.reflection import Table
 from .ros_details import ROS_ENTRIES, RosDetails
 
 IMAGE_TABLE = "HexImgSimple"

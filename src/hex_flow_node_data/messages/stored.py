@@ -10,12 +10,12 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import DecodeError
 
 from ..errors import MalformedError
-from .channel_encoding import ChannelEncoding
-from .codec import codec_for
-from .frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
-from .json_form import fill_absent, has_infinity, to_json
-from .json_schema import table_schema
-from .reflection import Table
+from .channels import ChannelEncoding
+from .flatbuffers.codec import codec_for
+from .flatbuffers.reflection import Table
+from .images.frames import RAW_FORMATS, Frame, compressed_frame, raw_frame
+from .json.documents import fill_absent, has_infinity, to_json
+from .json.schema import table_schema
 
 COMPRESSED_IMAGE = "foxglove.CompressedImage"
 COMPRESSED_VIDEO = "foxglove.CompressedVideo"

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import DataError, MalformedError, explain, suggest
-from .codec import Codec, codec_for
-from .reflection import Table, parse_schema
+from .flatbuffers.codec import Codec, codec_for
+from .flatbuffers.reflection import Table, parse_schema
 from .sides import SUFFIXES
 from .spec import IMAGE_TABLE, PROPOSED_SUFFIX, Decoding, TopicSpec, role_of, spec_of_table
 

@@ -8,9 +8,9 @@ from PIL import Image, ImageDraw
 from ..arrays import Pixels
 from ..bus.session import Bus
 from ..launch.signals import Stop
-from ..messages.codec import Values
-from ..messages.encoding import encode
-from ..messages.frames import from_pixels, to_wire
+from ..messages.flatbuffers.codec import Values
+from ..messages.images.frames import from_pixels, to_wire
+from ..messages.wire import encode
 from ..settings.nodes import NodeSettings
 from ..timing.now import open_clock
 from .runtime import open_bus, run_node, ticks

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import MalformedError
 from ..launch.signals import Stop
-from ..messages.encoding import encode
-from ..messages.frames import from_pixels, to_wire
+from ..messages.images.frames import from_pixels, to_wire
 from ..messages.topics import builtin_codec
+from ..messages.wire import encode
 from ..recording.status.message import Status
 from ..settings import kinds
 from ..settings.declare import setting

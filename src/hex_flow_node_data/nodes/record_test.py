@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ..bus.session import Bus
 from ..errors import MalformedError
 from ..launch.signals import Stop
-from ..messages.codec import Values
-from ..messages.json_form import parse_json
+from ..messages.flatbuffers.codec import Values
+from ..messages.json.documents import parse_json
 from ..messages.topics import builtin_codec
 from ..recording.status.message import Status
 from ..settings.nodes import RecordTestSettings

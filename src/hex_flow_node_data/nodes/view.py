@@ -14,8 +14,8 @@ from ..live.camera import CameraOutlet
 from ..live.protocol import Playback
 from ..live.server import Server
 from ..live.values import ValuesOutlet
-from ..messages.json_form import to_json
-from ..messages.json_schema import inferred_schema
+from ..messages.json.documents import to_json
+from ..messages.json.schema import inferred_schema
 from ..messages.spec import Origin
 from ..messages.stored import Stored, json_encoding, reshaped_name, table_encoding
 from ..replaying.player import Player

@@ -9,9 +9,9 @@ import orjson
 
 from ..arrays import Floats
 from ..errors import DataError, explain, require
-from ..messages.codec import Values
-from ..messages.encoding import encode, with_enum_numbers
+from ..messages.flatbuffers.codec import Values
 from ..messages.topics import JSON_TYPE, builtin_codec, builtin_names
+from ..messages.wire import encode, with_enum_numbers
 from ..robot.fields import FIELDS_OF_MODE
 from ..ros.commands import COMMAND_TYPES, CommandWriter
 from .plan import Output, Plan

@@ -16,8 +16,8 @@ from ..arrays import Floats
 from ..contract.definition import Slot
 from ..episodes.read.columns import Arrays, flatten
 from ..errors import DataError, MalformedError, suggest
-from ..messages.codec import Values
-from ..messages.frames import Frame
+from ..messages.flatbuffers.codec import Values
+from ..messages.images.frames import Frame
 from .chunks import Link
 from .observation import Snapshot
 from .plan import Input, Plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..episodes.read.columns import Arrays
-from ..messages.frames import Frame, to_pixels
+from ..messages.images.frames import Frame, to_pixels
 from ..samples.pictures import shaped
 from ..samples.recipe.definition import CameraRecipe
 from .chunks import Link

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..bus.session import Bus, Sample
 from ..errors import MalformedError
-from ..messages.json_form import parse_json
+from ..messages.json.documents import parse_json
 from ..recording.status.message import Status
 
 SILENT_S = 1.5  # three of a recorder's statuses

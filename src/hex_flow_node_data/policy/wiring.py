@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from ..arrays import Floats
 from ..bus.session import Bus, Sample
 from ..errors import DataError, explain
-from ..messages.frames import from_wire
-from ..messages.json_form import from_json
+from ..messages.images.frames import from_wire
+from ..messages.json.documents import from_json
 from ..messages.spec import PROPOSED_SUFFIX
 from ..messages.topics import JSON_TYPE, builtin_codec, builtin_names
 from ..robot.fields import stem_of

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..episodes.folder.names import episode_name
 from ..episodes.labels.values import Labels, check_labels
 from ..errors import DataError, MalformedError
-from ..messages.json_form import parse_command
+from ..messages.json.documents import parse_command
 from ..messages.topics import builtin_codec
 from .machine import Event
 

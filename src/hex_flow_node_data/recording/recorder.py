@@ -15,8 +15,8 @@ from ..episodes.folder.names import ensure_writable
 from ..episodes.labels.values import merge_labels
 from ..episodes.manifest import new_manifest, package_version, topic_counts
 from ..errors import DataError, explain, require
-from ..messages.compression import Codecs
-from ..messages.json_form import check_depth
+from ..messages.images.compression import Codecs
+from ..messages.json.documents import check_depth
 from ..settings.nodes import RecordSettings
 from ..terminal import Throttle, log
 from ..timing.now import open_clock

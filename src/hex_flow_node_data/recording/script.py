@@ -13,7 +13,7 @@ from typing import Any
 from ..bus.config import check_remap
 from ..bus.session import Bus
 from ..errors import DataError, explain
-from ..messages.json_form import plain
+from ..messages.json.documents import plain
 from ..messages.topics import check_topic_name, resolve_topics
 from ..settings.declare import load, to_environment
 from ..settings.nodes import RecordSettings

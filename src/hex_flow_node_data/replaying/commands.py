@@ -4,8 +4,8 @@ import math
 
 from ..episodes.read.reader import Reader
 from ..errors import DataError
-from ..messages.codec import Values
-from ..messages.json_form import floats_in
+from ..messages.flatbuffers.codec import Values
+from ..messages.json.documents import floats_in
 from ..messages.spec import TopicSpec
 
 _MODE = "ctrl_mode"

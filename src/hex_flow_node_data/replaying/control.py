@@ -4,7 +4,7 @@ import math
 from typing import Any, TypedDict
 
 from ..errors import DataError
-from ..messages.json_form import parse_command
+from ..messages.json.documents import parse_command
 from .plan import Plan
 from .player import Player
 

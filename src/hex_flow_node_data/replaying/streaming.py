@@ -15,10 +15,10 @@ from ..episodes.read.decoder import Message, dtypes_of, with_arrays
 from ..episodes.read.episode import Episode
 from ..episodes.read.reader import Reader
 from ..errors import DataError, MalformedError
-from ..messages.codec import codec_for
-from ..messages.frames import from_wire, to_pixels
-from ..messages.json_form import from_json
-from ..messages.json_topics import JsonEncoder
+from ..messages.flatbuffers.codec import codec_for
+from ..messages.images.frames import from_wire, to_pixels
+from ..messages.json.documents import from_json
+from ..messages.json.topics import JsonEncoder
 from ..messages.spec import Decoding, TopicSpec
 from ..messages.topics import resolve_topics
 from ..settings.declare import load

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from ..episodes.read.reader import Reader
 from ..errors import DataError
-from ..messages import json_topics
-from ..messages.codec import codec_for
-from ..messages.frames import as_jpeg, as_png, as_raw, to_wire
+from ..messages.flatbuffers.codec import codec_for
+from ..messages.images.frames import as_jpeg, as_png, as_raw, to_wire
+from ..messages.json import topics
 from ..messages.spec import IMAGE_TABLE, Decoding, Origin
 from ..messages.stored import Stored
 from ..messages.topics import builtin_codec
@@ -61,8 +61,8 @@ class WireMaker:
             raise reader.located(ValueError(fault), stored.topic, stored.arrival_ns)
         ts_ns = values.get("ts_ns") if values else None
         if spec.table is None:
-            payload = json_topics.to_wire(stored.raw or stored.data)
-            return Outgoing(payload, stored.attachment, json_topics.to_wire, ts_ns)
+            payload = topics.to_wire(stored.raw or stored.data)
+            return Outgoing(payload, stored.attachment, topics.to_wire, ts_ns)
         codec = codec_for(spec.table)
         if stored.encoding.message_encoding == "flatbuffer":
             payload = stored.data

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Pixels
 from ..errors import MalformedError
-from ..messages.frames import RAW_FORMATS, Frame, compressed_frame, from_pixels, raw_frame, to_pixels
-from ..messages.h264 import IDR_SLICE, SEQUENCE_PARAMETERS, SLICE, nal_units
+from ..messages.images.frames import RAW_FORMATS, Frame, compressed_frame, from_pixels, raw_frame, to_pixels
+from ..messages.images.h264 import IDR_SLICE, SEQUENCE_PARAMETERS, SLICE, nal_units
 from .types import nanoseconds
 
 # Encoding → type of a sample, samples a pixel

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..errors import DataError
-from ..messages.channel_encoding import OPAQUE, ChannelEncoding
-from ..messages.codec import Values
-from ..messages.frames import Frame
-from ..messages.json_form import fill_absent, has_infinity, to_json
-from ..messages.json_schema import inferred_schema
-from ..messages.reflection import Table
+from ..messages.channels import OPAQUE, ChannelEncoding
+from ..messages.flatbuffers.codec import Values
+from ..messages.flatbuffers.reflection import Table
+from ..messages.images.frames import Frame
+from ..messages.json.documents import fill_absent, has_infinity, to_json
+from ..messages.json.schema import inferred_schema
 from ..messages.ros_details import RosDetails
 from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
 from ..messages.stored import json_encoding, reshaped_name, table_encoding

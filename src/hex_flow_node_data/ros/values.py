@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from ..errors import MalformedError
-from ..messages.codec import Values
+from ..messages.flatbuffers.codec import Values
 from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, nanoseconds
 
 LONGEST_ARRAY = 4096  # a laser scan fits, and a point cloud or a map does not

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Pixels
 from ..episodes.read.images import Images
 from ..errors import DataError
-from ..messages.frames import Frame
+from ..messages.images.frames import Frame
 from .recipe.definition import CameraRecipe
 
 

@@ -11,7 +11,7 @@ from msgspec import ValidationError, msgpack
 from ...errors import DataError, MissingExtraError, suggest
 from ...jobs.places import Place
 from ...jobs.progress import with_progress_if_many
-from ...messages.reflection import parse_schema
+from ...messages.flatbuffers.reflection import parse_schema
 from ...messages.spec import TopicSpec
 from ...terminal import log
 from ..labels.places import read_labels

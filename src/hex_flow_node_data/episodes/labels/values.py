@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, TypedDict
 
 from ...errors import DataError, suggest
-from ...messages.json_form import check_depth
+from ...messages.json.documents import check_depth
 from ..manifest import OUTCOMES
 from ..safe_values import safe_value
 

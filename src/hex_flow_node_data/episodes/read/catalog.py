@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from mcap.records import Channel
 
 from ...errors import MalformedError, UnknownTopicError
-from ...messages.channel_encoding import ChannelEncoding
-from ...messages.json_form import parse_json
-from ...messages.reflection import Table, parse_schema
+from ...messages.channels import ChannelEncoding
+from ...messages.flatbuffers.reflection import Table, parse_schema
+from ...messages.json.documents import parse_json
 from ...messages.sides import BEFORE_SUFFIX, SUFFIXES
 from ...messages.spec import (
     IMAGE_TABLE,

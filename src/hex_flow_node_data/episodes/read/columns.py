@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags
 from ...errors import DataError
-from ...messages.codec import Values
+from ...messages.flatbuffers.codec import Values
 
 Arrays = dict[str, NDArray[Any]]
 STAMPS = ("ts_ns", "arrival_ns")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import DataError
-from ...messages.codec import Values, codec_for
-from ...messages.evolution import grade
-from ...messages.json_form import from_json
-from ...messages.reflection import SCALARS, Table, parse_schema
+from ...messages.flatbuffers.codec import Values, codec_for
+from ...messages.flatbuffers.evolution import grade
+from ...messages.flatbuffers.reflection import SCALARS, Table, parse_schema
+from ...messages.json.documents import from_json
 from ...messages.spec import TopicSpec
 from ...messages.stored import Stored
 from ...messages.topics import builtin_names, builtin_table

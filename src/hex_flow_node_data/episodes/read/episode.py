@@ -7,7 +7,7 @@ from typing import Any
 
 from ...errors import DataError
 from ...jobs.places import Place
-from ...messages.frames import to_pixels
+from ...messages.images.frames import to_pixels
 from ...terminal import log
 from ...timing.causality import parse_lineage
 from ...timing.clocks import Events

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags
 from ...errors import MalformedError
-from ...messages import h264
-from ...messages.frames import Frame
+from ...messages.images import h264
+from ...messages.images.frames import Frame
 from ...messages.stored import load_frame, stamp_of
 
 MEDIA_TYPE = "application/x-hex-flow-frames"

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags, Pixels
 from ...errors import MalformedError
-from ...messages import h264
-from ...messages.frames import Frame, to_pixels
+from ...messages.images import h264
+from ...messages.images.frames import Frame, to_pixels
 from ...messages.stored import load_frame
 from ..mcap.records import Block, RawMessage, message_at, read_block
 from ..mcap.source import Source

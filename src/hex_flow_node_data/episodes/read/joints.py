@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import DataError
-from ...messages.codec import Values
+from ...messages.flatbuffers.codec import Values
 from ...messages.spec import TopicSpec
 from ..folder.names import episode_paths
 from .catalog import Catalog

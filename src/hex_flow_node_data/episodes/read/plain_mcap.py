@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...messages.channel_encoding import ChannelEncoding
+from ...messages.channels import ChannelEncoding
 from ..manifest import find_manifest
 from ..mcap.index import Index
 from ..mcap.records import MAGIC, RawMessage

@@ -10,9 +10,9 @@ import numpy as np
 
 from ...arrays import Flags
 from ...errors import MalformedError
-from ...messages.codec import Values
-from ...messages.frames import Frame
-from ...messages.reflection import Table
+from ...messages.flatbuffers.codec import Values
+from ...messages.flatbuffers.reflection import Table
+from ...messages.images.frames import Frame
 from ...messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...messages.stored import COMPRESSED_VIDEO, Stored, load_frame

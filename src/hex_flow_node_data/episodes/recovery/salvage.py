@@ -7,7 +7,7 @@ from contextlib import suppress
 from mcap.records import Attachment, Channel
 
 from ...errors import MalformedError
-from ...messages.channel_encoding import OPAQUE, ChannelEncoding
+from ...messages.channels import OPAQUE, ChannelEncoding
 from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from ..manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...arrays import Pixels
 from ...episodes.read.reader import Reader
-from ...messages.preview import Previewer
+from ...messages.images.preview import Previewer
 from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.alignment import sample_table
 from ...samples.pictures import ResolutionChangedError

@@ -11,9 +11,9 @@ from ...episodes.read.images import LOST_KEYFRAME
 from ...episodes.read.reader import Reader
 from ...episodes.writer import EpisodeWriter, Size, all_or_nothing, create, raise_write_error
 from ...errors import DataError, MalformedError
-from ...messages.codec import codec_for
-from ...messages.compression import Codecs, Compressor
-from ...messages.frames import Frame, as_raw, from_wire
+from ...messages.flatbuffers.codec import codec_for
+from ...messages.images.compression import Codecs, Compressor
+from ...messages.images.frames import Frame, as_raw, from_wire
 from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Decoding, Origin, TopicSpec
 from ...messages.stored import StateEncoder, Stored, store_frame, table_encoding

@@ -18,10 +18,10 @@ from ...episodes.read.catalog import Catalog
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError
 from ...jobs.runner import Runner
-from ...messages.compression import Codecs, Compressor
-from ...messages.frames import Frame
-from ...messages.json_form import to_json
-from ...messages.json_schema import inferred_schema
+from ...messages.images.compression import Codecs, Compressor
+from ...messages.images.frames import Frame
+from ...messages.json.documents import to_json
+from ...messages.json.schema import inferred_schema
 from ...messages.spec import SET_FIELD, TopicSpec
 from ...messages.stored import Stored, json_encoding, store_frame
 from ...terminal import log

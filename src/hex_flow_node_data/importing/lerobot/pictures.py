@@ -9,7 +9,7 @@ import numpy as np
 
 from ...arrays import Pixels
 from ...errors import DataError, MalformedError
-from ...messages.frames import MAX_PIXELS, Frame, compressed_frame, from_pixels
+from ...messages.images.frames import MAX_PIXELS, Frame, compressed_frame, from_pixels
 from .features import Feature
 from .meta import Clip, Layout, SetEpisode, reading, within
 from .rows import Rows

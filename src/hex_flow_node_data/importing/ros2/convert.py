@@ -14,7 +14,7 @@ from ...episodes.manifest import new_manifest, topic_counts
 from ...episodes.read.joints import joint_orders_in
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError, MalformedError, suggest
-from ...messages.compression import Codecs, Compressor
+from ...messages.images.compression import Codecs, Compressor
 from ...messages.sides import RAW_SUFFIX
 from ...messages.stored import Stored, store_frame
 from ...ros.mapping import TopicMapping

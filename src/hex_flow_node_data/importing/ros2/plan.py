@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ...episodes.folder.filters import TopicChoice, find_topic
 from ...errors import DataError, MalformedError, require
-from ...messages.frames import Frame
+from ...messages.images.frames import Frame
 from ...messages.spec import IMAGE_TABLE
 from ...messages.topics import builtin_table, check_topic_name, table_name_for
 from ...ros.images import UnusableImageError

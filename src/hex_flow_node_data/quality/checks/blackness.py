@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...messages.frames import RAW_FORMATS, Frame
-from ...messages.preview import shrunk
+from ...messages.images.frames import RAW_FORMATS, Frame
+from ...messages.images.preview import shrunk
 
 _SIDE = 64  # a picture is judged at this size, where noise has evened out
 _DEPTH_SIDE = 256

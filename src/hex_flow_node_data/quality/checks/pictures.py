@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags
 from ...errors import MalformedError
-from ...messages.frames import to_pixels
-from ...messages.h264 import BLACK_LUMA, REPEAT_MARK
+from ...messages.images.frames import to_pixels
+from ...messages.images.h264 import BLACK_LUMA, REPEAT_MARK
 from ...messages.stored import COMPRESSED_VIDEO
 from ..findings import SEVERITIES, Finding, Severity, counted, runs
 from ..loaded import LoadedEpisode

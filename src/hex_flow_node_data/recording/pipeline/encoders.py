@@ -6,7 +6,7 @@ from functools import partial
 
 from ...episodes.read.frame_index import Facts
 from ...errors import explain
-from ...messages.compression import Codecs, Compressor
+from ...messages.images.compression import Codecs, Compressor
 from ...messages.stored import store_frame
 from .budget import OVERHEAD_BYTES, Budget
 from .encoder_pool import EncoderPool

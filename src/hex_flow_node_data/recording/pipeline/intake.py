@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Protocol, SupportsBytes
 
 from ...errors import DataError
-from ...messages.codec import MAX_MESSAGE_BYTES
+from ...messages.flatbuffers.codec import MAX_MESSAGE_BYTES
 from ...messages.topics import check_topic_name
 from ...settings.nodes import RecordSettings
 from ...timing.now import open_clock

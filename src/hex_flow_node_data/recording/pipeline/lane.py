@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ...episodes.manifest import topic_counts
 from ...episodes.read.frame_index import Facts
 from ...episodes.writer import Size
-from ...messages.channel_encoding import ChannelEncoding
-from ...messages.compression import Compressor
+from ...messages.channels import ChannelEncoding
+from ...messages.images.compression import Compressor
 from ..status.estimate import LossEstimate
 from ..status.loss import Loss, has_rhythm
 from .streams import Arrival, Stream

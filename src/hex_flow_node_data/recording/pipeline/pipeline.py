@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ...episodes.writer import EpisodeWriter
 from ...errors import MalformedError, explain
-from ...messages.codec import codec_for
-from ...messages.compression import Codecs
+from ...messages.flatbuffers.codec import codec_for
+from ...messages.images.compression import Codecs
 from ...messages.sides import RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...messages.stored import Stored

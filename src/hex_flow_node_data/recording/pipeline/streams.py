@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, SupportsBytes
 
-from ...messages.batches import Batch, BatchEncoder
-from ...messages.channel_encoding import OPAQUE
-from ...messages.frames import Frame, from_wire
-from ...messages.json_topics import JsonEncoder
+from ...messages.channels import OPAQUE
+from ...messages.flatbuffers.batches import Batch, BatchEncoder
+from ...messages.images.frames import Frame, from_wire
+from ...messages.json.topics import JsonEncoder
 from ...messages.spec import Decoding, TopicSpec
 from ...messages.stored import Encoded, StateEncoder
 

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from ...errors import DataError
-from ...messages.channel_encoding import ChannelEncoding
-from ...messages.codec import Values
-from ...messages.encoding import with_enum_numbers
-from ...messages.frames import Frame, from_pixels
-from ...messages.json_form import has_infinity, parse_json, plain, to_json, with_timestamp
-from ...messages.json_topics import describe, whole_stamp
-from ...messages.reflection import Table
+from ...messages.channels import ChannelEncoding
+from ...messages.flatbuffers.codec import Values
+from ...messages.flatbuffers.reflection import Table
+from ...messages.images.frames import Frame, from_pixels
+from ...messages.json.documents import has_infinity, parse_json, plain, to_json, with_timestamp
+from ...messages.json.topics import describe, whole_stamp
 from ...messages.spec import IMAGE_TABLE, Decoding, Origin, TopicSpec, role_of, spec_of_table
 from ...messages.stored import Encoded, table_encoding
 from ...messages.topics import builtin_codec, builtin_table, table_name_for
+from ...messages.wire import with_enum_numbers
 from ..pipeline.streams import Stream
 from ..recorder import Recorder
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...episodes.read.joints import joint_orders_in
 from ...errors import DataError, MalformedError, explain
-from ...messages.frames import Frame
+from ...messages.images.frames import Frame
 from ...messages.spec import Decoding
 from ...messages.stored import Encoded
 from ...ros.graph import Graph, distro

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ...bus.ordering import Handler
 from ...bus.session import Bus, Sample
 from ...errors import DataError, suggest
-from ...messages.codec import MAX_MESSAGE_BYTES
+from ...messages.flatbuffers.codec import MAX_MESSAGE_BYTES
 from ...messages.spec import Decoding, TopicSpec
 from ...messages.topics import IMAGE_ENDINGS, VALUE_ENDINGS, resolve_topics
 from ...settings.nodes import RecordSettings

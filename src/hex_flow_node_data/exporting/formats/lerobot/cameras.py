@@ -10,8 +10,8 @@ import numpy as np
 from ....arrays import Indexes, Pixels
 from ....episodes.read.images import Images
 from ....errors import MalformedError
-from ....messages.frames import Frame, as_jpeg, from_pixels
-from ....messages.preview import shrunk
+from ....messages.images.frames import Frame, as_jpeg, from_pixels
+from ....messages.images.preview import shrunk
 from ....samples.pictures import frames_at, shaped
 from ....samples.statistics import SAMPLED_SIDE, Histograms, count_pixels, sampled_rows
 from ....samples.table import Camera

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from ..errors import MalformedError
+from ...errors import MalformedError
 
 # Scalar type → struct code, in the order of reflection.fbs's BaseType from Bool (2) on.
 SCALARS = {

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from ..errors import DataError, MalformedError
-from .building import build
+from ...errors import DataError, MalformedError
+from .builder import build
 from .layout import Layout, Place, element_size, follow, is_struct, locate, read_number
 from .reflection import SCALARS, Field, Object, Table
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import orjson
 
-from .codec import Values
-from .reflection import Field, Object, Table
+from ..flatbuffers.codec import Values
+from ..flatbuffers.reflection import Field, Object, Table
 
 _TIMESTAMP = {"type": "object", "properties": {"sec": {"type": "integer"}, "nsec": {"type": "integer"}}}
 _MAX_NESTING = 4  # a table may contain itself

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 import simplejpeg
 
-from ..arrays import Pixels
+from ...arrays import Pixels
 from .frames import Frame, as_jpeg, from_pixels, jpeg_of, to_pixels
 
 # Near is warm and far is cool.

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DataError, MalformedError, suggest
-from .codec import Values
-from .reflection import SCALARS, Field, Table
+from .flatbuffers.codec import Values
+from .flatbuffers.reflection import SCALARS, Field, Table
 from .spec import IMAGE_TABLE
 from .topics import builtin_codec, builtin_names
 
@@ -30,7 +30,7 @@ def encode(table: str, /, **values: Any) -> bytes:
     try:
         codec.verify(payload)
         if table == IMAGE_TABLE:
-            from .frames import from_wire  # loads the image libraries
+            from .images.frames import from_wire
 
             from_wire(payload)
     except MalformedError as error:

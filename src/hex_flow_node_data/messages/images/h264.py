@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Pixels
-from ..errors import MalformedError, require
+from ...arrays import Pixels
+from ...errors import MalformedError, require
 from .frames import MAX_PIXELS, Frame, as_raw, from_pixels
 
 _KEYFRAME_NS = 1_000_000_000  # a seek decodes at most this much video

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
-from ..arrays import Pixels
-from ..errors import DataError, MalformedError
+from ...arrays import Pixels
+from ...errors import DataError, MalformedError
+from ..spec import IMAGE_TABLE
+from ..topics import builtin_codec
 from . import png
-from .spec import IMAGE_TABLE
-from .topics import builtin_codec
 
 MAX_SIDE = 16_384  # twice the width of 8K
 MAX_PIXELS = 8192 * 4320  # the wider kind of 8K. A header of a few bytes must not claim gigabytes.

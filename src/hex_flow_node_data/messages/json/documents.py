@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from ..errors import DataError, MalformedError
-from .codec import Values
-from .reflection import SCALARS, Table
+from ...errors import DataError, MalformedError
+from ..flatbuffers.codec import Values
+from ..flatbuffers.reflection import SCALARS, Table
 
 MAX_DEPTH = 64  # of lists and objects; a JSON Schema is twice as deep, and orjson gives up at 255
 _MAX_COMMAND_BYTES = 2**20

@@ -12,13 +12,13 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from ..errors import MalformedError
-from .channel_encoding import ChannelEncoding
+from ...errors import MalformedError
+from ..channels import ChannelEncoding
+from ..json.documents import fill_absent
+from ..stored import table_encoding
 from .codec import Plan, codec_for
-from .json_form import fill_absent
 from .layout import Place
 from .reflection import Table
-from .stored import table_encoding
 
 MIN_MESSAGES = 32  # for fewer, NumPy's fixed costs outweigh the gain
 _MAX_MESSAGE_BYTES = 2**12  # larger ones spend their time on their numbers either way

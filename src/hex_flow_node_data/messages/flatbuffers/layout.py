@@ -10,7 +10,7 @@ import struct
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ..errors import MalformedError
+from ...errors import MalformedError
 from .reflection import SCALARS, Field, Object
 
 Span = tuple[int, int]  # [start, end)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import orjson
 
-from ..errors import DataError, MalformedError
-from .channel_encoding import ChannelEncoding
-from .codec import Values
-from .json_form import MAX_DEPTH, check_depth, has_infinity, parse_json, stamp_in, to_json, with_timestamp
-from .json_schema import inferred_schema
-from .spec import TopicSpec, quaternions_in
-from .stored import Encoded, json_encoding
+from ...errors import DataError, MalformedError
+from ..channels import ChannelEncoding
+from ..flatbuffers.codec import Values
+from ..spec import TopicSpec, quaternions_in
+from ..stored import Encoded, json_encoding
+from .documents import MAX_DEPTH, check_depth, has_infinity, parse_json, stamp_in, to_json, with_timestamp
+from .schema import inferred_schema
 
 
 def describe(spec: TopicSpec, example: Values) -> tuple[TopicSpec, ChannelEncoding]:

@@ -1,0 +1,1 @@
+"""hex-flow's tables, read and written by their binary schemas."""

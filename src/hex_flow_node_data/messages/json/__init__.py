@@ -1,0 +1,1 @@
+"""Messages as JSON, and the schemas that describe those."""
