@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hex_flow_node_data.console.assets import page_files
-from hex_flow_node_data.console.motion import Motion
-from hex_flow_node_data.console.playback import Playback
-from hex_flow_node_data.console.record_routes import Obeyed
-from hex_flow_node_data.console.rows import Listing
+from hex_flow_node_data.console.library.listing import Listing
+from hex_flow_node_data.console.library.motion import Motion
+from hex_flow_node_data.console.record.routes import Obeyed
+from hex_flow_node_data.console.review.playback import Playback
 from hex_flow_node_data.quality.findings import FindingJson
 
 ANSWERS = (Listing, Playback, FindingJson, Motion, Obeyed)

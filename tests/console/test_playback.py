@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import import_bag
-from hex_flow_node_data.console.motion import motion_of
-from hex_flow_node_data.console.playback import playback_of
+from hex_flow_node_data.console.library.motion import motion_of
+from hex_flow_node_data.console.review.playback import playback_of
 from hex_flow_node_data.episodes.labels.edits import write_labels
 from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.robot.episode import RobotEpisode

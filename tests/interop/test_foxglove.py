@@ -26,7 +26,7 @@ from hex_flow_node_data.messages.json.documents import to_json
 from hex_flow_node_data.messages.json.schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_encoding
-from hex_flow_node_data.nodes.demo_robot import Arm, render
+from hex_flow_node_data.nodes.demo.wave_robot import Arm, render
 from tests.support import wire
 from tests.support.desk import File
 from tests.support.episodes import write_episode

@@ -2,7 +2,7 @@
 
 from hex_flow_node_data import Episode
 from hex_flow_node_data.episodes.labels.places import read_labels
-from hex_flow_node_data.nodes.record_keys import RecordKeys
+from hex_flow_node_data.nodes.desk.keys import RecordKeys
 from hex_flow_node_data.recording import commands
 from hex_flow_node_data.recording.recorder import Recorder
 from hex_flow_node_data.settings.nodes import RecordSettings

@@ -12,7 +12,7 @@ import pytest
 from hex_flow_node_data import DataError, Episode, record
 from hex_flow_node_data.episodes.recovery.repair import recover
 from hex_flow_node_data.launch.files import Node
-from hex_flow_node_data.nodes.status_display import without_status_of
+from hex_flow_node_data.nodes.desk.status_display import without_status_of
 from tests.support import wire
 from tests.support.desk import File
 from tests.support.processes import Process, until

@@ -24,8 +24,8 @@ def demo(
     recipe: Annotated[Path | None, typer.Option(metavar="FILE", help=RECIPE_HELP)] = None,
 ) -> int:
     """Record a synthetic robot: no hardware, and a router of its own."""
-    from ..nodes.demo import run_demo
-    from ..nodes.policy_process import PolicyProcess
+    from ..nodes.demo.command import run_demo
+    from ..nodes.desk.policy_process import PolicyProcess
 
     check_seconds(seconds)
     if (policy is None) != (recipe is None):

@@ -24,7 +24,7 @@ def launch(
     from ..launch.launcher import Launcher, print_line
     from ..launch.routing import provide_router
     from ..launch.signals import Stop
-    from ..nodes.status_display import following, recorder_among, without_status_of
+    from ..nodes.desk.status_display import following, recorder_among, without_status_of
 
     plan = load(file.expanduser())
     plan = replace(plan, nodes=[without_doubtful_commands(node) for node in plan.nodes])

@@ -30,7 +30,7 @@ def record(
     seconds: Seconds = None,
 ) -> int:
     """Record what is being published, with no launch file. It never commands a robot."""
-    from ..nodes.record_command import Request, run_record
+    from ..nodes.desk.command import Request, run_record
 
     check_seconds(seconds)
     return run_record(

@@ -27,8 +27,8 @@ def run_(
     seconds: Seconds = None,
 ) -> int:
     """Run a policy during each take, and record its attempts. With --send it moves the robot."""
-    from ..nodes.policy_process import PolicyProcess
-    from ..nodes.record_command import Request, run_record
+    from ..nodes.desk.command import Request, run_record
+    from ..nodes.desk.policy_process import PolicyProcess
     from ..policy.plan import refuse_other_limits
 
     check_seconds(seconds)

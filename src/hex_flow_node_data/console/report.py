@@ -32,11 +32,11 @@ from ..samples.recipe.settling import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting
-from .outlook import Outlook, outlook_of, robot_problem
-from .pictures import camera_names, end_pictures, picture, thumbnail
-from .playback import Playback, playback_of
-from .rows import Facts, Listing, about_the_set, are_independent, facts_of, row_of
-from .streams import Stream, nearest
+from .library.listing import Facts, Listing, about_the_set, are_independent, facts_of, row_of
+from .library.outlook import Outlook, outlook_of, robot_problem
+from .review.pictures import camera_names, end_pictures, picture, thumbnail
+from .review.playback import Playback, playback_of
+from .review.time_axis import Stream, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60

@@ -15,12 +15,12 @@ from ..episodes.safe_values import safe_text
 from ..errors import DataError, explain
 from ..settings.nodes import NodeSettings
 from .assets import REPORT_SCRIPT, page_files, script_setting
-from .changes import Editor
 from .guard import add_headers, guard, is_loopback, new_token
-from .library import Library
-from .record_routes import RecordRoutes
-from .recorder import RecorderLink
-from .review_routes import ReviewRoutes
+from .library.library import Library
+from .record.recorder import RecorderLink
+from .record.routes import RecordRoutes
+from .review.changes import Editor
+from .review.routes import ReviewRoutes
 
 _USUAL_PORTS = range(8770, 8780)  # so that the address is the same each day, and for each of a few consoles
 _CLOSING_S = 0.3  # for requests that are under way

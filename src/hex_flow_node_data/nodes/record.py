@@ -8,9 +8,9 @@ from ..launch.signals import Stop
 from ..messages.topics import resolve_topics
 from ..settings.nodes import RecordSettings
 from ..terminal import log
+from .desk.status_display import StatusDisplay
 from .runtime import open_bus, run_node, wait_for_router
 from .service import NODE_NAME, RecorderService, tune_process
-from .status_display import StatusDisplay
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""The list of a folder's episodes, kept up to date and checked."""

@@ -1,0 +1,1 @@
+"""`hex-flow-data demo`, and its two synthetic robots."""
