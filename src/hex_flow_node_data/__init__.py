@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .messages.wire import encode
     from .policy.evaluation import evaluate
     from .recording.script import record
-    from .replaying.streaming import stream
+    from .replaying.stream import stream
     from .robot.imports import import_lerobot
     from .samples.dataset import Samples
     from .timing.causality import lineage
@@ -35,7 +35,7 @@ _HOMES = {
     "lineage": "timing.causality",
     "pair": "timing.pairing",
     "record": "recording.script",
-    "stream": "replaying.streaming",
+    "stream": "replaying.stream",
 }
 
 __all__ = [

@@ -8,7 +8,7 @@ import zenoh
 
 from hex_flow_node_data.bus import tuning
 from hex_flow_node_data.bus.config import configured
-from hex_flow_node_data.bus.ordering import Link, Merger
+from hex_flow_node_data.bus.link_order import Link, Merger
 from hex_flow_node_data.bus.session import Bus
 from tests.support.desk import config
 from tests.support.processes import ROOT, until

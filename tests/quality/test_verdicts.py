@@ -10,7 +10,7 @@ from hex_flow_node_data.episodes.manifest import topic_counts
 from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.quality.check import judge
-from hex_flow_node_data.quality.comparing import check_set, compare
+from hex_flow_node_data.quality.comparison import check_set, compare
 from hex_flow_node_data.robot.description import TopicFacts
 from hex_flow_node_data.samples.recipe.definition import Recipe
 from hex_flow_node_data.settings.thresholds import Thresholds

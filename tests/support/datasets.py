@@ -13,7 +13,7 @@ from hex_flow_node_data.episodes.folder.outline import outline_of
 from hex_flow_node_data.episodes.read.reader import Reader
 from hex_flow_node_data.robot.episode import RobotEpisode
 from hex_flow_node_data.samples.recipe.definition import Asked, Recipe
-from hex_flow_node_data.samples.recipe.settling import Settler
+from hex_flow_node_data.samples.recipe.settler import Settler
 
 from . import wire
 from .episodes import START_NS, stream, write_episode

@@ -16,7 +16,7 @@ from ..errors import DataError
 from ..terminal import Throttle, log
 from .config import DEFAULT_ENDPOINT, allows_second_link, check_key, client_configs, is_client
 from .diagnosis import loss_risks
-from .ordering import Handler, Link, Merger
+from .link_order import Handler, Link, Merger
 from .publisher import Publisher
 
 Sample = zenoh.Sample

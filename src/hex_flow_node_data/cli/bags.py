@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def show_bags(path: Path, choice: "TopicChoice", as_json: bool) -> None:
     from ..importing.ros2 import BagImporter
     from ..importing.ros2.bag import Bag
-    from ..importing.ros2.finding import find_bags
+    from ..importing.ros2.locations import find_bags
 
     rows = []
     for found in find_bags(path):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..jobs.tuning import tune_for_episodes
+from ..jobs.own_process import tune_for_episodes
 from ..settings.thresholds import Thresholds
 from ..terminal import table
 from .common import Actions, AsJson, Jobs, Locations, RobotFile, Scheduler, Sensors, Video, find, show, show_json
@@ -49,12 +49,12 @@ def check(
     from ..episodes.read.access import opened
     from ..jobs.places import Place
     from ..jobs.runner import Runner
-    from ..quality.checking import check_each, settle_each
-    from ..quality.comparing import check_set
+    from ..quality.batch import check_each, settle_each
+    from ..quality.comparison import check_set
     from ..robot.file import load_robot
     from ..samples.recipe.definition import Asked
     from ..samples.recipe.file import load_recipe
-    from ..samples.recipe.settling import Settler
+    from ..samples.recipe.settler import Settler
 
     entries = {"fps": fps, "action": action, "depth": depth or None, "max_hold_s": max_hold_s}
     entries["tolerance_ms"] = limits.tolerance_ms if limits.tolerance_ms != Thresholds.tolerance_ms else None

@@ -22,7 +22,7 @@ def console(
 
     from ..console.server import listen, serve
     from ..importing import refuse_unimported
-    from ..jobs.tuning import keep_freed_memory
+    from ..jobs.own_process import keep_freed_memory
     from ..nodes.runtime import leave
     from ..robot.file import load_robot
     from ..settings.declare import load

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..jobs.tuning import tune_for_episodes
+from ..jobs.own_process import tune_for_episodes
 from ..terminal import table
 from .common import (
     Actions,

@@ -36,7 +36,7 @@ def import_(
     from ..episodes.read.catalog import Catalog
     from ..importing import importer_for
     from ..robot.imports import write_robot_file
-    from ..samples.recipe.settling import open_questions
+    from ..samples.recipe.settler import open_questions
 
     importer = importer_for(source := source.expanduser())
     names = rename and dict(split_pair("--rename", text) for text in rename)

@@ -50,7 +50,7 @@ def info(
     from ..episodes.folder.locations import places_of, search
     from ..episodes.read.access import GoneError, open_catalog
     from ..importing import refuse_unimported
-    from ..importing.ros2.finding import is_bag
+    from ..importing.ros2.locations import is_bag
 
     places, choice = places_of(paths), TopicChoice.of(video, sensors, actions)
     if len(places) == 1 and places[0].local and is_bag(bag := Path(paths[0]).expanduser()):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..episodes.labels.file import Direction
     from ..episodes.labels.values import Labels, Segment
     from ..jobs.places import Place
-    from ..samples.recipe.settling import Settler
+    from ..samples.recipe.settler import Settler
 
 _AUTO = "auto"
 
@@ -38,7 +38,7 @@ def label(
     from ..episodes.labels.file import Direction, new_change
     from ..episodes.labels.values import check_labels
     from ..jobs.progress import with_progress
-    from ..samples.recipe.settling import Settler
+    from ..samples.recipe.settler import Settler
 
     given = {"outcome": outcome, "task": task, "quality": quality and number_or_text(quality), "note": note}
     changes = check_labels(given | {"metadata": metadata_of(assignments) or None})

@@ -19,11 +19,11 @@ def launch(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and print the nodes; start nothing.")] = False,
 ) -> int:
     """Run a launch file, on the running Zenoh router or on one of its own."""
-    from ..launch.checking import check_settings, without_doubtful_commands
     from ..launch.files import load
     from ..launch.launcher import Launcher, print_line
     from ..launch.routing import provide_router
     from ..launch.signals import Stop
+    from ..launch.validation import check_settings, without_doubtful_commands
     from ..nodes.desk.status_display import following, recorder_among, without_status_of
 
     plan = load(file.expanduser())

@@ -14,8 +14,8 @@ def recipe(
     from ..robot.file import load_robot
     from ..samples.recipe.definition import Asked
     from ..samples.recipe.remedies import in_words_of
-    from ..samples.recipe.settling import Settler
-    from ..samples.template import recipe_template
+    from ..samples.recipe.settler import Settler
+    from ..samples.recipe.template import recipe_template
 
     outlines = choose_episodes(find(paths), LabelFilter(task, outcome, where))
     with in_words_of({}):

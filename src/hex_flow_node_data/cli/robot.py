@@ -45,7 +45,7 @@ def _draft(folder: Path) -> "Draft":
     from ..episodes.folder.filters import LabelFilter
     from ..episodes.folder.outline import choose_episodes
     from ..robot.description import Robot
-    from ..robot.draft.drafting import draft_robot
+    from ..robot.draft.parts import draft_robot
     from ..robot.draft.survey import Survey, sample_for, topics_key
 
     if not (outlines := choose_episodes(find([str(folder)]), LabelFilter(), lenient=True)):

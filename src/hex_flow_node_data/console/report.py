@@ -22,13 +22,13 @@ from ..errors import DataError, MalformedError, MissingExtraError, explain
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..messages.images.preview import Previewer
+from ..quality.batch import settle_each
 from ..quality.check import Judged, judge, unreadable
-from ..quality.checking import settle_each
-from ..quality.comparing import compare
+from ..quality.comparison import compare
 from ..quality.verdicts import Verdict
 from ..robot.file import load_robot
 from ..samples.recipe.definition import Asked, Settled
-from ..samples.recipe.settling import Settler
+from ..samples.recipe.settler import Settler
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .assets import REPORT_SCRIPT, page_files, script_setting

@@ -13,7 +13,7 @@ from ..episodes.read.access import GoneError
 from ..errors import DataError, writing_to
 from ..importing import refuse_unimported
 from ..importing.ros2.convert import import_bag
-from ..importing.ros2.finding import is_bag
+from ..importing.ros2.locations import is_bag
 from ..jobs.places import Place
 from ..jobs.runner import Runner
 from ..robot.file import RobotSource, load_robot
@@ -25,7 +25,7 @@ from .destination import Destination
 from .formats import FORMATS, make_format
 from .request import EpisodeChoice, Request, storable_where
 from .run import plan_and_write
-from .splitting import Splitting
+from .splits import Splitting
 
 
 def export(

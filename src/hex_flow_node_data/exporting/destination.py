@@ -20,7 +20,7 @@ from ..episodes.folder.names import ensure_writable
 from ..episodes.labels.places import labels_path
 from ..errors import DataError, RetryError
 from ..jobs.interruptions import uninterrupted
-from ..jobs.locking import exclusive
+from ..jobs.locks import exclusive
 from ..jobs.places import FileEntry, Place
 from .plan import dump, dump_safe
 

@@ -14,7 +14,7 @@ from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from ..samples.table import SampleTable
 from ..timing.clocks import Events
-from .splitting import Assignment
+from .splits import Assignment
 
 
 def dump(value: object, *, indent: bool = True) -> bytes:

@@ -13,7 +13,7 @@ from ..samples.recipe.file import load_recipe, to_document
 from ..timing.clocks import Events
 from .formats import make_format
 from .formats.base import AlignedFormat, Format
-from .splitting import Splitting
+from .splits import Splitting
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..samples.recipe.file import to_document
 from ..samples.sets import naming, warn_once
 from ..settings.entries import to_yaml
 from ..terminal import ARGUMENT, log
-from .appending import (
+from .append import (
     RECIPE_FILE,
     pack_plan,
     refuse_if_not_appendable,
@@ -25,11 +25,11 @@ from .appending import (
     unpack_plan,
     verifying,
 )
-from .choosing import make_plan
 from .destination import Destination, Receipt, Summary
 from .formats import FORMATS
 from .formats.base import Format
 from .plan import EpisodeRecord, Job, Plan, WholeSet, dump
+from .planner import make_plan
 from .request import Request
 
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from ..errors import DataError, RetryError, explain
 from .cluster import Cluster
+from .own_process import keep_freed_memory
 from .progress import with_progress, with_progress_if_many
-from .tuning import keep_freed_memory
 
 T = TypeVar("T")
 _ORPHAN_CHECK_S = 0.2

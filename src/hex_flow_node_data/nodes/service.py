@@ -12,7 +12,7 @@ from ..bus.session import Bus
 from ..bus.tuning import receive_on_the_polling_threads
 from ..episodes.folder.names import unfinished_paths
 from ..errors import DataError
-from ..jobs.tuning import keep_freed_memory
+from ..jobs.own_process import keep_freed_memory
 from ..live.server import Server
 from ..live.view import LiveView
 from ..messages.spec import Decoding, Origin, Role, TopicSpec

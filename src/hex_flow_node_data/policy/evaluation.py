@@ -22,7 +22,7 @@ from ..robot.file import RobotSource, load_robot
 from ..samples.recipe.definition import Asked
 from ..samples.recipe.file import RecipeSource, load_recipe
 from ..samples.recipe.remedies import in_words_of
-from ..samples.recipe.settling import Settler
+from ..samples.recipe.settler import Settler
 from ..samples.sets import AlignedSet, align_episodes, make_set
 from ..timing.clocks import Events, checked_events
 from .adapters import load_policy, reset

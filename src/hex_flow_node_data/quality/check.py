@@ -13,11 +13,11 @@ from ..terminal import with_flags
 from ..timing.clocks import Events
 from .checks import clocks, content, lineage, timing, training
 from .checks.pictures import check_pictures, scan_pictures
+from .episode import LoadedEpisode
 from .findings import Finding, the_worst
 from .incidents import incidents_of
-from .loaded import LoadedEpisode
 from .measurements import measure
-from .rows import Rows, held_for_loss, make_rows, weigh
+from .row_costs import Rows, held_for_loss, make_rows, weigh
 from .verdicts import RowSummary, Verdict, conclude
 
 _EPISODE_CHECKS = (

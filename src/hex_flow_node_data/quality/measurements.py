@@ -11,8 +11,8 @@ from ..timing.period import period_ns
 from .checks.clocks import breach_s, delay_ms
 from .checks.lineage import lags_ns
 from .checks.timing import pairing_of
+from .episode import LoadedEpisode
 from .findings import spread_ms
-from .loaded import LoadedEpisode
 from .series import Series
 
 Spread = dict[str, float] | None  # min, median, p95 and max

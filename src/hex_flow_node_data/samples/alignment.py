@@ -14,13 +14,13 @@ from ..robot.episode import RobotEpisode
 from ..timing.rhythm import slower_rate
 from .columns import Choice, choose, commanded_limbs
 from .faults import Inspection
-from .filling import Filled, Series, fill_commands, fill_observations, fill_velocities, steady_series
 from .grid import Grid, inside, make_grid, usable_frames
-from .picking import Pick, pick_command, pick_in_force, worst_of
+from .picks import Pick, pick_command, pick_in_force, worst_of
 from .pictures import ResolutionChangedError
 from .quaternions import match_commands
 from .recipe.definition import CameraRecipe, Recipe, is_action
 from .table import Camera, Feature, SampleTable, Source
+from .values import Filled, Series, fill_commands, fill_observations, fill_velocities, steady_series
 
 _NOTABLE_END_S = 1.0  # shorter ends without rows are usual, since topics never start together
 _NOTABLY_SLOW_HZ = 5  # the slowest rate that cameras are set to; one below it is starved of light or bandwidth

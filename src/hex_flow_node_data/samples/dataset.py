@@ -26,7 +26,7 @@ from .pictures import shaped
 from .recipe.definition import Asked, CameraRecipe
 from .recipe.file import RecipeSource, load_recipe, to_document
 from .recipe.remedies import in_words_of
-from .recipe.settling import Settler
+from .recipe.settler import Settler
 from .sets import AlignedEpisode, align_episodes, make_set, warn_once
 from .statistics import SAMPLED_FRAMES, Stats, count_pixels, picture_stats, row_stats, sampled_rows
 

@@ -15,10 +15,10 @@ from ..robot.limb import Limb
 from ..timing.rhythm import nominal_rate
 from ..timing.timeline import lag_question
 from .columns import Choice
-from .filling import Filled, Series
-from .following import lapses
 from .grid import Grid
-from .picking import hold_limit_s
+from .lapses import lapses
+from .picks import hold_limit_s
+from .values import Filled, Series
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either

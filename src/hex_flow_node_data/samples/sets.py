@@ -22,7 +22,7 @@ from ..timing.clocks import Events
 from .alignment import sample_table
 from .contracts import contract_of, joint_contract
 from .recipe.definition import Recipe, Settled
-from .recipe.settling import Settler
+from .recipe.settler import Settler
 from .table import SampleTable
 
 

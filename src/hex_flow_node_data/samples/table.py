@@ -9,7 +9,7 @@ from ..arrays import Flags, Floats, Times
 from ..errors import DataError
 from ..robot.description import STATE
 from .faults import RowFault
-from .picking import Pick
+from .picks import Pick
 from .quaternions import Quaternion
 from .recipe.definition import CameraRecipe
 

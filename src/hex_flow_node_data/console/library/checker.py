@@ -12,9 +12,9 @@ from ...episodes.safe_values import safe_value
 from ...errors import DataError
 from ...jobs.places import Place
 from ...jobs.runner import follow_parent
+from ...quality.batch import KeptVerdict
 from ...quality.check import judge
-from ...quality.checking import KeptVerdict
-from ...quality.comparing import slimmed
+from ...quality.comparison import slimmed
 from ...quality.verdicts import Verdict
 from ...settings.thresholds import Thresholds
 from .outlook import Outlook, outlook_of

@@ -16,7 +16,7 @@ from ...episodes.labels.edits import ConflictError
 from ...episodes.safe_values import safe_text
 from ...errors import DataError, explain
 from ...quality.check import Judged, unreadable
-from ...quality.comparing import compare
+from ...quality.comparison import compare
 from ...settings.thresholds import Thresholds
 from ..assets import to_json
 from .checker import Checker

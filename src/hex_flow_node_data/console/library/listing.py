@@ -11,7 +11,7 @@ from ...episodes.read.reader import Reader
 from ...episodes.safe_values import safe_text
 from ...exporting.formats import FORMATS
 from ...exporting.formats.base import AlignedFormat
-from ...quality.comparing import check_set
+from ...quality.comparison import check_set
 from ...quality.verdicts import Verdict
 from ..review.pictures import camera_names
 from .outlook import Outlook

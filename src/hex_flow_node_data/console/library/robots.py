@@ -16,7 +16,7 @@ from ...robot.description import Robot
 from ...robot.draft.survey import MOST_TAKES
 from ...robot.file import load_robot, nearest_file
 from ...samples.recipe.definition import Asked, Settled
-from ...samples.recipe.settling import Settler
+from ...samples.recipe.settler import Settler
 
 _FOLDERS_KEPT = 32
 

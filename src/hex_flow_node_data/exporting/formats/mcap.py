@@ -22,7 +22,7 @@ from ...settings.entries import to_yaml
 from ..plan import Job, WholeSet, dump
 from .base import Written, check_choice
 from .native import NativeFormat, moments_of, read_topics
-from .rewriting import Rewriting, rewrite
+from .rewriter import Rewriting, rewrite
 
 
 @dataclass(frozen=True)

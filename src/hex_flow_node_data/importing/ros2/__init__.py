@@ -6,7 +6,7 @@ from typing import Any
 from ...episodes.folder.filters import TopicChoice
 from ...errors import DataError
 from ..base import Imported, Importer, Scan
-from .finding import is_bag, refuse_bag
+from .locations import is_bag, refuse_bag
 
 
 class BagImporter(Importer):

@@ -11,7 +11,7 @@ from ...episodes.folder.filters import TopicChoice
 from ...errors import DataError
 from ...ros.roles import classify
 from ...terminal import log
-from .finding import BagFiles
+from .locations import BagFiles
 from .storage import BagTopic, Record, open_storage, unpacked
 
 # A simulation that really starts at 0 has its next message within a second, or within ten of its usual intervals.

@@ -17,12 +17,12 @@ from ...errors import DataError, MalformedError, suggest
 from ...messages.images.compression import Codecs, Compressor
 from ...messages.sides import RAW_SUFFIX
 from ...messages.stored import Stored, store_frame
+from ...ros.joint_order import settle_joint_order
 from ...ros.mapping import TopicMapping
-from ...ros.ordering import settle_joint_order
 from ...terminal import log
 from ..base import check_color_codec
 from .bag import Bag
-from .finding import find_bags
+from .locations import find_bags
 from .plan import Routes, plan_import
 
 _REPORTED = 10  # malformed messages of one topic, after which they are only counted

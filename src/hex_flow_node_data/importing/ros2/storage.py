@@ -16,7 +16,7 @@ import zstandard
 
 from ...episodes.read.plain_mcap import MAGIC, PlainMcap
 from ...errors import DataError
-from .finding import ROS1_ADVICE
+from .locations import ROS1_ADVICE
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _TABLES = {

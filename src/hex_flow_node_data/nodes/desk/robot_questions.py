@@ -56,7 +56,7 @@ def _ask(episode: Path) -> None:
 
 
 if __name__ == "__main__":
-    from ...samples.recipe.settling import open_questions
+    from ...samples.recipe.settler import open_questions
 
     os.nice(_NICENESS)
     sys.stdout.buffer.write("\n".join(map(printable, open_questions(Path(sys.argv[1])))).encode())

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..episode import LoadedEpisode
 from ..findings import Finding, Severity, runs, spread_ms
-from ..loaded import LoadedEpisode
 from ..series import Series
 
 

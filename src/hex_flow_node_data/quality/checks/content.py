@@ -7,8 +7,8 @@ import numpy as np
 from ...messages.sides import RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...samples.stillness import Span
+from ..episode import LoadedEpisode
 from ..findings import SEVERITIES, Finding, Severity, counted, runs
-from ..loaded import LoadedEpisode
 from ..series import Series
 
 _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...timing.pairing import pair
+from ..episode import LoadedEpisode
 from ..findings import Finding
-from ..loaded import LoadedEpisode
 from ..series import Series
 
 _BEFORE_TAKE_NS = 5e9

@@ -11,8 +11,8 @@ from ...errors import MalformedError
 from ...messages.images.frames import to_pixels
 from ...messages.images.h264 import BLACK_LUMA, REPEAT_MARK
 from ...messages.stored import COMPRESSED_VIDEO
+from ..episode import LoadedEpisode
 from ..findings import SEVERITIES, Finding, Severity, counted, runs
-from ..loaded import LoadedEpisode
 from ..series import Series
 from .blackness import is_black
 

@@ -7,8 +7,8 @@ import numpy as np
 from ...samples.stillness import Span
 from ...timing.pairing import Pairing, pair
 from ...timing.rhythm import missing_after, slower_rate
+from ..episode import LoadedEpisode
 from ..findings import Finding, Severity, covering, runs
-from ..loaded import LoadedEpisode
 from ..series import Series
 
 _DEAD_PERIODS, _SHORT_PERIODS = 5, 3  # a slow topic gets at least this many periods, whatever the threshold

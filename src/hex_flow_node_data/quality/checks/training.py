@@ -7,8 +7,8 @@ import numpy as np
 from ...samples.recipe.definition import is_action
 from ...samples.stillness import Span, moving_span
 from ...samples.table import SampleTable
+from ..episode import LoadedEpisode
 from ..findings import Finding, some_of
-from ..loaded import LoadedEpisode
 
 
 def action_columns(table: SampleTable) -> dict[str, float | None]:

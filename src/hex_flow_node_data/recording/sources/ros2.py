@@ -13,8 +13,8 @@ from ...messages.images.frames import Frame
 from ...messages.spec import Decoding
 from ...messages.stored import Encoded
 from ...ros.graph import Graph, distro
+from ...ros.joint_order import settle_joint_order
 from ...ros.mapping import TopicMapping
-from ...ros.ordering import settle_joint_order
 from ...ros.roles import is_static
 from ...ros.subscriber import Received, Subscriber
 from ...ros.types import TRANSFORMS

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from ...bus.ordering import Handler
+from ...bus.link_order import Handler
 from ...bus.session import Bus, Sample
 from ...errors import DataError, suggest
 from ...messages.flatbuffers.codec import MAX_MESSAGE_BYTES

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...episodes.folder.outline import Outline
 from ...messages.spec import Role
 from ...robot.description import ACTION, NEXT_STATE, STATE, Robot
-from ...robot.draft.drafting import command_entries, draft_robot, state_topics
+from ...robot.draft.parts import command_entries, draft_robot, state_topics
 from ...robot.draft.questions import Question
 from ...robot.draft.survey import Survey
 from ...robot.fields import stem_of

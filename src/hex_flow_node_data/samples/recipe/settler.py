@@ -11,8 +11,8 @@ from ...errors import DataError, nearest, suggest
 from ...jobs.places import Place
 from ...messages.spec import Role
 from ...robot.description import ACTION, IMAGES, NEXT_STATE, STATE, Robot
-from ...robot.draft.drafting import command_entries
 from ...robot.draft.imported import draft_imported, is_from_set
+from ...robot.draft.parts import command_entries
 from ...robot.draft.survey import Survey, neighbours, sample_for, topics_key
 from ...robot.fields import key_of, split_entry, stem_of
 from ...robot.file import load_robot, nearest_file

@@ -23,10 +23,10 @@ from ..jobs.places import Place
 from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..messages.spec import Role
-from ..quality.checking import check_each
+from ..quality.batch import check_each
 from ..robot.description import STATE, Robot
 from ..samples.recipe.definition import Asked, Settled
-from ..samples.recipe.settling import Settler
+from ..samples.recipe.settler import Settler
 from ..samples.sets import align_episodes, make_set, warn_once
 from ..samples.table import SampleTable
 from ..settings.thresholds import Thresholds
@@ -34,7 +34,7 @@ from ..terminal import log
 from .formats.base import AlignedFormat
 from .plan import EpisodeRecord, Job, Layout, Plan, row_notes
 from .request import Request
-from .splitting import SPLITS
+from .splits import SPLITS
 
 
 class _Chosen(NamedTuple):

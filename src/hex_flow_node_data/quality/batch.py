@@ -16,12 +16,12 @@ from ..jobs.places import Place
 from ..jobs.progress import with_progress_if_many
 from ..jobs.runner import Runner
 from ..samples.recipe.definition import Recipe, Settled
-from ..samples.recipe.settling import Settler
+from ..samples.recipe.settler import Settler
 from ..settings.entries import plain
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
 from .check import Judged, judge, unreadable
-from .comparing import compare
+from .comparison import compare
 from .verdicts import Verdict
 
 

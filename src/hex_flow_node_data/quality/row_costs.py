@@ -15,8 +15,8 @@ from ..samples.faults import RowFault
 from ..samples.stillness import Span
 from ..samples.table import SampleTable
 from ..timing.rhythm import nominal_rate
+from .episode import LoadedEpisode
 from .findings import Finding, Severity, counted, length_s, overlap_s
-from .loaded import LoadedEpisode
 
 SILENCES = ("gap", "short_stream", "unpaired")
 _ROUNDING_S = 1e-3  # times in findings are rounded

@@ -16,7 +16,7 @@ from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from .destination import Summary
 from .plan import EpisodeRecord, Layout, Plan, dump_safe
-from .splitting import Assignment
+from .splits import Assignment
 
 RECIPE_FILE = "recipe.yml"
 # An append builds on none of these, so people and trainers may change them. GR00T writes its own stats.json.

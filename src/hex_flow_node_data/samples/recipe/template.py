@@ -4,22 +4,22 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..episodes.folder.filters import NONE_MATCHES
-from ..episodes.folder.outline import Outline
-from ..episodes.read.access import opened
-from ..errors import DataError
-from ..robot.description import IMAGES
-from ..robot.episode import RobotEpisode
-from ..robot.fields import key_of, stem_of
-from ..settings.entries import to_yaml
-from ..terminal import log
-from .alignment import sample_table
-from .columns import choose
-from .grid import command_rate
-from .recipe.definition import ENVIRONMENT
-from .recipe.file import to_document
-from .recipe.settling import Settler
-from .sets import AlignedEpisode, make_set, usual_fps
+from ...episodes.folder.filters import NONE_MATCHES
+from ...episodes.folder.outline import Outline
+from ...episodes.read.access import opened
+from ...errors import DataError
+from ...robot.description import IMAGES
+from ...robot.episode import RobotEpisode
+from ...robot.fields import key_of, stem_of
+from ...settings.entries import to_yaml
+from ...terminal import log
+from ..alignment import sample_table
+from ..columns import choose
+from ..grid import command_rate
+from ..sets import AlignedEpisode, make_set, usual_fps
+from .definition import ENVIRONMENT
+from .file import to_document
+from .settler import Settler
 
 _LOOKED_AT = 7  # episodes, which is enough to tell what is usual
 

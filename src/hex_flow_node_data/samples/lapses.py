@@ -10,9 +10,9 @@ from ..episodes.read.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
 from ..robot.fields import SPEEDS, Column
 from ..robot.limb import PAUSE_NS, RESPONSE_NS, Limb
-from .filling import Filled
 from .grid import Grid
-from .picking import hold_limit_s
+from .picks import hold_limit_s
+from .values import Filled
 
 _OVERSHOOT = 0.25  # of the highest command: how far a base's velocity may stray
 _REST_SHARE = 0.2  # of what counts as standing still: a slow creep is no rest

@@ -14,7 +14,7 @@ from ..robot.episode import RobotEpisode
 from ..robot.fields import EARLIER, PLACES, Column, Fields, sent_together
 from ..robot.limb import Limb
 from .grid import Grid
-from .picking import Pick, among, hold_limit_s, pick_in_force, pick_steady
+from .picks import Pick, among, hold_limit_s, pick_in_force, pick_steady
 
 Filled = dict[Column, Floats]  # one value a row
 
