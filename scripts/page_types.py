@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from hex_flow_node_data.console.assets import page_files
 from hex_flow_node_data.console.library.listing import Listing
-from hex_flow_node_data.console.library.motion import Motion
+from hex_flow_node_data.console.library.outlook import Motion
 from hex_flow_node_data.console.record.routes import Obeyed
 from hex_flow_node_data.console.review.playback import Playback
 from hex_flow_node_data.quality.findings import FindingJson

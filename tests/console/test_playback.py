@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import import_bag
-from hex_flow_node_data.console.library.motion import motion_of
+from hex_flow_node_data.console.library.outlook import motion_of
 from hex_flow_node_data.console.review.playback import playback_of
 from hex_flow_node_data.episodes.labels.edits import write_labels
 from hex_flow_node_data.episodes.read.reader import Reader

@@ -140,7 +140,7 @@ def test_a_take_follows_its_renamed_folder_and_leaves_another_recorders_file_alo
 
 
 def test_loss_that_is_likely_or_seen_is_said_with_its_remedy_and_ctrl_z_is_refused(desk):
-    unprivileged = "from hex_flow_node_data.bus import diagnosis\ndiagnosis.may_lock_memory = lambda: False"
+    unprivileged = "from hex_flow_node_data.bus import tuning as diagnosis\ndiagnosis.may_lock_memory = lambda: False"
     node = desk.recorder(patch=unprivileged)
     status = desk.statuses()
     desk.ask(op="start")

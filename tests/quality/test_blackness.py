@@ -5,7 +5,7 @@ import pytest
 
 from hex_flow_node_data.errors import MalformedError
 from hex_flow_node_data.messages.images.frames import as_jpeg, as_png, compressed_frame, from_pixels, to_pixels
-from hex_flow_node_data.quality.checks.blackness import is_black
+from hex_flow_node_data.quality.checks.pictures import is_black
 
 FORMS = {"raw": lambda frame: frame, "jpeg": lambda frame: as_jpeg(frame, 95), "png": as_png}
 

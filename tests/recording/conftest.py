@@ -1,6 +1,6 @@
 import pytest
 
-from hex_flow_node_data.recording.pipeline.encoder_pool import EncoderPool
+from hex_flow_node_data.recording.pipeline.encoders import EncoderPool
 
 
 @pytest.fixture

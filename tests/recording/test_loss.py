@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hex_flow_node_data.recording.status import estimate
-from hex_flow_node_data.recording.status.estimate import LossEstimate
+from hex_flow_node_data.recording.status import loss
+from hex_flow_node_data.recording.status.loss import LossEstimate
 
 STATE_HZ, CAMERA_HZ = 500, 30
 
@@ -90,8 +90,8 @@ def test_a_declared_rate_shows_loss_that_looks_like_a_slower_stream():
 
 
 def test_the_period_is_worked_out_rarely_even_while_messages_are_lost(monkeypatch):
-    calls, period_ns = [], estimate.period_ns
-    monkeypatch.setattr(estimate, "period_ns", lambda *arguments: calls.append(1) or period_ns(*arguments))
+    calls, period_ns = [], loss.period_ns
+    monkeypatch.setattr(loss, "period_ns", lambda *arguments: calls.append(1) or period_ns(*arguments))
     minute = np.arange(60 * STATE_HZ)
     assert missing(minute[minute % 100 != 50]) == 300
     assert len(calls) <= 5

@@ -3,8 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from hex_flow_node_data.timing.period import period_ns
-from hex_flow_node_data.timing.rhythm import nominal_rate, row_times
+from hex_flow_node_data.timing.rhythm import nominal_rate, period_ns, row_times
 
 PERIOD = 1e9 / 30
 

@@ -15,9 +15,9 @@ import zenoh
 from ..errors import DataError
 from ..terminal import Throttle, log
 from .config import DEFAULT_ENDPOINT, allows_second_link, check_key, client_configs, is_client
-from .diagnosis import loss_risks
 from .link_order import Handler, Link, Merger
 from .publisher import Publisher
+from .tuning import loss_risks
 
 Sample = zenoh.Sample
 

@@ -1,11 +1,15 @@
 """The Zenoh settings that keep a desk of cameras from losing messages, and a stalled subscriber from harming others."""
 
 import ctypes
+import json
 import mmap
 import os
 import socket
+from contextlib import suppress
 from functools import cache
 from typing import Any
+
+import zenoh
 
 Entries = dict[str, Any]  # a path in Zenoh's configuration → its value
 
@@ -54,6 +58,9 @@ ROUTING: Entries = {
 }
 
 
+_ANSWER_S = 0.5  # a router that keeps its metadata to itself ends the query at once; this is for a busy one
+
+
 def receiving() -> Entries:
     """Room for what arrives while this process is busy."""
     # Asking for a size turns the kernel's own sizing off, so a smaller grant would be worse than not asking.
@@ -90,3 +97,23 @@ def shared_memory() -> Entries:
     a buffer expires if its sender exits or its receiver is slow.
     """
     return {"transport/shared_memory": {"enabled": may_lock_memory(), "transport_optimization": {"enabled": False}}}
+
+
+def loss_risks(session: zenoh.Session) -> list[str]:
+    """Empty where frames can travel in shared memory, which no queue limits."""
+    if may_lock_memory():
+        return []
+    risks = ["frames may be lost in transport: `ulimit -l` is below the 262144 that shared memory needs"]
+    if not router_is_tuned(session):
+        risks.append("the router's queues are small (hex-flow-data launch and example/zenoh_router.json5 raise them)")
+    return risks
+
+
+def router_is_tuned(session: zenoh.Session) -> bool:
+    """Whether the router is ours, or runs with the configuration that we ship."""
+    with suppress(zenoh.ZError, ValueError, KeyError, TypeError):
+        for router_id in session.info.routers_zid():
+            for reply in session.get(f"@/{router_id}/router", timeout=_ANSWER_S):
+                if reply.ok is not None:
+                    return bool(json.loads(reply.ok.payload.to_bytes())["metadata"][TUNED_MARK])
+    return False

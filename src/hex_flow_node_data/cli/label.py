@@ -34,7 +34,7 @@ def label(
     redo: Annotated[bool, typer.Option("--redo", help="Make again the change that was undone last.")] = False,
 ) -> int:
     """Label, trim, discard or restore episodes, or undo and redo that. The MCAP files are never changed."""
-    from ..episodes.labels import edits as labels
+    from ..episodes.labels import edits
     from ..episodes.labels.file import Direction, new_change
     from ..episodes.labels.values import check_labels
     from ..jobs.progress import with_progress
@@ -62,15 +62,15 @@ def label(
 
     # One wrong file must stop the command before anything changes.
     settle, targets = Settler(), _targets(paths, discard, restore)
-    edits = [_edit_for(place, changes, segments, settle) for place in with_progress("reading", targets, len(targets))]
+    planned = [_edit_for(place, changes, segments, settle) for place in with_progress("reading", targets, len(targets))]
     change = new_change()
-    for edit in edits:
+    for edit in planned:
         episode = edit.episode
         if discard or restore:
-            episode = (labels.discard if discard else labels.restore)(episode, change)
+            episode = (edits.discard if discard else edits.restore)(episode, change)
             show([f"{'discarded' if discard else 'restored'} {episode}"])
         if edit.changes or edit.segments:
-            labels.write_labels(episode, edit.changes, add=edit.segments, change=change)
+            edits.write_labels(episode, edit.changes, add=edit.segments, change=change)
             show([f"labelled {episode}{edit.remark}"])
         elif edit.remark:
             show([f"left {episode}{edit.remark}"])
@@ -178,7 +178,7 @@ def _step(paths: list[str], direction: "Direction") -> int:
     """Undoes the latest change to these episodes, or redoes the one undone last, in each that it touched."""
     from ..episodes.folder.locations import discarded_below, places_of, search
     from ..episodes.folder.names import DISCARDED
-    from ..episodes.labels import edits as labels
+    from ..episodes.labels import edits
     from ..episodes.labels.file import Direction
 
     episodes: dict[str, Place] = {}
@@ -188,19 +188,19 @@ def _step(paths: list[str], direction: "Direction") -> int:
         found = [episode.place for episode in search(place.url).episodes]
         for episode in [*found, *(discarded_below(place) if place.is_folder() else ())]:
             episodes.setdefault(episode.resolved(), episode)
-    next_steps = {episode: step for episode in episodes.values() if (step := labels.next_step(episode, direction))}
+    next_steps = {episode: step for episode in episodes.values() if (step := edits.next_step(episode, direction))}
     if not next_steps:
         raise DataError(f"there is no change to {direction.value} in {', '.join(paths)}")
     latest = max(next_steps.values(), key=lambda step: step.undone_at or step.change).change
     for episode in episodes.values() if direction is Direction.UNDO else ():
-        if episode.local and (labels.unnoted_discard(episode.local) or "") > latest:
+        if episode.local and (edits.unnoted_discard(episode.local) or "") > latest:
             raise DataError(
                 f"{episode} was discarded last, but its history lacks that; --restore brings it back. "
                 "To undo the change before, name its episodes"
             )
     done = {"undo": "undid", "redo": "redid"}[direction.value]
     for episode in [episode for episode, step in next_steps.items() if step.change == latest]:
-        episode, steps = labels.step(episode, direction, latest)
+        episode, steps = edits.step(episode, direction, latest)
         names = [name for step in steps for name in (*step.before, *step.added)]
         names += [
             {"discarded": "discard", "restored": "restore"}.get(step.moved, "move") for step in steps if step.moved

@@ -9,9 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..messages.channels import ChannelEncoding
+from ..messages.channels import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_SUFFIX, ChannelEncoding
 from ..messages.flatbuffers.reflection import Table
-from ..messages.sides import BEFORE_SUFFIX, BYTES_ENCODING, LINEAGE_SUFFIX, RAW_SUFFIX
 from ..messages.spec import Role, TopicSpec
 from ..messages.stored import COMPRESSED_IMAGE, COMPRESSED_VIDEO, Stored, load_frame, table_encoding
 from .folder.names import PARTIAL, hold, move, sync_folder

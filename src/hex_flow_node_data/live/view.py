@@ -14,9 +14,8 @@ from ..messages.json.documents import to_json
 from ..messages.json.schema import inferred_schema
 from ..messages.spec import TopicSpec
 from ..messages.stored import Encoded, StateEncoder, json_encoding
-from .camera import CameraOutlet
 from .server import Outlet, Server
-from .values import ValuesOutlet
+from .topics import CameraOutlet, ValuesOutlet
 
 _WAITING_STATES = 2000  # half a second of a full desk
 _MAX_STATE_BYTES = 2**16  # bounds the memory of those that wait

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import DataError, MalformedError, explain, suggest
+from .channels import SUFFIXES
 from .flatbuffers.codec import Codec, codec_for
 from .flatbuffers.reflection import Table, parse_schema
-from .sides import SUFFIXES
 from .spec import IMAGE_TABLE, PROPOSED_SUFFIX, Decoding, TopicSpec, role_of, spec_of_table
 
 JSON_TYPE = "json"  # in TOPIC_TYPES, in place of a table

@@ -3,8 +3,7 @@
 from contextlib import ExitStack, closing
 
 from ..errors import DataError
-from ..jobs.own_process import keep_freed_memory
-from ..jobs.punctuality import be_punctual
+from ..jobs.own_process import be_punctual, keep_freed_memory
 from ..launch.signals import Stop
 from ..policy.commands import refuse_unsafe_messages
 from ..policy.driver import Driver

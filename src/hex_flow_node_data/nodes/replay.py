@@ -6,8 +6,7 @@ import time
 from ..bus.publisher import Publisher
 from ..episodes.read.reader import Reader
 from ..errors import DataError
-from ..jobs.own_process import keep_freed_memory
-from ..jobs.punctuality import be_punctual
+from ..jobs.own_process import be_punctual, keep_freed_memory
 from ..launch.signals import Stop
 from ..replaying.control import Control
 from ..replaying.plan import Plan, make_plan, span_ns

@@ -21,7 +21,7 @@ from ..recording.machine import Event
 from ..recording.pipeline.streams import Stream
 from ..recording.recorder import Recorder
 from ..recording.remote_control import subscribe_controls
-from ..recording.sources.zenoh import start_sources
+from ..recording.sources.source import start_sources
 from ..recording.status.message import Status
 from ..recording.status.monitor import Monitor
 from ..settings.nodes import RecordSettings

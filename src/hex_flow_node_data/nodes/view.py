@@ -10,10 +10,9 @@ from pathlib import Path
 from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
-from ..live.camera import CameraOutlet
 from ..live.protocol import Playback
 from ..live.server import Server
-from ..live.values import ValuesOutlet
+from ..live.topics import CameraOutlet, ValuesOutlet
 from ..messages.json.documents import to_json
 from ..messages.json.schema import inferred_schema
 from ..messages.spec import Origin

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import DataError
-from ..jobs.punctuality import Alarm
+from ..jobs.own_process import Alarm
 from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks

@@ -15,8 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from ..arrays import Floats
 from ..errors import DataError, explain
-from ..jobs.own_process import keep_freed_memory
-from ..jobs.punctuality import give_way
+from ..jobs.own_process import give_way, keep_freed_memory
 from .adapters import Policy, load_policy, reset
 from .answers import whole_chunk
 from .chunks import Link

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..robot.limb import Limb
 from ..timing.causality import step_responses_ns, tracking_lag_ns
-from ..timing.period import period_ns
+from ..timing.rhythm import period_ns
 from .checks.clocks import breach_s, delay_ms
 from .checks.lineage import lags_ns
 from .checks.timing import pairing_of

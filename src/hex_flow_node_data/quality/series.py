@@ -11,7 +11,7 @@ from ..episodes.read.columns import STAMPS
 from ..episodes.read.loader import LoadedTopic
 from ..messages.spec import Origin, TopicSpec
 from ..robot.fields import Column, Fields, sent_together
-from ..timing.period import FEWEST_FOR_PERIOD, period_ns
+from ..timing.rhythm import FEWEST_FOR_PERIOD, period_ns
 from .findings import some_of
 
 _NEARLY_ALL = 0.9  # a column that is in this share of the messages has a few bad values, and no publisher of its own

@@ -22,7 +22,7 @@ from ..terminal import Throttle, log
 from ..timing.now import open_clock
 from .commands import Command
 from .machine import Action, Event, State, step
-from .pipeline.encoder_pool import EncoderPool
+from .pipeline.encoders import EncoderPool
 from .pipeline.intake import Intake
 from .pipeline.pipeline import Pipeline
 from .take.file import TakeFile

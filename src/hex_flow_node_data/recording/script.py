@@ -24,7 +24,7 @@ from .commands import Command
 from .machine import Event
 from .recorder import Recorder
 from .sources.logged import LoggedTopics
-from .sources.zenoh import Source, start_sources
+from .sources.source import Source, start_sources
 from .status.monitor import Monitor
 from .take.take import Take
 

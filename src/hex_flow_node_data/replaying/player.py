@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..episodes.read.reader import Reader
-from ..jobs.punctuality import Alarm
+from ..jobs.own_process import Alarm
 from .prefetch import Lane, Prepare, open_lanes
 from .schedule import Playhead
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from ..episodes.read.reader import Reader
-from ..jobs.punctuality import Alarm, give_way
+from ..jobs.own_process import Alarm, give_way
 from ..messages.stored import Stored
 
 _FRAMES_AHEAD = 8  # a quarter of a second at 30 Hz

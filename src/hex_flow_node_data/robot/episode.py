@@ -12,7 +12,7 @@ from ..errors import DataError, suggest
 from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
-from ..timing.period import period_ns
+from ..timing.rhythm import period_ns
 from ..timing.timeline import Timeline
 from .description import NEXT_STATE, Part, Robot, TopicFacts
 from .fields import Column, Fields, split_entry

@@ -10,7 +10,7 @@ from ..arrays import Flags, Indexes, Times
 from ..robot.episode import RobotEpisode
 from ..robot.limb import PAUSE_NS
 from ..timing.pairing import DEFAULT_TOLERANCE_MS, pair
-from ..timing.period import FEWEST_FOR_PERIOD, period_ns
+from ..timing.rhythm import FEWEST_FOR_PERIOD, period_ns
 from .recipe.definition import Recipe
 
 _HOLD_PERIODS = 2.5  # two lost messages in a row

@@ -15,10 +15,9 @@ from ...settings.thresholds import Thresholds
 from ...timing.clocks import Events
 from ...timing.rhythm import slowest
 from ...timing.timeline import Stamps
-from .clock import Clock, clock_of
 from .pictures import camera_names
 from .plots import Plot, plots_of, residual_plot
-from .time_axis import Stream, stream_of
+from .time_axis import Clock, Stream, clock_of, stream_of
 
 _STEP_S = 1 / 30  # of an arrow key, in an episode without a camera
 _MOST_STEPS = 200_000  # if a computer's clock was set during a take, that may seem to last for weeks

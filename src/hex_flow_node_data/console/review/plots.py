@@ -10,8 +10,7 @@ from ...arrays import Floats, Indexes
 from ...robot.episode import RobotEpisode
 from ...robot.fields import EARLIER, Column, Fields, gather, sent_together
 from ...robot.limb import Limb
-from .clock import Clock
-from .time_axis import Stream, nearest, stream_of
+from .time_axis import Clock, Stream, nearest, stream_of
 
 _STRETCHES = 600  # about one for every two pixels of a plot
 _MAX_LINES = 16  # more than this cannot be told apart

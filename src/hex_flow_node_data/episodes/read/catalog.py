@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 from mcap.records import Channel
 
-from ...errors import MalformedError, UnknownTopicError
-from ...messages.channels import ChannelEncoding
+from ...errors import DataError, MalformedError, UnknownTopicError
+from ...messages.channels import BEFORE_SUFFIX, SUFFIXES, ChannelEncoding
 from ...messages.flatbuffers.reflection import Table, parse_schema
 from ...messages.json.documents import parse_json
-from ...messages.sides import BEFORE_SUFFIX, SUFFIXES
 from ...messages.spec import (
     IMAGE_TABLE,
     Decoding,
@@ -26,6 +25,7 @@ from ...messages.spec import (
 )
 from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame, reshaped_name
 from ...messages.topics import builtin_names, builtin_table, table_name_for
+from ..folder.names import episode_paths
 from ..labels.places import read_labels
 from ..labels.values import Labels, merge_labels
 from ..manifest import find_manifest
@@ -267,3 +267,11 @@ class Catalog:
         except (MalformedError, StopIteration):
             return spec.role  # whoever reads that frame reports it
         return Role.DEPTH if is_depth else Role.COLOR
+
+
+def joint_orders_in(folder: Path) -> dict[str, tuple[str, ...]]:
+    """Each topic's joints in the folder's newest episode, if there is one."""
+    with suppress(DataError):
+        if folder.is_dir() and (paths := episode_paths(folder)):
+            return {name: topic.spec.joint_names for name, topic in Catalog(paths[-1]).topics.items()}
+    return {}

@@ -1,5 +1,6 @@
 """From stored messages to values, under the schemas that the file was written with."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,6 @@ from ...terminal import log
 from ...timing.causality import Lineage
 from ..manifest import FORMAT_VERSION
 from .catalog import Catalog
-from .joints import pad_joints
 
 _noticed: set[str] = set()
 
@@ -85,4 +85,17 @@ def with_arrays(values: Values, dtypes: dict[str, str]) -> Values:
                 continue
             if array.dtype.kind in "biuf":
                 values[name] = array
+    return values
+
+
+def pad_joints(spec: TopicSpec, values: Values) -> Values:
+    """Gives a message the columns of joints that first appeared after it, as happens in a live take."""
+    fill = math.nan if spec.ros.joint_fill is None else spec.ros.joint_fill
+    for path in spec.ros.joint_fields:
+        *outer, field = path.split(".")
+        holder = values
+        for name in outer:
+            holder = dict(enumerate(holder)).get(int(name), {}) if isinstance(holder, list) else holder.get(name, {})
+        if isinstance(row := holder.get(field), list):
+            row += [fill] * (len(spec.joint_names) - len(row))
     return values

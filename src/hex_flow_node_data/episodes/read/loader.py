@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...errors import MalformedError
-from ...messages.channels import ChannelEncoding
+from ...messages.channels import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX, ChannelEncoding
 from ...messages.flatbuffers.codec import Values
-from ...messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Decoding, Role, TopicSpec
 from ...messages.stored import Stored
 from ...timing.causality import Lineage, parse_lineage

@@ -10,17 +10,16 @@ import numpy as np
 
 from ...arrays import Flags
 from ...errors import MalformedError
+from ...messages.channels import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
 from ...messages.flatbuffers.codec import Values
 from ...messages.flatbuffers.reflection import Table
 from ...messages.images.frames import Frame
-from ...messages.sides import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...messages.stored import COMPRESSED_VIDEO, Stored, load_frame
 from ...terminal import log
 from ...timing.causality import Lineage
 from ...timing.clocks import STEP_MS, Events, RecorderClock
-from ...timing.period import period_ns
-from ...timing.rhythm import missing_after, slower_rate
+from ...timing.rhythm import missing_after, period_ns, slower_rate
 from ...timing.timeline import Stamps, Timeline, common_timeline
 from ..labels.values import Labels
 from ..mcap.index import FOREVER_NS

@@ -7,8 +7,7 @@ from contextlib import suppress
 from mcap.records import Attachment, Channel
 
 from ...errors import MalformedError
-from ...messages.channels import OPAQUE, ChannelEncoding
-from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
+from ...messages.channels import BEFORE_SUFFIX, OPAQUE, RAW_SUFFIX, ChannelEncoding
 from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from ..manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
 from ..mcap.records import Block, RawMessage, messages_of, read_attachment, read_block

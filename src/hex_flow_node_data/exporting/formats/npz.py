@@ -16,7 +16,7 @@ from ...samples.alignment import sample_table
 from ...samples.pictures import ResolutionChangedError
 from ...samples.recipe.definition import MAX_FPS, CameraRecipe
 from ...samples.table import SampleTable
-from ...timing.period import period_ns
+from ...timing.rhythm import period_ns
 from ..plan import Job, dump, row_notes
 from ..video import picture_of, write_video
 from .base import Written, camera_pictures

@@ -11,10 +11,10 @@ from ...episodes.read.images import LOST_KEYFRAME
 from ...episodes.read.reader import Reader
 from ...episodes.writer import EpisodeWriter, Size, all_or_nothing, create, raise_write_error
 from ...errors import DataError, MalformedError
+from ...messages.channels import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.flatbuffers.codec import codec_for
 from ...messages.images.compression import Codecs, Compressor
 from ...messages.images.frames import Frame, as_raw, from_wire
-from ...messages.sides import BEFORE_SUFFIX, RAW_SUFFIX
 from ...messages.spec import Decoding, Origin, TopicSpec
 from ...messages.stored import StateEncoder, Stored, store_frame, table_encoding
 from ...recording.pipeline.streams import wire_stream

@@ -11,11 +11,11 @@ from ...episodes.folder.names import ensure_writable
 from ...episodes.folder.staging import publish, remove_leftovers, staged
 from ...episodes.labels.values import check_labels
 from ...episodes.manifest import new_manifest, topic_counts
-from ...episodes.read.joints import joint_orders_in
+from ...episodes.read.catalog import joint_orders_in
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError, MalformedError, suggest
+from ...messages.channels import RAW_SUFFIX
 from ...messages.images.compression import Codecs, Compressor
-from ...messages.sides import RAW_SUFFIX
 from ...messages.stored import Stored, store_frame
 from ...ros.joint_order import settle_joint_order
 from ...ros.mapping import TopicMapping

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...messages.sides import RAW_SUFFIX
+from ...messages.channels import RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...samples.stillness import Span
 from ..episode import LoadedEpisode

@@ -10,8 +10,7 @@ from ...episodes.read.frame_index import Facts
 from ...episodes.writer import Size
 from ...messages.channels import ChannelEncoding
 from ...messages.images.compression import Compressor
-from ..status.estimate import LossEstimate
-from ..status.loss import Loss, has_rhythm
+from ..status.loss import Loss, LossEstimate, has_rhythm
 from .streams import Arrival, Stream
 
 

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from ...episodes.writer import EpisodeWriter
 from ...errors import MalformedError, explain
+from ...messages.channels import RAW_SUFFIX
 from ...messages.flatbuffers.codec import codec_for
 from ...messages.images.compression import Codecs
-from ...messages.sides import RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...messages.stored import Stored
 from ...terminal import Throttle
 from .budget import Budget
-from .encoder_pool import EncoderPool
-from .encoders import FrameEncoder
+from .encoders import EncoderPool, FrameEncoder
 from .lane import EncodedFrame, Lane, PendingFrame
 from .streams import Arrival, Stream, Uncopied, bytes_of
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...episodes.read.joints import joint_orders_in
+from ...episodes.read.catalog import joint_orders_in
 from ...errors import DataError, MalformedError, explain
 from ...messages.images.frames import Frame
 from ...messages.spec import Decoding

@@ -1,9 +1,9 @@
-"""Where messages come from. Zenoh is here; ROS 2 is in `ros_source`."""
+"""Zenoh keys as a source of messages."""
 
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from ...bus.link_order import Handler
 from ...bus.session import Bus, Sample
@@ -11,7 +11,6 @@ from ...errors import DataError, suggest
 from ...messages.flatbuffers.codec import MAX_MESSAGE_BYTES
 from ...messages.spec import Decoding, TopicSpec
 from ...messages.topics import IMAGE_ENDINGS, VALUE_ENDINGS, resolve_topics
-from ...settings.nodes import RecordSettings
 from ...terminal import log
 from ..pipeline.budget import BULK_BYTES
 from ..pipeline.streams import Stream, wire_stream
@@ -20,56 +19,6 @@ from .discovery import name_keys, name_late_key
 
 _LISTEN_S = 1.0  # for the keys that are being published, when a topic stays silent
 _MIN_ROUTER_WAIT_S = 2.0  # scouting alone takes one
-
-
-class Source(Protocol):
-    def start(self, recorder: Recorder) -> None:
-        """Adds its streams, and feeds them from then on with `recorder.put`. It may add more later."""
-
-    def wait_until_ready(self, timeout_s: float) -> None:
-        """Raises DataError, naming what is missing, if a take that began now would lack a topic."""
-
-    def risk(self) -> str | None:
-        """Why messages are likely to be lost on their way, with the remedy."""
-
-    def flush(self, timeout_s: float) -> None:
-        """Hands over what has been sent and is still on its way, before the last take ends."""
-
-    def metadata(self, counts: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-        """What to add to a take's metadata, given each topic's counts at its end, and none at its start."""
-
-    def close(self) -> None: ...
-
-
-def start_sources(
-    recorder: Recorder, bus: Bus | None, topics: Sequence[TopicSpec], *, discovers: bool = False
-) -> list[Source]:
-    """For these Zenoh topics and for ROS2_TOPICS. The caller starts the bus afterwards, and closes the sources.
-
-    With `discovers`, any other key with a known suffix is recorded too, from its first message on.
-    """
-    settings = recorder.settings
-    zenoh_source = DiscoveringSource if discovers else ZenohSource
-    sources: list[Source] = [zenoh_source(bus, topics)] if bus and topics else []
-    if settings.ros2_topics:
-        sources.append(_ros_source(settings))
-    try:
-        for source in sources:
-            source.start(recorder)
-        settings.check_required_topics(recorder.streams)
-    except BaseException:
-        for source in sources:
-            source.close()
-        raise
-    recorder.risks = lambda: [risk for source in sources if (risk := source.risk())]
-    recorder.source_metadata = lambda counts: {k: v for source in sources for k, v in source.metadata(counts).items()}
-    return sources
-
-
-def _ros_source(settings: RecordSettings) -> Source:
-    from .ros2 import RosSource
-
-    return RosSource(settings.ros2_topics, settings)
 
 
 class ZenohSource:

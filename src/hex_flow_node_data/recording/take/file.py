@@ -4,6 +4,7 @@ import errno
 import shutil
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from pathlib import Path
@@ -15,16 +16,19 @@ from ...episodes.manifest import Manifest
 from ...episodes.writer import EpisodeWriter, Output
 from ...errors import DataError, explain
 from ...settings.nodes import RecordSettings
-from ...terminal import log
+from ...terminal import log, table
 from ..commands import Command
 from ..machine import Event
+from ..pipeline.lane import Lane
 from ..pipeline.pace import drain
-from ..status.summary import log_summary
+from ..status.loss import loss_warning
 from .take import Counts, Take
 
 _DISK_CHECK_S = 0.25  # little of MIN_FREE_MB can be filled in this time
 _SYNC_S = 0.49  # every second check of the disk
 _RETRY_S = 0.5  # while a full disk refuses the end of the file
+
+_COUNTS = ("received", "written", "dropped", "malformed")
 
 
 def free_mb(folder: Path) -> float:
@@ -199,3 +203,23 @@ class TakeFile:
             if take.deadline.is_set or not take.waits_for_disk:
                 raise output.error or OSError()
             time.sleep(_RETRY_S)
+
+
+def log_summary(
+    path: Path, manifest: Manifest, lanes: Mapping[str, Lane], risks: Sequence[str], *, discarded: bool
+) -> None:
+    seconds = max(manifest["end_ns"] - manifest["start_ns"], 1) / 1e9
+    facts = [f"{seconds:.1f} s", manifest["ended"], manifest["outcome"], manifest["reason"]]
+    log.info("%s %s (%s)", "discarded" if discarded else "saved", path, ", ".join(filter(None, facts)))
+    rows = [
+        (name, *(lane.counts[count] for count in _COUNTS), lane.received / seconds, lane.estimated_lost)
+        for name, lane in lanes.items()
+    ]
+    for line in table(("topic", *_COUNTS, "Hz", "lost (est.)"), rows):
+        log.info("  %s", line)
+    if dropped := sum(lane.dropped for lane in lanes.values()):
+        log.warning("%s lacks %d dropped messages", path.name, dropped)
+    if warning := loss_warning(lane.loss for lane in lanes.values()):
+        log.warning("%s: %s", path.name, warning)
+    for risk in risks:
+        log.info("  note: %s", risk)
