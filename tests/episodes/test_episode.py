@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import DataError, Dataset, Episode
-from hex_flow_node_data.episodes.mcap.source import Source
+from hex_flow_node_data.episodes.mcap.source import FileSource
 from hex_flow_node_data.messages.flatbuffers.reflection import parse_schema
 from hex_flow_node_data.messages.images.compression import Codecs
 from hex_flow_node_data.messages.topics import builtin_table
@@ -76,9 +76,9 @@ def test_images_are_read_in_any_order(tmp_path, codec):
 @pytest.mark.slow
 def test_opening_reads_the_index_alone_and_streaming_holds_little(tmp_path, monkeypatch):
     path = write_episode(tmp_path, stream("head_depth", lambda n, ts: wire.image(ts, wire.depths(n, 320, 240)), 30, 8))
-    read, sizes = Source.read, []
+    read, sizes = FileSource.read, []
     monkeypatch.setattr(
-        Source, "read", lambda self, offset, length: (sizes.append(length), read(self, offset, length))[1]
+        FileSource, "read", lambda self, offset, length: (sizes.append(length), read(self, offset, length))[1]
     )
     episode = Episode(path)
     assert sum(sizes) < path.stat().st_size / 1000

@@ -26,7 +26,7 @@ from hex_flow_node_data.messages.json.documents import to_json
 from hex_flow_node_data.messages.json.schema import inferred_schema
 from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec
 from hex_flow_node_data.messages.stored import Stored, json_encoding
-from hex_flow_node_data.nodes.demo.wave_robot import Arm, render
+from hex_flow_node_data.nodes.demo.wave_robot import WavingArm, render
 from tests.support import wire
 from tests.support.desk import File
 from tests.support.episodes import write_episode
@@ -99,7 +99,7 @@ def wait_for_robot(page, depth_shows, name, poses=True):
 
 def slow_robot():
     """Topic → its next message, of the demo's robot and its cube."""
-    arms = [Arm(side) for side in ("left", "right")]
+    arms = [WavingArm(side) for side in ("left", "right")]
     now_s, now_ns = time.perf_counter, time.perf_counter_ns
 
     def state(arm):

@@ -10,7 +10,7 @@ import pytest
 
 from hex_flow_node_data import Episode, export, import_bag
 from hex_flow_node_data.episodes.manifest import topic_counts
-from hex_flow_node_data.ros.types import Decoder
+from hex_flow_node_data.ros.types import CdrDecoder
 from tests.interop.test_lerobot_loader import load
 from tests.support import bags, cases
 from tests.support.desk import File, config
@@ -300,7 +300,7 @@ def test_a_custom_type_is_kept_whole_with_its_definition(ros):
     assert spec.ros.type == "lab_msgs/msg/Grip" and spec.joint_names == ("left", "right")
     assert episode.arrays("/grip")["force"].tolist() == [[3, 7]]
     (raw,) = File(episode.path).messages["/grip/raw"]
-    assert Decoder("lab_msgs/msg/Grip", spec.ros.definition)(raw.data).held == "cup"
+    assert CdrDecoder("lab_msgs/msg/Grip", spec.ros.definition)(raw.data).held == "cup"
 
 
 def test_tf_is_keyed_by_frame_and_static_frames_that_are_found_one_by_one_are_all_kept(ros):

@@ -16,7 +16,7 @@ from hex_flow_node_data.messages.spec import Decoding, Role, TopicSpec, spec_of_
 from hex_flow_node_data.messages.stored import Encoded, json_encoding
 from hex_flow_node_data.messages.topics import builtin_table
 from hex_flow_node_data.ros.mapping import TopicMapping
-from hex_flow_node_data.ros.types import Decoder
+from hex_flow_node_data.ros.types import CdrDecoder
 from tests.support import bags, cases, wire
 from tests.support.episodes import desk_messages, write_episode
 from tests.support.processes import until
@@ -130,7 +130,7 @@ def test_a_pose_becomes_a_transform_and_a_broken_one_is_left_out(server):
 
 def test_static_ros_frames_from_before_the_view_began_reach_a_viewer_that_comes_later(server):
     kind = "tf2_msgs/msg/TFMessage"
-    mapping = TopicMapping("/tf_static", Decoder(kind))
+    mapping = TopicMapping("/tf_static", CdrDecoder(kind))
     messages = [cases.msg("tf2_msgs/TFMessage", [cases.transform(0, child, 1.0)]) for child in ("cam", "tool")]
     payloads = [bytes(bags.store().serialize_cdr(message, kind)) for message in messages]
     LiveView(server, [], time.time_ns).add_values(lambda: mapping.spec, mapping.values, lambda: payloads)

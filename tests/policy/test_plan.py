@@ -8,7 +8,7 @@ from hex_flow_node_data import DataError, export, import_bag
 from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.policy.commands import refuse_unsafe_messages, values_for, writer_for
 from hex_flow_node_data.policy.plan import make_plan, refuse_other_limits
-from hex_flow_node_data.ros.types import Decoder
+from hex_flow_node_data.ros.types import CdrDecoder
 from tests.support.arm import AMPLITUDE, DISTANCE, GAINS, SPEED, demonstrate
 from tests.support.bags import joint_state, write_bag
 from tests.support.processes import cli
@@ -33,7 +33,7 @@ def plan_with(takes, folder, **parts):
 def sent(plan, topic, action):
     output = plan.outputs[topic]
     payload = writer_for(output, plan.fps)(values_for(output, np.array(action, float)), 7)
-    return builtin_codec(output.type).decode(payload) if output.key else Decoder(output.type)(payload)
+    return builtin_codec(output.type).decode(payload) if output.key else CdrDecoder(output.type)(payload)
 
 
 def test_an_export_keeps_the_limits_and_the_gains_and_an_append_widens_them(tmp_path):

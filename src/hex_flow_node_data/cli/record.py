@@ -30,11 +30,11 @@ def record(
     seconds: Seconds = None,
 ) -> int:
     """Record what is being published, with no launch file. It never commands a robot."""
-    from ..nodes.desk.command import Request, run_record
+    from ..nodes.desk.command import DeskRequest, run_record
 
     check_seconds(seconds)
     return run_record(
-        Request(folder.expanduser().absolute(), pairs_of("--topic", topic), ros2_topics(ros2), task, seconds)
+        DeskRequest(folder.expanduser().absolute(), pairs_of("--topic", topic), ros2_topics(ros2), task, seconds)
     )
 
 

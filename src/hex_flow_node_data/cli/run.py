@@ -27,7 +27,7 @@ def run_(
     seconds: Seconds = None,
 ) -> int:
     """Run a policy during each take, and record its attempts. With --send it moves the robot."""
-    from ..nodes.desk.command import Request, run_record
+    from ..nodes.desk.command import DeskRequest, run_record
     from ..nodes.desk.policy_process import PolicyProcess
     from ..policy.plan import refuse_other_limits
 
@@ -37,4 +37,4 @@ def run_(
     if send:
         refuse_other_limits(recipe, folder)
     remap, on_ros = process.remap | pairs_of("--topic", topic), [*process.ros2_topics, *ros2_topics(ros2)]
-    return run_record(Request(folder, remap, on_ros, task, seconds, process))
+    return run_record(DeskRequest(folder, remap, on_ros, task, seconds, process))

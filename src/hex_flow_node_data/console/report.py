@@ -36,7 +36,7 @@ from .library.listing import Facts, Listing, about_the_set, are_independent, fac
 from .library.outlook import Outlook, outlook_of, robot_problem
 from .review.pictures import camera_names, end_pictures, picture, thumbnail
 from .review.playback import Playback, playback_of
-from .review.time_axis import Stream, nearest
+from .review.time_axis import PlacedTopic, nearest
 
 _PICTURE_SIDE = 320
 _PICTURE_QUALITY = 60
@@ -162,7 +162,7 @@ def _playback(reader: Reader, verdict: Verdict, settled: Settled, options: Repor
     return playback
 
 
-def _kept(count: int, findings_s: list[float], stream: Stream) -> Indexes:
+def _kept(count: int, findings_s: list[float], stream: PlacedTopic) -> Indexes:
     """Frames that are spread evenly, and those at findings."""
     total = len(stream.order)
     spread = np.linspace(0, total - 1, min(count, total)).round().astype(np.int64)

@@ -152,7 +152,7 @@ class EpisodeWriter:
         sequence: int,
         data: bytes,
         size: Size = (0, 0),
-        facts: frame_index.Facts | None = None,
+        facts: frame_index.FrameFacts | None = None,
     ) -> None:
         topic, encoding = self._described[channel]
         place = (arrival_ns, sequence & _SEQUENCE_MASK)
@@ -164,7 +164,7 @@ class EpisodeWriter:
             self.flush()
 
     def write(
-        self, spec: TopicSpec, message: Stored, size: Size = (0, 0), facts: frame_index.Facts | None = None
+        self, spec: TopicSpec, message: Stored, size: Size = (0, 0), facts: frame_index.FrameFacts | None = None
     ) -> None:
         """One message with its side channels. `size` is that of an H.264 frame; `facts` save parsing a frame."""
         _, encoding, arrival_ns, sequence, data, raw, attachment = message

@@ -15,7 +15,7 @@ from ..robot.file import ROBOT_FILE
 from ..samples.recipe.definition import Recipe
 from ..samples.sets import Shape
 from .destination import Summary
-from .plan import EpisodeRecord, Layout, Plan, dump_safe
+from .plan import EpisodeRecord, ExportPlan, SetLayout, dump_safe
 from .splits import Assignment
 
 RECIPE_FILE = "recipe.yml"
@@ -24,7 +24,7 @@ _FREE_TO_CHANGE = (RECIPE_FILE, ROBOT_FILE, "stats.json", ".labels.json")
 _REMEDY = "put it back, or export the set anew, with `overwrite`"
 
 
-def pack_plan(plan: Plan) -> str:
+def pack_plan(plan: ExportPlan) -> str:
     """For the entry `for_append` of export.json, where its numbers would otherwise bury all else."""
     kept = {
         "layout": safe_value({name: value for name, value in asdict(plan.layout).items() if name != "recipe"}),
@@ -35,14 +35,14 @@ def pack_plan(plan: Plan) -> str:
     return base64.b64encode(isal_zlib.compress(dump_safe(kept, indent=False))).decode()
 
 
-def unpack_plan(summary: Summary, recipe: Recipe) -> Plan:
+def unpack_plan(summary: Summary, recipe: Recipe) -> ExportPlan:
     """The set that is there, as the start of a plan."""
     kept = orjson.loads(isal_zlib.decompress(base64.b64decode(summary["for_append"])))
     lists = {name: tuple(value) for name, value in kept["layout"].items() if isinstance(value, list)}
     layout = {"revision": 1} | kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
     episodes = [EpisodeRecord.from_json(*pair) for pair in zip(summary["episodes"], kept["private"], strict=True)]
     assignments = [Assignment(**entry) for entry in kept["assignments"]]
-    return Plan(Layout(recipe, **layout), episodes, assignments, carried=kept.get("carried", {}))
+    return ExportPlan(SetLayout(recipe, **layout), episodes, assignments, carried=kept.get("carried", {}))
 
 
 def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, sizes: Mapping[str, int]) -> None:
@@ -79,6 +79,6 @@ def verifying(read: Callable[[str], bytes], folder: Place, files: Mapping[str, F
     return verified
 
 
-def refuse_to_replace_foreign_files(folder: Place, plan: Plan, present: Mapping[str, int]) -> None:
+def refuse_to_replace_foreign_files(folder: Place, plan: ExportPlan, present: Mapping[str, int]) -> None:
     if taken := [name for job in plan.jobs for name in job.record.targets if name in present]:
         raise DataError(f"{folder / taken[0]} is no part of the set, and `append` would replace it; move it away")

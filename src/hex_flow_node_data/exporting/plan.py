@@ -28,7 +28,7 @@ def dump_safe(value: object, *, indent: bool = True) -> bytes:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SetLayout:
     """What all episodes of a set have in common."""
 
     recipe: Recipe
@@ -87,7 +87,7 @@ _LISTED = ("source", "name", "fingerprint", "split", "episode_index", "first_row
 class Job:
     outline: Outline
     record: EpisodeRecord
-    layout: Layout
+    layout: SetLayout
     events: Mapping[str, Events]
     choice: TopicChoice
     robot: Robot  # of its episode; for a format that is not aligned, only what the user has said
@@ -100,8 +100,8 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
-    layout: Layout
+class ExportPlan:
+    layout: SetLayout
     episodes: list[EpisodeRecord] = field(default_factory=list)  # those that the set has already
     assignments: list[Assignment] = field(default_factory=list)  # of old and new episodes
     jobs: list[Job] = field(default_factory=list)
@@ -115,7 +115,7 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class WholeSet:
-    layout: Layout
+    layout: SetLayout
     episodes: list[EpisodeRecord]  # with those that it had before an append
     jobs: list[Job]  # of the new ones
     read: Callable[[str], bytes]  # a file of the set by its name, whether it is old or new

@@ -32,7 +32,7 @@ from ..samples.table import SampleTable
 from ..settings.thresholds import Thresholds
 from ..terminal import log
 from .formats.base import AlignedFormat
-from .plan import EpisodeRecord, Job, Layout, Plan, row_notes
+from .plan import EpisodeRecord, ExportPlan, Job, SetLayout, row_notes
 from .request import Request
 from .splits import SPLITS
 
@@ -45,10 +45,10 @@ class _Chosen(NamedTuple):
     skipped: Mapping[str, str] = {}
 
 
-def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, earlier: Plan | None) -> Plan:
+def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, earlier: ExportPlan | None) -> ExportPlan:
     """`earlier` is the set that is appended to."""
     only_ok = request.episodes.only_ok
-    start = earlier or Plan(Layout(request.asked.recipe, has_split=bool(request.splitting.val_fraction)))
+    start = earlier or ExportPlan(SetLayout(request.asked.recipe, has_split=bool(request.splitting.val_fraction)))
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
     outlines = with_interventions(outlines, request.episodes.interventions)
     _warn_of_changed_labels(start.episodes, outlines)
@@ -80,7 +80,7 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
         for caveat in request.format.caveats(layout, is_new=not earlier):
             log.warning("%s", caveat)
     warn_once({episode.outline.name: episode.outline.warnings(episode.kinds) for episode, _ in written})
-    plan = Plan(layout, start.episodes, [*start.assignments, *assignments], carried=start.carried)
+    plan = ExportPlan(layout, start.episodes, [*start.assignments, *assignments], carried=start.carried)
     records = {record.name: record for record in start.episodes}
     for episode, split in written:
         plan.jobs.append(job := _job(layout, records, episode, split, request))
@@ -88,7 +88,9 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     return plan
 
 
-def _align(outlines: list[Outline], request: Request, runner: Runner, layout: Layout) -> tuple[Layout, list[_Chosen]]:
+def _align(
+    outlines: list[Outline], request: Request, runner: Runner, layout: SetLayout
+) -> tuple[SetLayout, list[_Chosen]]:
     only_ok = request.episodes.only_ok
     shape = layout.shape if layout.shape.cameras or layout.shape.dimensions else None  # of a set that is appended to
     episodes = align_episodes(
@@ -116,7 +118,7 @@ def _align(outlines: list[Outline], request: Request, runner: Runner, layout: La
     return replace(layout, recipe=recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
 
 
-def _new_topics(episode: _Chosen, layout: Layout) -> list[str]:
+def _new_topics(episode: _Chosen, layout: SetLayout) -> list[str]:
     """The set's recipe passes them over, but nobody has decided that."""
     return [
         f"left out {name}, which no earlier episode of the set had; export the set anew to take it in"
@@ -170,7 +172,7 @@ def _passing(
     return passing
 
 
-def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outline, SampleTable]]) -> Layout:
+def _with_texts(layout: SetLayout, format: AlignedFormat, episodes: list[tuple[Outline, SampleTable]]) -> SetLayout:
     if tables := [table for _, table in episodes]:
         for warning in format.review(tables):
             log.warning("%s", warning)
@@ -186,7 +188,7 @@ def _with_texts(layout: Layout, format: AlignedFormat, episodes: list[tuple[Outl
     )
 
 
-def _job(layout: Layout, before: dict[str, EpisodeRecord], episode: _Chosen, split: str, request: Request) -> Job:
+def _job(layout: SetLayout, before: dict[str, EpisodeRecord], episode: _Chosen, split: str, request: Request) -> Job:
     """`before` are the set's episodes so far, in order and by name."""
     outline, kinds, robot, table, skipped = episode
     last = next(reversed(before.values()), None)

@@ -28,7 +28,7 @@ from .append import (
 from .destination import Destination, Receipt, Summary
 from .formats import FORMATS
 from .formats.base import Format
-from .plan import EpisodeRecord, Job, Plan, WholeSet, dump
+from .plan import EpisodeRecord, ExportPlan, Job, WholeSet, dump
 from .planner import make_plan
 from .request import Request
 
@@ -75,7 +75,7 @@ def _may_replace(request: Request, target: Destination) -> bool:
 
 
 def _write_set(
-    head: Summary, plan: Plan, request: Request, target: Destination, runner: Runner, old: Summary
+    head: Summary, plan: ExportPlan, request: Request, target: Destination, runner: Runner, old: Summary
 ) -> Summary:
     kept_files = old.get("files", {}) if request.append else {}
     keys = [_key(job, request.format) for job in plan.jobs]
@@ -92,7 +92,7 @@ def _write_set(
     return summary
 
 
-def _summary(head: Summary, plan: Plan, request: Request) -> Summary:
+def _summary(head: Summary, plan: ExportPlan, request: Request) -> Summary:
     layout, episodes = plan.layout, plan.records
     summary: Summary = dict(head)
     if request.is_aligned:
@@ -116,7 +116,7 @@ def _key(job: Job, format: Format) -> str:
 
 
 def _run_jobs(
-    plan: Plan, keys: list[str], receipts: dict[str, Receipt], format: Format, target: Destination, runner: Runner
+    plan: ExportPlan, keys: list[str], receipts: dict[str, Receipt], format: Format, target: Destination, runner: Runner
 ) -> list[Receipt]:
     if receipts:
         log.info("%d of %d episodes are there from an earlier run", len(receipts), len(keys))
@@ -140,7 +140,7 @@ def _write(format: Format, job: Job, target: Destination, key: str) -> Receipt:
         return target.deliver(key, folder, written.notes, written.private)
 
 
-def _finish(plan: Plan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry]) -> Receipt:
+def _finish(plan: ExportPlan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry]) -> Receipt:
     read = verifying(target.read, target.place, kept_files)
     with target.scratch() as folder:
         if plan.jobs or not kept_files:  # else all new episodes have gone to the other part of a split

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypedDict
 from ..errors import DataError, RetryError, explain, require
 
 
-class Listing(NamedTuple):
+class FolderNames(NamedTuple):
     """The names in a folder."""
 
     files: list[str]
@@ -91,7 +91,7 @@ class Place:
         with self.system() as (system, path):
             return bool(system.isdir(path))
 
-    def listing(self) -> Listing:
+    def listing(self) -> FolderNames:
         if self.local:
             entries = {entry.name: entry.is_dir() for entry in os.scandir(self.url)}
         else:
@@ -100,7 +100,7 @@ class Place:
             with suppress(FileNotFoundError), self.system() as (system, path):
                 found = {entry["name"].rstrip("/"): entry["type"] for entry in system.ls(path, detail=True)}
                 entries = {posixpath.basename(n): kind == "directory" for n, kind in found.items() if n != path}
-        return Listing([name for name in entries if not entries[name]], [name for name in entries if entries[name]])
+        return FolderNames([name for name in entries if not entries[name]], [name for name in entries if entries[name]])
 
     def read(self) -> bytes | None:
         try:

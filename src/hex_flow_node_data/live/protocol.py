@@ -25,7 +25,7 @@ _STATE_HEAD = struct.Struct("<BBQf?I")  # opcode, status, time, speed, whether i
 
 
 @dataclass(frozen=True)
-class Playback:
+class PlayState:
     playing: bool
     speed: float
     time_ns: int | None  # in a request: where to seek to, if anywhere
@@ -91,18 +91,18 @@ def current_time(time_ns: int) -> bytes:
     return struct.pack("<BQ", _TIME, time_ns)
 
 
-def playback_state(state: Playback, did_seek: bool, request_id: bytes = b"") -> bytes:
+def playback_state(state: PlayState, did_seek: bool, request_id: bytes = b"") -> bytes:
     status = _ENDED if state.ended else _PLAYING if state.playing else _PAUSED
     head = _STATE_HEAD.pack(_PLAYBACK_STATE, status, state.time_ns or 0, state.speed, did_seek, len(request_id))
     return head + request_id
 
 
-def parse_playback_request(data: bytes) -> tuple[Playback, bytes]:
+def parse_playback_request(data: bytes) -> tuple[PlayState, bytes]:
     """The request and its id. Raises ValueError for any other message."""
     if len(data) < _REQUEST_HEAD.size or data[0] != _PLAYBACK_REQUEST:
         raise ValueError("not a playback request")
     _, command, speed, seeks, time_ns, _ = _REQUEST_HEAD.unpack_from(data)
-    return Playback(command == _PLAYING, speed, time_ns if seeks else None), data[_REQUEST_HEAD.size :]
+    return PlayState(command == _PLAYING, speed, time_ns if seeks else None), data[_REQUEST_HEAD.size :]
 
 
 def subscriptions_after(request: str, subscriptions: dict[int, int]) -> dict[int, int]:

@@ -21,7 +21,7 @@ from ..messages.channels import ChannelEncoding
 from ..terminal import Throttle
 from . import protocol
 from .origins import is_admitted
-from .protocol import Playback
+from .protocol import PlayState
 from .viewer import JUMP, TICK, Viewer
 
 _TIME_INTERVAL_S = 0.1  # often enough for a plot to move smoothly
@@ -59,7 +59,7 @@ class Server:
         name: str,
         host: str,
         port: int,
-        control: Callable[[Playback], Playback] | None = None,
+        control: Callable[[PlayState], PlayState] | None = None,
         span_ns: tuple[int, int] | None = None,
         *,
         origins: Iterable[str] = (),
@@ -105,7 +105,7 @@ class Server:
             for viewer in self.viewers:
                 viewer.post(None, JUMP if now else TICK, time_ns)
 
-    def tell_playback(self, state: Playback, *, did_seek: bool = False) -> None:
+    def tell_playback(self, state: PlayState, *, did_seek: bool = False) -> None:
         self._tell_all(protocol.playback_state(state, did_seek), "playback", steering_only=True)
 
     def tell_problem(self, text: str) -> None:

@@ -9,7 +9,7 @@ from ..errors import DataError
 from ..jobs.own_process import be_punctual, keep_freed_memory
 from ..launch.signals import Stop
 from ..replaying.control import Control
-from ..replaying.plan import Plan, make_plan, span_ns
+from ..replaying.plan import ReplayPlan, make_plan, span_ns
 from ..replaying.player import Player
 from ..replaying.wire import Outgoing, Restamper, WireMaker
 from ..settings.nodes import ReplaySettings
@@ -88,7 +88,7 @@ def _replay(settings: ReplaySettings, stop: Stop) -> int:
     return 1 if stalls else 0
 
 
-def _announce(plan: Plan, control_key: str) -> None:
+def _announce(plan: ReplayPlan, control_key: str) -> None:
     for line in table(("topic", "published on"), plan.keys.items()):
         log.info("  %s", line)
     if commands := [name for name in plan.commands if name in plan.keys]:
@@ -109,7 +109,7 @@ def _wait_for_subscribers(publishers: dict[str, Publisher], timeout_s: float, st
             return
 
 
-def _play_all(player: Player, plan: Plan, settings: ReplaySettings) -> None:
+def _play_all(player: Player, plan: ReplayPlan, settings: ReplaySettings) -> None:
     rounds = 0
     while settings.loop or not rounds:
         for path, topics in plan.episodes.items():

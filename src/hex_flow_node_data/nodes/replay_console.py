@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import DataError
 from ..launch.signals import Stop
-from ..replaying.control import Control, Status
+from ..replaying.control import Control, ReplayStatus
 from ..terminal import log, printable
 from .runtime import flush_log
 from .tty import is_foreground, read_keys, single_keys
@@ -19,7 +19,7 @@ _LINE_S = 5.0  # between two lines of progress, where there is no terminal
 _ARROWS = {"\x1b[C": 1, "\x1bOC": 1, "\x1b[D": -1, "\x1bOD": -1}  # right and left, in both of a terminal's modes
 
 
-def progress(status: Status) -> str:
+def progress(status: ReplayStatus) -> str:
     done = round(20 * status["position_s"] / status["duration_s"]) if status["duration_s"] else 0
     speed = f"{status['speed']:g}x" if status["speed"] else "unpaced"
     return printable(

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..episodes.read.reader import Reader
 from ..errors import DataError
 from ..launch.signals import Stop
-from ..live.protocol import Playback
+from ..live.protocol import PlayState
 from ..live.server import Server
 from ..live.topics import CameraOutlet, ValuesOutlet
 from ..messages.json.documents import to_json
@@ -84,11 +84,11 @@ class _Viewing:
         except DataError as error:
             self._warnings.warn(topic, str(error))
 
-    def _state(self) -> Playback:
+    def _state(self) -> PlayState:
         playhead = self._player.playhead
-        return Playback(not playhead.paused, playhead.speed, self._player.position_ns or self._start_ns, self._ended)
+        return PlayState(not playhead.paused, playhead.speed, self._player.position_ns or self._start_ns, self._ended)
 
-    def _control(self, request: Playback) -> Playback:
+    def _control(self, request: PlayState) -> PlayState:
         self._player.change(speed=request.speed if 0 < request.speed < math.inf else None, paused=not request.playing)
         if request.time_ns is not None or (self._ended and request.playing):
             self._ended = False

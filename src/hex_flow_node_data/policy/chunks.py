@@ -13,7 +13,7 @@ _SPARE_S = 0.005
 Link = tuple[str, int]  # the topic and the stamp of the message that an observation was made for
 
 
-class Step(NamedTuple):
+class ChunkStep(NamedTuple):
     action: Floats
     link: Link | None
 
@@ -25,7 +25,7 @@ class Chunks:
         """`steps` is the most to use of a chunk, and `answer_s` what an answer is expected to take."""
         self._period_s = 1 / fps
         self._steps = steps
-        self._queue: deque[Step] = deque()
+        self._queue: deque[ChunkStep] = deque()
         self._answers_s = deque([answer_s], _REMEMBERED_ANSWERS)
         self._length = 0  # of the last chunk
         self._covered = 0  # the steps that were still to be sent when the next chunk was asked for
@@ -54,10 +54,10 @@ class Chunks:
         self._answers_s.append(now_s - self.asked_s)
         if not self._queue:
             self.due_s = max(self.due_s, now_s)
-        self._queue.extend(Step(action, link) for action in chunk[self._covered :][: self._steps])
+        self._queue.extend(ChunkStep(action, link) for action in chunk[self._covered :][: self._steps])
         self._length, self.asked_s = len(chunk), None
 
-    def pop(self, now_s: float) -> Step | None:
+    def pop(self, now_s: float) -> ChunkStep | None:
         """The step that is due, if any. Call `sent` once it has left."""
         return self._queue.popleft() if self._queue and now_s >= self.due_s else None
 

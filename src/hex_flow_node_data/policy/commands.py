@@ -14,7 +14,7 @@ from ..messages.topics import JSON_TYPE, builtin_codec, builtin_names
 from ..messages.wire import encode, with_enum_numbers
 from ..robot.fields import FIELDS_OF_MODE
 from ..ros.commands import COMMAND_TYPES, CommandWriter
-from .plan import Output, Plan
+from .plan import CommandTopic, RunPlan
 
 Writer = Callable[[Values, int], bytes]  # a message from its values and its stamp
 
@@ -23,7 +23,7 @@ _MODES_OF_GAINS = ("mit", "comp")  # in these, a joint with no stiffness is limp
 _MODES_OF_ERRORS, _TUNING = ("pos", "pose"), {"mit_kp", "mit_kd", "lim_err"}  # an arm has no defaults for these
 
 
-def values_for(output: Output, action: Floats) -> Values:
+def values_for(output: CommandTopic, action: Floats) -> Values:
     """One topic's message, with all the parts that it commands."""
     values = {name: list(value) if isinstance(value, list) else value for name, value in output.fields.items()}
     for column, (name, number) in output.places.items():
@@ -34,7 +34,7 @@ def values_for(output: Output, action: Floats) -> Values:
     return values
 
 
-def writer_for(output: Output, fps: float) -> Writer:
+def writer_for(output: CommandTopic, fps: float) -> Writer:
     if output.key is None:
         require("ros2", "rosbags")
         return CommandWriter(str(output.type), output.joints, 1 / fps)
@@ -66,7 +66,7 @@ class Proposal:
         return orjson.dumps({"ts_ns": ts_ns} | {name: action[own].tolist() for name, own in self.fields.items()})
 
 
-def proposals_of(plan: Plan) -> dict[str, Proposal]:
+def proposals_of(plan: RunPlan) -> dict[str, Proposal]:
     proposals: dict[str, Proposal] = {}
     for number, column in enumerate(plan.action):
         proposals.setdefault(column.source.topic, Proposal({})).fields.setdefault(column.source.field, []).append(
@@ -75,13 +75,13 @@ def proposals_of(plan: Plan) -> dict[str, Proposal]:
     return proposals
 
 
-def refuse_unsafe_messages(plan: Plan) -> None:
+def refuse_unsafe_messages(plan: RunPlan) -> None:
     """Raises DataError unless every command can be made, and made safely."""
     if reason := next(_reasons(plan), None):
         raise DataError(f"commands cannot be sent: {reason}")
 
 
-def _reasons(plan: Plan) -> Iterator[str]:
+def _reasons(plan: RunPlan) -> Iterator[str]:
     for topic, output in plan.outputs.items():
         values = values_for(output, np.zeros(len(plan.action)))
         if unknown := [name for name, value in values.items() if _has_gap(value)]:
@@ -94,7 +94,7 @@ def _reasons(plan: Plan) -> Iterator[str]:
             yield from _faults_of_mode(topic, output, values)
 
 
-def _faults_of_mode(topic: str, output: Output, values: Values) -> Iterator[str]:
+def _faults_of_mode(topic: str, output: CommandTopic, values: Values) -> Iterator[str]:
     (modes,) = (item.enum for item in builtin_codec(str(output.type)).table.fields if item.name == "ctrl_mode")
     mode = next((name for name, number in modes.items() if values["ctrl_mode"] in (name, number)), "")
     if mode in _TORQUE_MODES:
@@ -117,7 +117,7 @@ def _has_gap(value: object) -> bool:
     return any(number is None or (isinstance(number, float) and not math.isfinite(number)) for number in numbers)
 
 
-def _unwritable(topic: str, output: Output, values: Values, fps: float) -> Iterator[str]:
+def _unwritable(topic: str, output: CommandTopic, values: Values, fps: float) -> Iterator[str]:
     known = COMMAND_TYPES if output.key is None else (*builtin_names(), JSON_TYPE)
     if output.type not in known:
         types = ", ".join(name.rpartition("/")[2] for name in COMMAND_TYPES)

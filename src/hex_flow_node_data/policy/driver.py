@@ -15,8 +15,8 @@ from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks
 from .guard import Guard, refuse_other_units
-from .plan import Plan
-from .takes import SILENT_S, Take, Takes
+from .plan import RunPlan
+from .takes import SILENT_S, RunningTake, Takes
 from .wiring import Wiring
 from .worker import Answer, Worker
 
@@ -39,7 +39,7 @@ class _Stretch:
 
 
 class Driver:
-    def __init__(self, settings: PolicySettings, plan: Plan, wiring: Wiring, takes: Takes, worker: Worker) -> None:
+    def __init__(self, settings: PolicySettings, plan: RunPlan, wiring: Wiring, takes: Takes, worker: Worker) -> None:
         self._settings, self._plan = settings, plan
         self._wiring, self._feed, self._takes, self._worker = wiring, wiring.feed, takes, worker
         self._alarm = Alarm()
@@ -126,7 +126,7 @@ class Driver:
             self._fail(str(error))
             return math.inf
 
-    def _begin_take(self, take: Take) -> None:
+    def _begin_take(self, take: RunningTake) -> None:
         self._seen, self._is_resumed = take.number, False
         self._feed.begin_take()
         self._is_credited = self._is_overruled = False
@@ -138,7 +138,7 @@ class Driver:
             self._is_credited = True
             self._takes.label({"policy": str(self._settings.policy)})
 
-    def _must_yield(self, take: Take, now_s: float) -> bool:
+    def _must_yield(self, take: RunningTake, now_s: float) -> bool:
         """Another program that takes over from the policy is marked as an intervention."""
         rivals = self._wiring.rivals(now_s - _RIVAL_S)
         takes_over = rivals and self._stretch and self._stretch.guard and not take.intervening
@@ -149,7 +149,7 @@ class Driver:
             self._warnings.warn("", f"the policy waits, since another program commands {', '.join(rivals)}")
         return self._settings.policy_send if take.intervening else bool(rivals)
 
-    def _drive(self, take: Take, now_s: float) -> float:
+    def _drive(self, take: RunningTake, now_s: float) -> float:
         if silent := self._feed.silent(now_s):
             raise DataError(f"{', '.join(silent)} has gone silent")
         if self._stretch is None:
@@ -184,7 +184,7 @@ class Driver:
         stretch.is_paused = True
         return math.inf
 
-    def _ask_if_due(self, stretch: _Stretch, take: Take, now_s: float) -> float:
+    def _ask_if_due(self, stretch: _Stretch, take: RunningTake, now_s: float) -> float:
         """With cameras it asks as a frame arrives: at the last one that leaves the policy enough time."""
         ask_s = stretch.chunks.ask_s
         if cameras := self._feed.cameras:

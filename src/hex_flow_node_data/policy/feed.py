@@ -20,7 +20,7 @@ from ..messages.flatbuffers.codec import Values
 from ..messages.images.frames import Frame
 from .chunks import Link
 from .observation import Snapshot
-from .plan import Input, Plan
+from .plan import ObservedTopic, RunPlan
 
 _KEPT_STATES = 256  # a quarter of a second at 1 kHz, which is more than a camera lags
 _KEPT_FRAMES = 6  # enough to tell a camera's period
@@ -29,7 +29,7 @@ _SAME_CLOCK_S = 0.25  # two topics whose stamps lag their arrivals by amounts fu
 
 
 @dataclass(slots=True)
-class Arrival:
+class Heard:
     time_s: float
     payload: Any
     values: Values | None = None  # once somebody has asked; empty if it is malformed
@@ -39,16 +39,20 @@ class LiveTopic:
     """Its source calls `put`, from any thread. A message is decoded only if it is used."""
 
     def __init__(
-        self, name: str, expected: Input, decode: Callable[[Any], Any], joints: Callable[[], Sequence[str]] = tuple
+        self,
+        name: str,
+        expected: ObservedTopic,
+        decode: Callable[[Any], Any],
+        joints: Callable[[], Sequence[str]] = tuple,
     ) -> None:
         """`decode` gives a Frame for a camera, and else Values."""
         self.name, self.expected = name, expected
         self.on_arrival: Callable[[], None] | None = None
         self._decode, self._joints = decode, joints
-        self._arrivals: deque[Arrival] = deque(maxlen=_KEPT_FRAMES if expected.wire.size else _KEPT_STATES)
+        self._arrivals: deque[Heard] = deque(maxlen=_KEPT_FRAMES if expected.wire.size else _KEPT_STATES)
 
     def put(self, payload: Any) -> None:
-        self._arrivals.append(Arrival(time.monotonic(), payload))
+        self._arrivals.append(Heard(time.monotonic(), payload))
         if self.on_arrival:
             self.on_arrival()
 
@@ -139,7 +143,7 @@ class _Moment:
 
 
 class Feed:
-    def __init__(self, plan: Plan, topics: Sequence[LiveTopic]) -> None:
+    def __init__(self, plan: RunPlan, topics: Sequence[LiveTopic]) -> None:
         self.topics = {topic.name: topic for topic in topics}
         self.cameras = [self.topics[name] for name in dict.fromkeys(c.topic for c in plan.cameras.values())]
         self._plan = plan

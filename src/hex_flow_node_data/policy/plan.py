@@ -29,7 +29,7 @@ _TORQUES = ("jnt_eff", "mit_tau", "grip_force")
 
 
 @dataclass(frozen=True)
-class Input:
+class ObservedTopic:
     """A topic that is observed."""
 
     wire: WireTopic
@@ -40,7 +40,7 @@ class Input:
 
 
 @dataclass(eq=False)
-class Output:
+class CommandTopic:
     """A topic that is commanded."""
 
     key: str | None  # Zenoh's; None for a ROS 2 topic
@@ -53,13 +53,13 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     fps: float
     rule: str
     contract: Contract
     cameras: Mapping[str, CameraRecipe]  # by feature key
-    inputs: Mapping[str, Input]
-    outputs: Mapping[str, Output]  # none unless commands are sent
+    inputs: Mapping[str, ObservedTopic]
+    outputs: Mapping[str, CommandTopic]  # none unless commands are sent
     bounds: tuple[Bounds, ...]  # of each column of the action, if commands are sent
 
     @property
@@ -72,14 +72,14 @@ class Plan:
         return [[names.index(name) for name in own] for own in self.contract.action_quaternions]
 
     @property
-    def recorded(self) -> dict[str, WireTopic | Output]:
+    def recorded(self) -> dict[str, WireTopic | CommandTopic]:
         """The topics that a take has to hold. A ROS 2 leader is left out, since it may be switched off."""
         topics = self.contract.topics.items()
         present = {name: wire for name, wire in topics if wire.key or wire.constants or name in self.inputs}
         return {**present, **self.outputs}
 
 
-def make_plan(path: Path, *, send: bool) -> Plan:
+def make_plan(path: Path, *, send: bool) -> RunPlan:
     recipe = load_recipe(path)
     if not (recipe.contract and recipe.fps):
         raise DataError(
@@ -101,13 +101,15 @@ def make_plan(path: Path, *, send: bool) -> Plan:
             _settle_other_fields(topic, output, bounds)
     except DataError as error:
         raise DataError(f"commands cannot be sent: {error}") from None
-    return Plan(recipe.fps, recipe.rule, contract, cameras, inputs, outputs, bounds)
+    return RunPlan(recipe.fps, recipe.rule, contract, cameras, inputs, outputs, bounds)
 
 
-def _input(recipe: Recipe, name: str, wire: WireTopic) -> Input:
+def _input(recipe: Recipe, name: str, wire: WireTopic) -> ObservedTopic:
     facts = recipe.whole_robot.topic(name)
     stale_s = wire.hz and max(_STALE_S, _STALE_PERIODS / wire.hz, recipe.max_hold_s or 0)
-    return Input(wire, stale_s, {} if wire.hz else facts.initial, facts.clock == "arrival", (facts.delay_ms or 0) / 1e3)
+    return ObservedTopic(
+        wire, stale_s, {} if wire.hz else facts.initial, facts.clock == "arrival", (facts.delay_ms or 0) / 1e3
+    )
 
 
 def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
@@ -145,9 +147,9 @@ def _bounds(recipe: Recipe, contract: Contract, name: str) -> Bounds:
     return Bounds(name, low, high, speed, initial=initial, is_gripper=is_gripper)
 
 
-def _outputs(contract: Contract, parts: Mapping[str, Part]) -> dict[str, Output]:
+def _outputs(contract: Contract, parts: Mapping[str, Part]) -> dict[str, CommandTopic]:
     """Parts that share a topic go into one message."""
-    outputs: dict[str, Output] = {}
+    outputs: dict[str, CommandTopic] = {}
     for number, name, column in _in_the_robots_order(contract):
         if column.part and column.part not in parts:
             raise DataError(f"{name} belongs to the part {column.part}, which the recipe's robot no longer has")
@@ -188,7 +190,7 @@ def _in_the_robots_order(contract: Contract) -> list[tuple[int, str, ActionColum
     return [(number, *columns[number]) for number in sorted(range(len(columns)), key=place)]
 
 
-def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str, Output | None]:
+def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str, CommandTopic | None]:
     """The topic's name, and its message as far as the set knows it."""
     is_ros = "/" in (send_to.type or "") or (send_to.key or "").startswith("/")
     address = send_to.key and (f"/{stem_of(send_to.key)}" if is_ros else send_to.key)
@@ -197,16 +199,16 @@ def _destination(contract: Contract, source: str, send_to: SendTo) -> tuple[str,
         wire = contract.topics[name]
         if wire.constants or address:
             fields = {key: list(v) if isinstance(v, list) else v for key, v in (wire.constants or {}).items()}
-            return name, Output(wire.key, wire.type, list(wire.joints), fields, is_recorded=bool(wire.constants))
+            return name, CommandTopic(wire.key, wire.type, list(wire.joints), fields, is_recorded=bool(wire.constants))
     if not (address and send_to.type):
         return source, None
     if is_ros:
-        return address, Output(None, full_type(send_to.type))
+        return address, CommandTopic(None, full_type(send_to.type))
     name = address.rpartition("/")[2]
-    return key_of(address) if name in contract.topics else name, Output(address, send_to.type)
+    return key_of(address) if name in contract.topics else name, CommandTopic(address, send_to.type)
 
 
-def _next_joint(output: Output, joint: str) -> tuple[str, int]:
+def _next_joint(output: CommandTopic, joint: str) -> tuple[str, int]:
     """For a position that goes to another topic than it came from: by its name, or else after those before it."""
     name = "data" if str(output.type).startswith("std_msgs/") else "jnt_pos"
     if joint not in output.joints:
@@ -218,7 +220,7 @@ def _next_joint(output: Output, joint: str) -> tuple[str, int]:
     return name, number
 
 
-def _settle_other_fields(topic: str, output: Output, bounds: Sequence[Bounds]) -> None:
+def _settle_other_fields(topic: str, output: CommandTopic, bounds: Sequence[Bounds]) -> None:
     """Beside the action, a message must move nothing: its velocities and torques are zero, and it has no target."""
     commanded = Counter(name for name, _ in output.places.values())
     velocities = {name for column, (name, _) in output.places.items() if bounds[column].is_velocity}

@@ -16,7 +16,7 @@ SILENT_S = 1.5  # three of a recorder's statuses
 
 
 @dataclass(frozen=True)
-class Take:
+class RunningTake:
     number: int  # counts the takes that this node has seen begin
     episode: int | None
     task: str
@@ -32,13 +32,13 @@ class Takes:
         self.on_change: Callable[[], None] = lambda: None
         self.heard_s = -math.inf
         self.default_task = ""
-        self._take: Take | None = None
+        self._take: RunningTake | None = None
         self._followed: tuple[str, str | None] | None = None  # the recorder's id, and the take's path
         self._count = 0
         self._commands = bus.publisher(f"{record_key}/cmd", reliable=True)
         bus.subscribe(f"{record_key}/status", self._receive)
 
-    def running(self, now_s: float) -> Take | None:
+    def running(self, now_s: float) -> RunningTake | None:
         return self._take if now_s - self.heard_s < SILENT_S else None
 
     def label(self, metadata: dict[str, str]) -> None:
@@ -68,5 +68,7 @@ class Takes:
         else:
             self._count += self._followed != (status["id"], status["path"])
             self._followed = status["id"], status["path"]
-            self._take = Take(self._count, status["episode"], task, status["subtask"] or "", status["intervening"])
+            self._take = RunningTake(
+                self._count, status["episode"], task, status["subtask"] or "", status["intervening"]
+            )
         self.heard_s = now_s

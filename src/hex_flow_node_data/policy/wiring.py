@@ -24,7 +24,7 @@ from ..timing.causality import lineage
 from .chunks import Link
 from .commands import proposals_of, values_for, writer_for
 from .feed import Feed, LiveTopic
-from .plan import Input, Output, Plan
+from .plan import CommandTopic, ObservedTopic, RunPlan
 
 if TYPE_CHECKING:
     from ..ros.subscriber import Subscriber
@@ -34,7 +34,7 @@ _GRAPH_S = 0.2  # between looks for new publishers
 _ECHOES = 64  # of our own ROS 2 commands, which may be on their way back to us
 
 
-def proposed_topics(plan: Plan) -> dict[str, str]:
+def proposed_topics(plan: RunPlan) -> dict[str, str]:
     """For each command whose answers are recorded, the topic that holds them.
 
     A ROS 2 message cannot name the frame that it answers, so for those they are recorded even when they are sent.
@@ -53,7 +53,7 @@ class _Outlet:
 class Wiring:
     """Make it before the bus starts. For a plan with no outputs, it has no publisher on any command."""
 
-    def __init__(self, plan: Plan, bus: Bus, remap: Mapping[str, str], now_ns: Callable[[], int]) -> None:
+    def __init__(self, plan: RunPlan, bus: Bus, remap: Mapping[str, str], now_ns: Callable[[], int]) -> None:
         self._plan, self._bus, self._remap, self._now_ns = plan, bus, remap, now_ns
         self._mark = uuid.uuid4().hex[:12]  # in the id of each of our commands
         self._count = 0
@@ -109,7 +109,7 @@ class Wiring:
         source, ts_ns = link or (None, None)
         return lineage(source, ts_ns, f"{self._mark}-{self._count}")
 
-    def _zenoh_input(self, name: str, expected: Input) -> LiveTopic:
+    def _zenoh_input(self, name: str, expected: ObservedTopic) -> LiveTopic:
         if expected.wire.size:
             topic = LiveTopic(name, expected, from_wire)
         elif expected.wire.type == JSON_TYPE:
@@ -125,7 +125,7 @@ class Wiring:
         )
         return topic
 
-    def _zenoh_outlet(self, name: str, output: Output) -> _Outlet:
+    def _zenoh_outlet(self, name: str, output: CommandTopic) -> _Outlet:
         key, write, mark = self._remap.get(name, str(output.key)), writer_for(output, self._plan.fps), self._mark
         dropping, waiting = self._bus.publisher(key), self._bus.publisher(key, reliable=True)
 
@@ -148,7 +148,7 @@ class Wiring:
             raise DataError(f"{subscriber.topic} is a {subscriber.decoder.type}, but the recipe has {expected_type}")
         return subscriber
 
-    def _ros_input(self, name: str, expected: Input) -> LiveTopic:
+    def _ros_input(self, name: str, expected: ObservedTopic) -> LiveTopic:
         from ..ros.mapping import TopicMapping  # loads the ROS libraries
 
         subscriber = self._subscriber(name, expected.wire.type)
@@ -161,7 +161,7 @@ class Wiring:
         self._polled[subscriber] = topic.put
         return topic
 
-    def _ros_outlet(self, name: str, output: Output) -> _Outlet:
+    def _ros_outlet(self, name: str, output: CommandTopic) -> _Outlet:
         assert self._graph
         subscriber = self._subscriber(name, output.type)  # which also shows that something listens
         publish = self._graph.publisher(subscriber.topic, str(output.type))

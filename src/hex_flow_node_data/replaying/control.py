@@ -5,13 +5,13 @@ from typing import Any, TypedDict
 
 from ..errors import DataError
 from ..messages.json.documents import parse_command
-from .plan import Plan
+from .plan import ReplayPlan
 from .player import Player
 
 _ARGUMENTS = {"pause": (), "resume": (), "step": ("count",), "seek": ("to_s",), "speed": ("speed",), "status": ()}
 
 
-class Status(TypedDict):
+class ReplayStatus(TypedDict):
     state: str  # waiting, playing or paused
     path: str | None
     position_s: float
@@ -20,7 +20,7 @@ class Status(TypedDict):
 
 
 class Control:
-    def __init__(self, player: Player, plan: Plan) -> None:
+    def __init__(self, player: Player, plan: ReplayPlan) -> None:
         self._player = player
         self._plan = plan
 
@@ -47,7 +47,7 @@ class Control:
                 raise DataError("the replay has not started yet")
             player.seek(player.reader.time_ns(_number(arguments, "to_s", 0)))
 
-    def status(self) -> Status:
+    def status(self) -> ReplayStatus:
         player, reader = self._player, self._player.reader
         return {
             "state": "paused" if player.playhead.paused else "playing" if reader else "waiting",

@@ -16,7 +16,7 @@ _FOREVER_S = 1e10
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReplayPlan:
     episodes: dict[Path, list[str]]  # each with the topics to publish from it
     keys: dict[str, str]
     commands: list[str]
@@ -39,7 +39,7 @@ def span_ns(reader: Reader, settings: ReplaySettings) -> tuple[int, int]:
     return reader.time_ns(settings.start_s or 0), reader.time_ns(settings.end_s or _FOREVER_S)
 
 
-def make_plan(settings: ReplaySettings) -> Plan:
+def make_plan(settings: ReplaySettings) -> ReplayPlan:
     """Opens every episode, so that one that would be misread stops the replay before it starts."""
     try:
         paths = episode_paths(settings.mcap_path)
@@ -67,7 +67,7 @@ def make_plan(settings: ReplaySettings) -> Plan:
             require("video", "av")
 
     keys = {name: settings.hex_flow_remap.get(name) or name.strip("/") for names in episodes.values() for name in names}
-    plan = Plan(episodes, keys, sorted(commands), settings.allow_jumps)
+    plan = ReplayPlan(episodes, keys, sorted(commands), settings.allow_jumps)
     jumps = {
         "a ROS trajectory that was imported without its timing": has_moves,
         "LOOP": settings.loop,

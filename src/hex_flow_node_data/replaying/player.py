@@ -8,7 +8,7 @@ from typing import Any
 
 from ..episodes.read.reader import Reader
 from ..jobs.own_process import Alarm
-from .prefetch import Lane, Prepare, open_lanes
+from .prefetch import Prefetcher, Prepare, open_lanes
 from .schedule import Playhead
 
 _STALL_S = 0.1  # a message that is later than this was not merely held up by a busy machine
@@ -98,11 +98,11 @@ class Player:
     def _interrupted(self) -> bool:
         return self._stopped or self._seek_ns is not None
 
-    def _run(self, lanes: list[Lane]) -> None:
+    def _run(self, lanes: list[Prefetcher]) -> None:
         while not self._interrupted and (wake_s := self._send_due(lanes)) is not None:
             self._alarm.sleep_until(wake_s)
 
-    def _send_due(self, lanes: list[Lane]) -> float | None:
+    def _send_due(self, lanes: list[Prefetcher]) -> float | None:
         """Returns when to come back, or None at the end."""
         while not self._interrupted:
             first, waiting = None, False

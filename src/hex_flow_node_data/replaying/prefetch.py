@@ -27,7 +27,7 @@ class Item(NamedTuple):
     prepared: Any
 
 
-class Lane:
+class Prefetcher:
     """One camera, or all other topics together, on a thread of its own."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Lane:
 
 def open_lanes(
     reader: Reader, topics: list[str], span_ns: tuple[int, int], prepare: Prepare, alarm: Alarm
-) -> list[Lane]:
+) -> list[Prefetcher]:
     cameras = [name for name in topics if reader.topics[name].spec.is_image]
     groups = [[name for name in topics if name not in cameras], *([name] for name in cameras)]
-    return [Lane(reader, group, span_ns, prepare, alarm) for group in groups if group]
+    return [Prefetcher(reader, group, span_ns, prepare, alarm) for group in groups if group]

@@ -20,7 +20,7 @@ from ..messages.spec import Decoding, Origin, Role, TopicSpec, quaternions_in
 from ..messages.stored import json_encoding, reshaped_name, table_encoding
 from .images import FrameMaker
 from .roles import can_latch, classify, is_context, is_static
-from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, stamp_ns
+from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, CdrDecoder, stamp_ns
 from .values import PLAIN_FIELDS, Flattener
 
 # Servoing streams single points that are due within a frame or so. Each is a target, and not a path.
@@ -39,7 +39,7 @@ class Mapped(NamedTuple):
 class TopicMapping:
     """`spec` is replaced whenever a message shows something new. Any thread may call."""
 
-    def __init__(self, topic: str, decoder: Decoder, *, kind: str | None = None, latched: bool = False) -> None:
+    def __init__(self, topic: str, decoder: CdrDecoder, *, kind: str | None = None, latched: bool = False) -> None:
         self.topic = topic
         self.decoder = decoder
         self.flatten = Flattener(decoder)

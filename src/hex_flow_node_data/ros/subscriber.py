@@ -8,7 +8,7 @@ from ..errors import DataError
 from .definitions import definition_of, message_class
 from .loss import LossCounter
 from .roles import can_latch
-from .types import IMAGE_TYPES, Decoder
+from .types import IMAGE_TYPES, CdrDecoder
 
 # What the middleware holds between two polls: about two seconds of a camera, or of a robot at 1 kHz.
 _BULKY_DEPTH, _DEPTH = 60, 2000
@@ -37,7 +37,7 @@ class Subscriber:
         self.topic = topic
         try:
             self._class = message_class(type_name)
-            self.decoder = Decoder(type_name, definition_of(self._class))
+            self.decoder = CdrDecoder(type_name, definition_of(self._class))
         except DataError as error:
             raise DataError(f"{topic}: {error}") from None
         self.offers: set[Offer] = set()

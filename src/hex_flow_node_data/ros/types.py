@@ -50,7 +50,7 @@ def full_type(name: str) -> str:
     return name.replace("/", "/msg/") if name.count("/") == 1 else name
 
 
-class Decoder:
+class CdrDecoder:
     """Turns the CDR bytes of one type into objects."""
 
     def __init__(self, type_name: str, definition: str = "") -> None:

@@ -11,7 +11,7 @@ import orjson
 
 from ..errors import MalformedError
 from ..messages.flatbuffers.codec import Values
-from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, Decoder, nanoseconds
+from .types import JOINT_JOG, JOINT_STATE, TRAJECTORY, TRANSFORMS, CdrDecoder, nanoseconds
 
 LONGEST_ARRAY = 4096  # a laser scan fits, and a point cloud or a map does not
 _RESERVED = ("timestamp", "ts_ns", "arrival_ns", "absent")
@@ -47,7 +47,7 @@ PLAIN_FIELDS = {
 class Flattener:
     """Turns one topic's messages into values, and notes what it leaves out."""
 
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, decoder: CdrDecoder) -> None:
         self.left_out: dict[str, None] = {}
         self.columns: dict[str, int] = {}  # joint → its place in each of the joint fields; new joints go last
         self.joint_fields: dict[str, None] = {}

@@ -19,8 +19,8 @@ from .picks import Pick, pick_command, pick_in_force, worst_of
 from .pictures import ResolutionChangedError
 from .quaternions import match_commands
 from .recipe.definition import CameraRecipe, Recipe, is_action
-from .table import Camera, Feature, SampleTable, Source
-from .values import Filled, Series, fill_commands, fill_observations, fill_velocities, steady_series
+from .table import Camera, Feature, Provenance, SampleTable
+from .values import Filled, PickedSeries, fill_commands, fill_observations, fill_velocities, steady_series
 
 _NOTABLE_END_S = 1.0  # shorter ends without rows are usual, since topics never start together
 _NOTABLY_SLOW_HZ = 5  # the slowest rate that cameras are set to; one below it is starved of light or bandwidth
@@ -43,7 +43,7 @@ def sample_table(episode: RobotEpisode, labels: Mapping[str, Any], recipe: Recip
     others = {c.topic for limb in limbs for c in limb.command.values()} - commands.keys()
     picks = commands | {n: pick_in_force(grid.rows_ns, episode.times_ns(n), grid.next_ns) for n in others}
     actions, unknown = fill_commands(episode, grid, limbs, picks)
-    series += [Series(c.topic, commands[c.topic], unknown[c]) for c in choice.columns(commanded=True)]
+    series += [PickedSeries(c.topic, commands[c.topic], unknown[c]) for c in choice.columns(commanded=True)]
 
     rows = _complete_rows(series, grid.within, commands)
     faults = Inspection(episode, grid, choice, series, rows).faults(limbs, observed, actions, trim_ns)
@@ -83,7 +83,7 @@ def sample_table(episode: RobotEpisode, labels: Mapping[str, Any], recipe: Recip
     return table
 
 
-def _complete_rows(series: list[Series], within: Indexes, commands: Mapping[str, Pick]) -> slice:
+def _complete_rows(series: list[PickedSeries], within: Indexes, commands: Mapping[str, Pick]) -> slice:
     """From the first row `within` the trim that has every topic, to the last."""
     complete = within[~np.any([one.missing[within] for one in series], axis=0)]
     if len(complete):
@@ -132,10 +132,10 @@ def _camera(reader: Reader, recipe: CameraRecipe, pick: Pick) -> Camera:
     return Camera(recipe, reader.is_depth(recipe.topic), (width, height))
 
 
-def _source(episode: RobotEpisode, name: str, pick: Pick) -> Source:
+def _source(episode: RobotEpisode, name: str, pick: Pick) -> Provenance:
     if (topic := episode.loaded.get(name)) is None:  # it never spoke
-        return Source(name, pick, np.zeros_like(pick.index))
-    return Source(
+        return Provenance(name, pick, np.zeros_like(pick.index))
+    return Provenance(
         name, pick, np.append(topic.arrays["ts_ns"], topic.before["ts_ns"] if topic.before else 0)[pick.index]
     )
 

@@ -18,7 +18,7 @@ from .columns import Choice
 from .grid import Grid
 from .lapses import lapses
 from .picks import hold_limit_s
-from .values import Filled, Series
+from .values import Filled, PickedSeries
 
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
@@ -46,7 +46,7 @@ class Inspection:
     episode: RobotEpisode
     grid: Grid
     choice: Choice
-    series: list[Series]
+    series: list[PickedSeries]
     rows: slice  # those that are kept
 
     def faults(self, limbs: list[Limb], observed: Filled, actions: Filled, trim_ns: tuple[int, int]) -> list[RowFault]:

@@ -42,7 +42,7 @@ class Camera:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Provenance:
     """What each row took from one topic."""
 
     topic: str
@@ -60,8 +60,8 @@ class SampleTable:
     cameras: dict[str, Camera]  # by feature key
     features: dict[str, Feature]
     entries: dict[str, tuple[str, ...]]  # of the features that the recipe lists, each with its field
-    observed: dict[str, Source]  # by topic
-    commands: dict[str, Source]
+    observed: dict[str, Provenance]  # by topic
+    commands: dict[str, Provenance]
     stems: dict[str, tuple[str, bool]]  # of the columns `source.*`: each one's topic, and whether that is a command
     action_rule: str | None  # linked, in_force, mixed or next_state
     modes: dict[str, str]  # of the commands

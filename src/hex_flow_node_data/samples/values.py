@@ -20,7 +20,7 @@ Filled = dict[Column, Floats]  # one value a row
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class PickedSeries:
     """What the rows take from a camera, or from columns of a topic that are sent together."""
 
     topic: str
@@ -28,7 +28,7 @@ class Series:
     missing: Flags  # such a row is dropped if it lies at an end
 
 
-def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes) -> Series:
+def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes) -> PickedSeries:
     stretch = usable[(usable >= grid.usable[0]) & (usable <= grid.usable[-1])]
     is_reference = topic == grid.reference and np.array_equal(stretch, grid.usable)
     usable = grid.usable if is_reference else usable
@@ -41,10 +41,10 @@ def steady_series(episode: RobotEpisode, grid: Grid, topic: str, usable: Indexes
         is_reference=is_reference and episode.loaded[topic].spec.is_image,
         own=grid.own if is_reference else None,
     )
-    return Series(topic, among(pick, usable), pick.held)
+    return PickedSeries(topic, among(pick, usable), pick.held)
 
 
-def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) -> tuple[Filled, list[Series]]:
+def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) -> tuple[Filled, list[PickedSeries]]:
     """A value that is not finite counts as a missing message, for its own columns only."""
     filled, found = Filled(), []
     on_change = {column for column in columns if episode.is_on_change(column.topic, column)}
@@ -56,7 +56,7 @@ def fill_observations(episode: RobotEpisode, grid: Grid, columns: list[Column]) 
     for group, usable in sent_together(column for column in columns if column in on_change):
         pick = among(pick_in_force(grid.rows_ns, group[0].fields.times_ns[usable]), usable)
         filled |= {c: np.where(pick.index < 0, _state_before(episode, c), c.values[pick.index]) for c in group}
-        found.append(Series(group[0].topic, pick, np.any([np.isnan(filled[column]) for column in group], axis=0)))
+        found.append(PickedSeries(group[0].topic, pick, np.any([np.isnan(filled[column]) for column in group], axis=0)))
     return filled, found
 
 

@@ -60,7 +60,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Step:
+class ClockStep:
     index: int  # the first sample after it
     jump_ns: int  # negative: the clock was set back
 
@@ -70,7 +70,7 @@ class ClockFit:
     clock: str  # recorder, other or none
     method: str  # identity, events, envelope or arrival
     lines: tuple[Line, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ClockStep, ...] = ()
     offset_ns: int = 0  # what to add to the first stamp to get the recorder's own reading
     pace: float | None = None  # its seconds in one of the recorder's, if it does not keep real time
     course: tuple[Times, Times] | None = None  # if no line fits: its stamps without their steps, and their times
@@ -123,7 +123,7 @@ def carried(times_ns: Times, here_ns: Times, there_ns: Times) -> Times:
     return np.asarray(times_ns + apart_ns[0] + np.rint(change_ns).astype(np.int64))
 
 
-def without_steps(ts_ns: Times, steps: Sequence[Step]) -> Times:
+def without_steps(ts_ns: Times, steps: Sequence[ClockStep]) -> Times:
     even_ns = ts_ns.copy()
     for step in steps:
         even_ns[step.index :] -= step.jump_ns
@@ -288,7 +288,7 @@ def clock_rate(ts_ns: Times, arrival_ns: Times) -> float:
     return 1.0 if abs(rate - 1) < 0.05 else rate
 
 
-def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
+def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[ClockStep]:
     """Places where the stamps jump, arrivals do not, and the difference stays.
 
     A gap moves both, a stall moves arrivals alone, and one wrong stamp does not stay.
@@ -300,7 +300,7 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
     rate = clock_rate(ts_ns, arrival_ns)
     delay = (arrival_ns - arrival_ns[0]) - rate * (ts_ns - ts_ns[0])
     window = int(np.clip(1e9 / max(period_ns, 1), 5, 2000))
-    steps: list[Step] = []
+    steps: list[ClockStep] = []
     jumps = (np.abs(advance - period_ns) > least_ns) & (np.abs(np.diff(delay)) > least_ns)
     for index in (np.flatnonzero(jumps) + 1).tolist():
         before = delay[max(index - window, steps[-1].index if steps else 0) : index]
@@ -312,5 +312,5 @@ def find_steps(ts_ns: Times, arrival_ns: Times, least_ns: float) -> list[Step]:
         change = new_level - level
         settled = np.abs(after[:3] - new_level).max() < np.abs(after[:3] - level).min()
         if abs(change) > max(least_ns, 4 * jitter) and settled and change * (advance[index - 1] - period_ns) < 0:
-            steps.append(Step(index, round(-change if rate == 1 else advance[index - 1] - period_ns)))
+            steps.append(ClockStep(index, round(-change if rate == 1 else advance[index - 1] - period_ns)))
     return steps

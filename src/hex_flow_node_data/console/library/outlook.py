@@ -17,7 +17,7 @@ from ...samples.sets import Shape
 from ...terminal import with_flags
 from ...timing.pairing import pair
 from ..assets import to_json
-from ..review.plots import Line, short_names, unit_of
+from ..review.plots import PlotLine, short_names, unit_of
 
 _POINTS = 64
 _DIGITS = 3  # of a line's travel, which is finer than a pixel
@@ -27,7 +27,7 @@ _DIGITS = 3  # of a line's travel, which is finer than a pixel
 class PartMotion:
     name: str
     unit: str | None
-    lines: list[Line]  # of its state, or without one of its command
+    lines: list[PlotLine]  # of its state, or without one of its command
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,9 @@ def motion_of(episode: RobotEpisode) -> Motion:
     for limb in episode.limbs:
         columns = limb.state or limb.command
         values = {name: _values_at(episode, limb, c, times_ns) for name, c in short_names(limb, columns).items()}
-        parts.append(PartMotion(limb.name, unit_of(limb, columns), [Line(n, _rounded(v)) for n, v in values.items()]))
+        parts.append(
+            PartMotion(limb.name, unit_of(limb, columns), [PlotLine(n, _rounded(v)) for n, v in values.items()])
+        )
     return Motion(float(start_s), float(end_s), parts)
 
 

@@ -34,5 +34,5 @@ interface EpisodeSource {
   motions(rows: Row[]): Promise<Record<string, Motion | null>>;
   thumbnailUrl(row: Row): string;
   endUrl(row: Row, camera: string, end: "first" | "last"): string;
-  frameUrl(row: Row, camera: Camera, index: number): string;
+  frameUrl(row: Row, camera: CameraFrames, index: number): string;
 }

@@ -17,14 +17,14 @@ from ...timing.rhythm import slowest
 from ...timing.timeline import Stamps
 from .pictures import camera_names
 from .plots import Plot, plots_of, residual_plot
-from .time_axis import Clock, Stream, clock_of, stream_of
+from .time_axis import PlacedTopic, TimeAxis, clock_of, stream_of
 
 _STEP_S = 1 / 30  # of an arrow key, in an episode without a camera
 _MOST_STEPS = 200_000  # if a computer's clock was set during a take, that may seem to last for weeks
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
+class CameraFrames:
     name: str
     count: int  # of its frames, of which a report keeps only some
     t: Floats
@@ -37,11 +37,11 @@ class Camera:
 @dataclass(frozen=True, eq=False)
 class Playback:
     duration_s: float
-    clock: Clock
+    clock: TimeAxis
     clock_note: str | None
     steps: Floats  # where the cursor stops: the first camera's frames, and as often where it has none
     step_s: float  # the usual time between two
-    cameras: list[Camera]
+    cameras: list[CameraFrames]
     plots: list[Plot]
 
 
@@ -53,11 +53,11 @@ def _reference_first(episode: RobotEpisode) -> list[str]:
     return sorted(names, key=lambda name: name != reference)
 
 
-def _every_frame(stream: Stream) -> Indexes:
+def _every_frame(stream: PlacedTopic) -> Indexes:
     return np.arange(len(stream.order))
 
 
-def _steps(camera: Camera, step_s: float, duration_s: float) -> Floats:
+def _steps(camera: CameraFrames, step_s: float, duration_s: float) -> Floats:
     """Its frames, and steps through each stretch that has none."""
     stretches = [(start_s + step_s, end_s - step_s / 2) for start_s, end_s in camera.gaps]
     if camera.t[0] > camera.reach_s:
@@ -73,7 +73,7 @@ def playback_of(
     limits: Thresholds,
     events: Mapping[str, Events],
     robot: Robot,
-    choose_frames: Callable[[Stream], Indexes] = _every_frame,
+    choose_frames: Callable[[PlacedTopic], Indexes] = _every_frame,
 ) -> Playback:
     if not reader.filled:
         raise DataError(f"{reader.path.name} holds no message")
@@ -87,7 +87,9 @@ def playback_of(
     for stream in (streams[name] for name in names):
         positions, seconds = stream.select(choose_frames(stream))
         gaps = stream.gaps(seconds, positions)
-        cameras.append(Camera(stream.name, len(stream.topic), seconds, stream.order[positions], gaps, stream.reach_s))
+        cameras.append(
+            CameraFrames(stream.name, len(stream.topic), seconds, stream.order[positions], gaps, stream.reach_s)
+        )
         others = [other for other in streams.values() if other is not stream and not other.on_change]
         if len(cameras) == 1 and others:
             residuals.append(residual_plot(stream, others, positions, seconds))

@@ -10,14 +10,14 @@ from ...arrays import Floats, Indexes
 from ...robot.episode import RobotEpisode
 from ...robot.fields import EARLIER, Column, Fields, gather, sent_together
 from ...robot.limb import Limb
-from .time_axis import Clock, Stream, nearest, stream_of
+from .time_axis import PlacedTopic, TimeAxis, nearest, stream_of
 
 _STRETCHES = 600  # about one for every two pixels of a plot
 _MAX_LINES = 16  # more than this cannot be told apart
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class PlotLine:
     name: str
     values: NDArray[np.float32]
 
@@ -28,7 +28,7 @@ class Trace:
 
     topic: str | None
     t: Floats
-    lines: list[Line]
+    lines: list[PlotLine]
     gaps: list[list[float]]
     reach_s: float  # as a camera's
     holds: bool = False  # each value stands until the next, as for a topic that is sent on change
@@ -46,7 +46,7 @@ class Plot:
 Named = Mapping[str, Column]
 
 
-def plots_of(episode: RobotEpisode, clock: Clock, steps: Floats) -> list[Plot]:
+def plots_of(episode: RobotEpisode, clock: TimeAxis, steps: Floats) -> list[Plot]:
     """`steps` are the times at which the cursor stops. The sample nearest to each is kept, so its value is exact."""
     plots = []
     for title, unit, states, commands in (*_of_parts(episode), *_of_other_topics(episode)):
@@ -74,14 +74,14 @@ def unit_of(limb: Limb, columns: Named) -> str | None:
     return limb.part.unit if applies and limb.part.unit != "other" else None
 
 
-def residual_plot(reference: Stream, others: list[Stream], positions: Indexes, frames_s: Floats) -> Plot:
+def residual_plot(reference: PlacedTopic, others: list[PlacedTopic], positions: Indexes, frames_s: Floats) -> Plot:
     """How well the topics can be paired with the frames at these positions of the reference."""
 
-    def residuals_ms(other: Stream) -> NDArray[np.float32]:
+    def residuals_ms(other: PlacedTopic) -> NDArray[np.float32]:
         own_s = reference.common_s[positions]
         return ((other.common_s[nearest(other.common_s, own_s)] - own_s) * 1e3).round(3).astype(np.float32)
 
-    lines = [Line(other.name, residuals_ms(other)) for other in others[:_MAX_LINES]]
+    lines = [PlotLine(other.name, residuals_ms(other)) for other in others[:_MAX_LINES]]
     trace = Trace(None, frames_s, lines, reference.gaps(frames_s, positions), reference.reach_s)
     title = f"From each frame of {reference.name} to the nearest sample"
     return Plot(title, "ms", [line.name for line in lines], [trace])
@@ -113,7 +113,7 @@ def _telling_columns(fields: Fields) -> Iterator[Column]:
             yield from (column for column in fields.columns(field) if not is_flag or column.values[:EARLIER].any())
 
 
-def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Floats, is_command: bool) -> Iterator[Trace]:
+def _traces(episode: RobotEpisode, named: Named, clock: TimeAxis, steps: Floats, is_command: bool) -> Iterator[Trace]:
     """One for each publisher, since several may share a topic."""
     for columns, messages in sent_together(dict.fromkeys(named.values())):
         own = {name: column for name, column in named.items() if column in columns}
@@ -124,12 +124,12 @@ def _traces(episode: RobotEpisode, named: Named, clock: Clock, steps: Floats, is
         if holds and np.isfinite(values[EARLIER]).all() and not (len(seconds) and seconds[0] == 0):
             seconds, kept = np.append(0, seconds), np.vstack([values[EARLIER], kept])  # its value from before the take
         with np.errstate(over="ignore"):  # a value beyond float32 is left out, as NaN is
-            lines = list(map(Line, own, kept.T.astype(np.float32, order="C")))
+            lines = list(map(PlotLine, own, kept.T.astype(np.float32, order="C")))
         if len(seconds):
             yield Trace(columns[0].topic, seconds, lines, gaps, stream.reach_s if stream else 0, holds, is_command)
 
 
-def _thinned(stream: Stream, values: Floats, steps: Floats) -> tuple[Floats, Floats, list[list[float]]]:
+def _thinned(stream: PlacedTopic, values: Floats, steps: Floats) -> tuple[Floats, Floats, list[list[float]]]:
     """The times, the values and the gaps of the samples that are worth drawing. `values` has a row a message."""
     ordered = values[stream.order]
     wanted = [_extremes(ordered.T), nearest(stream.seconds, steps)]

@@ -30,7 +30,7 @@ _LEAST_REACH_S = 0.15  # topics begin and end this far apart in a healthy take, 
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class TimeAxis:
     """The same moments on both clocks, rising. Between them it is a straight line."""
 
     common_s: Floats
@@ -55,7 +55,7 @@ def common_seconds(timeline: Timeline, times_ns: Times) -> Floats:
     return (times_ns - timeline.origin_ns) / 1e9
 
 
-def clock_of(timeline: Timeline, start_ns: int, frames: Stamps | None) -> Clock:
+def clock_of(timeline: Timeline, start_ns: int, frames: Stamps | None) -> TimeAxis:
     """`frames` are those of the camera that rows follow, with `ts_ns` on the common clock.
 
     An export places a row in a label by when its frame arrived, so the page does too, and a trim keeps exactly the
@@ -70,7 +70,7 @@ def clock_of(timeline: Timeline, start_ns: int, frames: Stamps | None) -> Clock:
             others = np.vstack([others[(others < knots[0]).all(1)], knots, others[(others > knots[-1]).all(1)]])
         knots = others
     common_s, recording_s = (knots if len(knots) else np.zeros((1, 2))).T
-    return Clock(_extended(common_s), _extended(recording_s), timeline.shared)
+    return TimeAxis(_extended(common_s), _extended(recording_s), timeline.shared)
 
 
 def _knots(timeline: Timeline, start_ns: int, stamps: Stamps) -> Floats:
@@ -90,7 +90,7 @@ def strictly_rising(seconds: Floats, decimals: int = _DECIMALS) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class PlacedTopic:
     topic: LoadedTopic
     order: Indexes  # its messages, by the time of their acquisition
     common_s: Floats  # in that order
@@ -122,8 +122,8 @@ def nearest(samples_s: Floats, moments_s: Floats) -> Indexes:
 
 
 def stream_of(
-    episode: RobotEpisode, name: str, clock: Clock, messages: Indexes | None = None, columns: Sequence[Column] = ()
-) -> Stream:
+    episode: RobotEpisode, name: str, clock: TimeAxis, messages: Indexes | None = None, columns: Sequence[Column] = ()
+) -> PlacedTopic:
     """Of a topic, or of only these `messages`, which one of its publishers sent and which hold `columns`."""
     all_ns = episode.times_ns(name)
     messages = np.arange(len(all_ns)) if messages is None else messages
@@ -138,4 +138,4 @@ def stream_of(
     # What was acquired just before the take began is shown at its start.
     seconds = clock.to_recording(common_s).clip(0)
     reach_s = max((_LEAST_MISSING + 0.5) * period_ns / 1e9, _LEAST_REACH_S)
-    return Stream(episode.loaded[name], order, common_s, seconds, before_gaps, on_change, reach_s)
+    return PlacedTopic(episode.loaded[name], order, common_s, seconds, before_gaps, on_change, reach_s)

@@ -30,7 +30,7 @@ from .records import (
     read_block,
 )
 from .scanner import Contents, scan
-from .source import Source
+from .source import FileSource
 
 FOREVER_NS = 2**64
 _FOOTER = struct.Struct("<BQQQI8s")  # opcode, length, where the summary and its offsets start, CRC, magic
@@ -57,9 +57,9 @@ class Payloads:
 
 
 class Index:
-    def __init__(self, path: Path, source: Source | None = None) -> None:
+    def __init__(self, path: Path, source: FileSource | None = None) -> None:
         try:
-            self.source = source or Source(path)
+            self.source = source or FileSource(path)
             if self.source.read(0, len(MAGIC)) != MAGIC:
                 raise DataError(f"{path} is {'not an MCAP file' if self.source.size else 'empty'}")
             self.contents = _read_summary(self.source) or scan(self.source)
@@ -170,7 +170,7 @@ class Index:
                 heapq.heappush(heap, (following.log_time, following.channel not in first, number, following, rest))
 
 
-def summary_bytes(source: Source) -> bytes | None:
+def summary_bytes(source: FileSource) -> bytes | None:
     """The summary and the footer up to its checksum: empty if the file has none, None if it is damaged."""
     footer_start = source.size - _FOOTER.size
     if footer_start < len(MAGIC):
@@ -182,7 +182,7 @@ def summary_bytes(source: Source) -> bytes | None:
     return None if data and checksum and crc32(data) != checksum else data
 
 
-def _read_summary(source: Source) -> Contents | None:
+def _read_summary(source: FileSource) -> Contents | None:
     """None unless the summary is intact and tells everything."""
     if not (data := summary_bytes(source)):
         return None

@@ -16,7 +16,7 @@ from mcap.opcode import Opcode
 from mcap.records import Attachment, Channel, Header, Metadata, Schema
 
 from ...errors import MalformedError
-from .source import Source
+from .source import FileSource
 
 MAGIC = b"\x89MCAP0\r\n"
 FRAME = struct.Struct("<BQ")  # opcode, length
@@ -249,7 +249,7 @@ def messages_of(data: bytes) -> list[RawMessage]:
     return [message_at(data, start) for opcode, start, _ in frames_of(data) if opcode == _MESSAGE_OPCODE]
 
 
-def read_attachment(source: Source, index: AttachmentIndex) -> Attachment:
+def read_attachment(source: FileSource, index: AttachmentIndex) -> Attachment:
     body = source.read(index.offset + FRAME.size, index.length - FRAME.size)
     cursor = Cursor(body)
     attachment, end = _attachment(cursor), cursor.position
@@ -258,7 +258,7 @@ def read_attachment(source: Source, index: AttachmentIndex) -> Attachment:
     return attachment
 
 
-def read_block(source: Source, block: Block) -> bytes:
+def read_block(source: FileSource, block: Block) -> bytes:
     """The block's records."""
     if not block.chunked:
         return source.read(block.offset, block.length)
@@ -268,5 +268,5 @@ def read_block(source: Source, block: Block) -> bytes:
         raise damaged(source, block, error) from None
 
 
-def damaged(source: Source, block: Block, cause: object) -> MalformedError:
+def damaged(source: FileSource, block: Block, cause: object) -> MalformedError:
     return MalformedError(f"{source.path} is damaged at byte {block.offset} ({cause}); run hex-flow-data recover on it")

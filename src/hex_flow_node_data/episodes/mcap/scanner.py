@@ -22,7 +22,7 @@ from .records import (
     frames_of,
     parse,
 )
-from .source import Source
+from .source import FileSource
 
 _RUN_BYTES = 2**20  # messages outside chunks are grouped into blocks of about this size
 _WINDOW_BYTES = 2**20  # searched at a time, after damage
@@ -73,12 +73,12 @@ class Contents:
             self.profile = record.profile
 
 
-def scan(source: Source) -> Contents:
+def scan(source: FileSource) -> Contents:
     return _Scan(source).run()
 
 
 class _Scan:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: FileSource) -> None:
         self._source = source
         self._found = Contents()
         self._has_chunks = False

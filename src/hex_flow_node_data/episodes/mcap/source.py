@@ -10,7 +10,7 @@ from typing import Any
 _TAIL_BYTES = 4096  # holds the checksum of the summary, which holds the size and place of every chunk
 
 
-class Source:
+class FileSource:
     """It keeps its file open, and so follows it through a rename, unless descriptors are running out."""
 
     def __init__(self, path: Path) -> None:
@@ -27,7 +27,7 @@ class Source:
             self._release()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Source, (self._absolute,)
+        return FileSource, (self._absolute,)
 
     def read(self, offset: int, length: int) -> bytes:
         """Fewer bytes than asked for at the end of the file."""

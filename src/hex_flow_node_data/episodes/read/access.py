@@ -12,7 +12,7 @@ from ...errors import DataError
 from ...jobs.places import Place
 from ..labels.places import labels_place, parse_labels
 from ..labels.values import Labels
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 from .catalog import Catalog
 from .images import FrameAddresses, Images
 from .reader import Reader
@@ -25,7 +25,7 @@ class GoneError(DataError):
     """An episode was found, and has been discarded or moved since."""
 
 
-class _RemoteSource(Source):
+class _RemoteSource(FileSource):
     """Reads ranges, so that an episode's summary costs a few small requests."""
 
     def __init__(self, place: Place) -> None:
@@ -54,7 +54,7 @@ class _RemoteSource(Source):
 
 def open_images(episode: Place, addresses: FrameAddresses) -> Images:
     """Without reading the episode's summary again."""
-    return Images(Source(episode.local) if episode.local else _RemoteSource(episode), addresses)
+    return Images(FileSource(episode.local) if episode.local else _RemoteSource(episode), addresses)
 
 
 def _remote_labels(episode: Place) -> Labels:

@@ -31,7 +31,7 @@ from ..labels.values import Labels, merge_labels
 from ..manifest import find_manifest
 from ..mcap.index import Index
 from ..mcap.scanner import Contents
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 from . import frame_index
 
 
@@ -120,7 +120,7 @@ def derive_spec(
 
 
 class Catalog:
-    def __init__(self, path: Path, source: Source | None = None, labels: Labels | None = None) -> None:
+    def __init__(self, path: Path, source: FileSource | None = None, labels: Labels | None = None) -> None:
         """`source` and `labels` stand in for a file that is not on this machine."""
         self.path = path
         self._index = Index(path, source)

@@ -31,7 +31,7 @@ ROW = np.dtype(
 FrameIndex = NDArray[Any]  # of ROW, in arrival order
 
 
-class Facts(NamedTuple):
+class FrameFacts(NamedTuple):
     """The part of a ROW that the frame itself tells."""
 
     ts_ns: int
@@ -41,7 +41,7 @@ class Facts(NamedTuple):
     stands_alone: bool = True
 
     @classmethod
-    def of(cls, frame: Frame, size: tuple[int, int] = (0, 0)) -> "Facts":
+    def of(cls, frame: Frame, size: tuple[int, int] = (0, 0)) -> "FrameFacts":
         """`size` is the width and height of an H.264 frame, whose packet does not say."""
         width, height = (frame.width, frame.height) if frame.width else size
         return cls(frame.ts_ns, width, height, frame.is_depth, frame.format != "h264" or h264.is_keyframe(frame.data))
@@ -58,9 +58,9 @@ def attachment_name(topic: str) -> str:
 def describe(schema_name: str, arrival_ns: int, sequence: int, data: bytes, size: tuple[int, int] = (0, 0)) -> bytes:
     """One ROW, from a stored frame."""
     try:
-        facts = Facts.of(load_frame(schema_name, data), size)
+        facts = FrameFacts.of(load_frame(schema_name, data), size)
     except MalformedError:
-        facts = Facts(stamp_of(schema_name, data))
+        facts = FrameFacts(stamp_of(schema_name, data))
     return facts.row(arrival_ns, sequence)
 
 

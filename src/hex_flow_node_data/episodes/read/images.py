@@ -15,7 +15,7 @@ from ...messages.images import h264
 from ...messages.images.frames import Frame, to_pixels
 from ...messages.stored import load_frame
 from ..mcap.records import Block, RawMessage, message_at, read_block
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 
 LOST_KEYFRAME = "the H.264 frames that it builds on are lost"
 
@@ -47,7 +47,7 @@ class _Position:
 class Images(Sequence[Pixels]):
     """uint8 (H, W, 3) colour, or uint16 (H, W) depth."""
 
-    def __init__(self, source: Source, addresses: FrameAddresses, order: str = "rgb") -> None:
+    def __init__(self, source: FileSource, addresses: FrameAddresses, order: str = "rgb") -> None:
         self.addresses = addresses
         self.arrival_ns = addresses.arrival_ns
         self._source, self._order = source, order

@@ -23,7 +23,7 @@ from ...timing.rhythm import missing_after, period_ns, slower_rate
 from ...timing.timeline import Stamps, Timeline, common_timeline
 from ..labels.values import Labels
 from ..mcap.index import FOREVER_NS
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 from . import frame_index
 from .catalog import Catalog, Side
 from .columns import Arrays
@@ -35,7 +35,7 @@ from .loader import LoadedTopic, load_topics
 
 class Reader(Catalog):
     def __init__(
-        self, path: Path, source: Source | None = None, labels: Labels | None = None, *, quiet: bool = False
+        self, path: Path, source: FileSource | None = None, labels: Labels | None = None, *, quiet: bool = False
     ) -> None:
         super().__init__(path, source, labels)
         self.schema_notices = refuse_if_misread(self)

@@ -18,7 +18,7 @@ from ..labels.places import home_of, labels_path, labels_paths, read_file, store
 from ..mcap.index import Index, summary_bytes
 from ..mcap.records import MAGIC
 from ..mcap.scanner import Contents, scan
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 from ..writer import all_or_nothing, create, raise_write_error
 from .salvage import losses_of, message_count, salvage, seconds_in
 
@@ -48,7 +48,7 @@ class Recovery:
 def recover(path: Path, out: Path | None = None) -> Recovery:
     """Without `out` the result takes the file's place, and the original moves to `damaged/`."""
     try:
-        with open(path, "rb") as holder, closing(Source(path)) as source:
+        with open(path, "rb") as holder, closing(FileSource(path)) as source:
             with locked(path.parent):  # a recorder creates and holds its file under this lock
                 if not hold(holder.fileno()):
                     return Recovery(path, "in_use")
@@ -69,13 +69,13 @@ def uncover_hidden(folder: Path) -> list[Path]:
         names = (target, target.with_name(target.name + PARTIAL))
         if any(map(os.path.lexists, names)) or not any((folder / DAMAGED / name.name).exists() for name in names):
             continue
-        with suppress(FileNotFoundError), closing(Source(scratch)) as source:
+        with suppress(FileNotFoundError), closing(FileSource(scratch)) as source:
             if _reads_back(source, scan(source).counts.total()):
                 uncovered.append(move(scratch, target))
     return uncovered
 
 
-def _recover(source: Source, out: Path | None) -> Recovery:
+def _recover(source: FileSource, out: Path | None) -> Recovery:
     path, found = source.path, scan(source)
     is_partial = path.name.endswith(PARTIAL)
     if not found.blocks and not MAGIC.startswith(source.read(0, len(MAGIC))) and not is_partial:
@@ -94,7 +94,7 @@ def _recover(source: Source, out: Path | None) -> Recovery:
     with all_or_nothing(create(folder / f".{name}{_SCRATCH}")) as output:
         losses = salvage(source, found, output)
         raise_write_error(output)
-        with closing(Source(output.path)) as copy:
+        with closing(FileSource(output.path)) as copy:
             if not _reads_back(copy, found.counts.total()):
                 raise DataError(f"the recovered copy of {path} does not read back; the original is unchanged")
     try:
@@ -112,7 +112,7 @@ def _recover(source: Source, out: Path | None) -> Recovery:
     return Recovery(path, "recovered", result, original, message_count(found), losses)
 
 
-def _reads_back(source: Source, count: int) -> bool:
+def _reads_back(source: FileSource, count: int) -> bool:
     """Whether the index leads to every message."""
     try:
         index = Index(source.path, source)
@@ -158,7 +158,7 @@ def _copy_labels(episode: Path, to: Path) -> None:
         store(labels_path(to), file.read_bytes())
 
 
-def _lost_lead_s(source: Source, found: Contents) -> float:
+def _lost_lead_s(source: FileSource, found: Contents) -> float:
     """How much later the episode starts now. Only the summary of a finished file can tell."""
     with suppress(DataError):
         if found.statistics:

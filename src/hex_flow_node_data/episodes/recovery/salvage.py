@@ -12,7 +12,7 @@ from ...messages.stored import COMPRESSED_VIDEO, IMAGE_TYPES, load_frame
 from ..manifest import RECORD_NAME, Manifest, find_manifest, new_manifest, package_version, topic_counts
 from ..mcap.records import Block, RawMessage, messages_of, read_attachment, read_block
 from ..mcap.scanner import Contents
-from ..mcap.source import Source
+from ..mcap.source import FileSource
 from ..mcap.writer import McapWriter
 from ..read import frame_index
 from ..read.catalog import encoding_of, side_channels
@@ -48,7 +48,7 @@ def losses_of(found: Contents) -> list[str]:
     return losses
 
 
-def salvage(source: Source, found: Contents, output: Output) -> list[str]:
+def salvage(source: FileSource, found: Contents, output: Output) -> list[str]:
     """Writes the new file, and returns the losses."""
     losses = losses_of(found)
     for number in found.counts.keys() - found.channels.keys():
@@ -60,7 +60,7 @@ def salvage(source: Source, found: Contents, output: Output) -> list[str]:
     return _copy_episode(source, found, EpisodeWriter(output, {}, profile=found.profile), losses)
 
 
-def _copy_bag(source: Source, found: Contents, output: Output) -> None:
+def _copy_bag(source: FileSource, found: Contents, output: Output) -> None:
     """A manifest would make it an episode, which cannot be imported."""
     writer = McapWriter(output, found.profile, f"hex_flow_node_data {package_version()}")
     _copy_extras(source, found, writer)
@@ -77,7 +77,7 @@ def _copy_bag(source: Source, found: Contents, output: Output) -> None:
     writer.finish()
 
 
-def _copy_extras(source: Source, found: Contents, writer: McapWriter) -> None:
+def _copy_extras(source: FileSource, found: Contents, writer: McapWriter) -> None:
     for record in found.metadata:
         if record.name != RECORD_NAME:
             writer.add_metadata(record.name, record.metadata)
@@ -86,13 +86,13 @@ def _copy_extras(source: Source, found: Contents, writer: McapWriter) -> None:
             writer.add_attachment(item.create_time, item.log_time, item.name, item.media_type, item.data)
 
 
-def _attachments(source: Source, found: Contents) -> Iterator[Attachment]:
+def _attachments(source: FileSource, found: Contents) -> Iterator[Attachment]:
     for index in found.attachments:
         with suppress(MalformedError):
             yield read_attachment(source, index)
 
 
-def _copy_episode(source: Source, found: Contents, writer: EpisodeWriter, losses: list[str]) -> list[str]:
+def _copy_episode(source: FileSource, found: Contents, writer: EpisodeWriter, losses: list[str]) -> list[str]:
     for schema in found.schemas.values():
         if schema.encoding == "flatbuffer":  # embedded even if no channel uses it
             writer.schema(ChannelEncoding("flatbuffer", schema.name, schema.encoding, schema.data))
@@ -171,7 +171,7 @@ class _Cameras:
 
 def _stands_alone(message: RawMessage) -> bool:
     try:
-        return frame_index.Facts.of(load_frame(COMPRESSED_VIDEO, message.data)).stands_alone
+        return frame_index.FrameFacts.of(load_frame(COMPRESSED_VIDEO, message.data)).stands_alone
     except MalformedError:  # another codec, about which nothing is known
         return True
 

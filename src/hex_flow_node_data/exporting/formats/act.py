@@ -11,7 +11,7 @@ from ...episodes.read.reader import Reader
 from ...errors import DataError
 from ...robot.description import ACTION, IMAGES, STATE
 from ...samples.table import SampleTable
-from ..plan import Job, Layout
+from ..plan import Job, SetLayout
 from .base import AlignedFormat, Written, camera_pictures, moments_of
 from .hdf5 import new_file, write_attributes, write_images
 
@@ -37,7 +37,7 @@ class Act(AlignedFormat):
             return [f"the episodes have {lengths[0]} to {lengths[-1]} rows; ACT's original loader wants equal lengths"]
         return []
 
-    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+    def caveats(self, layout: SetLayout, *, is_new: bool) -> list[str]:
         if layout.revision == 1:
             return [
                 "this set's first episodes have the attribute sim false, so ACT's loader pairs their observations "

@@ -14,7 +14,7 @@ from ...messages.spec import TopicSpec
 from ...samples.pictures import pictures_at
 from ...samples.statistics import Moments
 from ...samples.table import SampleTable
-from ..plan import Job, Layout, WholeSet, dump
+from ..plan import Job, SetLayout, WholeSet, dump
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class AlignedFormat(Format):
         """Warnings about the set, before anything is written. It may also raise DataError."""
         return []
 
-    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+    def caveats(self, layout: SetLayout, *, is_new: bool) -> list[str]:
         """What its trainer cannot do with a set of this layout. Most is said once, when the set `is_new`."""
         return []
 

@@ -27,10 +27,10 @@ from ...messages.stored import Stored, json_encoding, store_frame
 from ...terminal import log
 from ...timing.causality import lineage
 from ..base import Imported, check_color_codec
-from .features import Feature
-from .meta import Layout, SetEpisode, read_set
+from .features import SetFeature
+from .meta import SetEpisode, SetMeta, read_set
 from .pictures import frames_of
-from .rows import Rows
+from .rows import SetRows
 
 _DIGEST = "source_digest"  # in the manifest: tells an episode of a set wherever that lies
 
@@ -48,7 +48,7 @@ class _Known(NamedTuple):
 class _Job:
     """What is the same for all episodes."""
 
-    layout: Layout
+    layout: SetMeta
     tasks: Mapping[int, str]
     subtasks: Mapping[int, str]
     folder: Path
@@ -102,7 +102,7 @@ def import_episodes(
     return Imported([one.path for one in done], sum(not one.is_new for one in done), faults)
 
 
-def _imported_before(folder: Path, layout: Layout) -> Iterator[_Known]:
+def _imported_before(folder: Path, layout: SetMeta) -> Iterator[_Known]:
     """With those that were discarded since, which must not come back. Refuses a folder of another robot."""
     aside = episode_paths(folder / DISCARDED, allow_empty=True) if (folder / DISCARDED).is_dir() else []
     ours = {_traits(feature.spec) for feature in layout.features}
@@ -143,7 +143,7 @@ def _import_one(job: _Job, episode: SetEpisode, number: int, twins: Mapping[str,
     """A fault is answered by its reason. `twins` are the folder's episodes with its index, by their digests."""
     try:
         with ExitStack() as stack:
-            rows, cameras = Rows(job.layout, episode), [f for f in job.layout.features if f.spec.is_image]
+            rows, cameras = SetRows(job.layout, episode), [f for f in job.layout.features if f.spec.is_image]
             videos = [stack.enter_context(closing(frames_of(job.layout, episode, rows, c))) for c in cameras]
             firsts = [next(video) for video in videos]
             if (digest := _digest(episode, rows, firsts)) in twins:
@@ -164,7 +164,7 @@ def _import_one(job: _Job, episode: SetEpisode, number: int, twins: Mapping[str,
         return str(error)
 
 
-def _digest(episode: SetEpisode, rows: Rows, first_frames: list[Frame]) -> str:
+def _digest(episode: SetEpisode, rows: SetRows, first_frames: list[Frame]) -> str:
     """The pictures count too, since a set may be another with its videos changed."""
     digest = hashlib.sha256()
     for part in (*(values.tobytes() for values in rows.numbers.values()), *(frame.data for frame in first_frames)):
@@ -193,7 +193,7 @@ def _write(
     manifest: Mapping[str, Any],
     job: _Job,
     episode: SetEpisode,
-    rows: Rows,
+    rows: SetRows,
     frames: Mapping[str, Iterator[Frame]],
 ) -> None:
     """Each action names its row's observation as its source, which keeps it in that row at any fps."""
@@ -220,7 +220,7 @@ def _write(
     writer.finish({**manifest, "ended": "imported", "topics": counts})
 
 
-def _observation(features: list[Feature]) -> str | None:
+def _observation(features: list[SetFeature]) -> str | None:
     """Numbers before cameras, which an export may leave out."""
     observed = (feature for feature in features if not feature.spec.is_command)
     return next((feature.spec.name for feature in sorted(observed, key=lambda feature: feature.spec.is_image)), None)

@@ -21,7 +21,7 @@ _WIDEST = 4096  # more numbers than this in a row are a picture or a point cloud
 
 
 @dataclass(frozen=True)
-class Feature:
+class SetFeature:
     key: str
     dtype: str
     width: int  # how many numbers it has in a row; 0 for a camera
@@ -29,7 +29,7 @@ class Feature:
     spec: TopicSpec
 
 
-def read_features(declared: Mapping[str, Any], fps: float, video: Names) -> tuple[list[Feature], dict[str, str]]:
+def read_features(declared: Mapping[str, Any], fps: float, video: Names) -> tuple[list[SetFeature], dict[str, str]]:
     """Those that become topics, and why each other one is left out."""
     features, skipped = [], {}
     keys = [key for key in declared if not _BOOKKEEPING.fullmatch(key)]
@@ -38,7 +38,7 @@ def read_features(declared: Mapping[str, Any], fps: float, video: Names) -> tupl
         spec = TopicSpec(topic, Role.COLOR, Decoding.IMAGE, origin=Origin.LEROBOT, feature=key, set_fps=fps)
         if dtype in ("video", "image"):
             info = {**(entry.get("video_info") or {}), **(entry.get("info") or {})}
-            features.append(Feature(key, dtype, 0, {n.removeprefix("video."): v for n, v in info.items()}, spec))
+            features.append(SetFeature(key, dtype, 0, {n.removeprefix("video."): v for n, v in info.items()}, spec))
         elif not _NUMBERS.fullmatch(dtype):
             skipped[key] = f"it holds {dtype}, and no numbers"
         elif key.startswith("annotation."):
@@ -50,7 +50,7 @@ def read_features(declared: Mapping[str, Any], fps: float, video: Names) -> tupl
             spec = replace(
                 spec, role=_role(key, topic), decoding=Decoding.JSON, joint_names=names, default_fields=(SET_FIELD,)
             )
-            features.append(Feature(key, dtype, width, {}, spec))
+            features.append(SetFeature(key, dtype, width, {}, spec))
     cameras = {name: f.key for f in features if f.spec.is_image for name in (f.spec.name, f.key)}
     wanted = list(cameras) if video is None else words_of(video)
     if wrong := [name for name in wanted if name not in cameras]:

@@ -13,7 +13,7 @@ from ...episodes.manifest import OUTCOMES
 from ...errors import DataError, explain, require
 from ...terminal import log
 from . import INFO
-from .features import Feature, read_features
+from .features import SetFeature, read_features
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(0?\d?d))?\}")
@@ -38,14 +38,14 @@ class SetEpisode:
 
 
 @dataclass(frozen=True)
-class Layout:
+class SetMeta:
     """What all episodes of a set share."""
 
     root: Path
     fps: float
     robot_type: str | None
     shares_files: bool  # v3.0 has many episodes in a file
-    features: list[Feature]
+    features: list[SetFeature]
 
     def elapsed_ns(self, row: float) -> int:
         return round(row * 1e9 / self.fps)
@@ -53,7 +53,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class LeRobotSet:
-    layout: Layout
+    layout: SetMeta
     skipped: dict[str, str]  # feature → why
     episodes: list[SetEpisode]
     tasks: dict[int, str]
@@ -121,7 +121,7 @@ def read_set(source: Path, video: Names = None) -> LeRobotSet:
         features, skipped = read_features(info["features"], fps, video)
         if not features:
             raise DataError(f"{file} has no feature to import")
-        layout = Layout(root, fps, info.get("robot_type") and str(info["robot_type"]), version == "v3.0", features)
+        layout = SetMeta(root, fps, info.get("robot_type") and str(info["robot_type"]), version == "v3.0", features)
         files = _Files(layout, info)
     episodes = {episode.index: episode for episode in _episodes(files)}
     if not episodes:
@@ -136,7 +136,7 @@ def read_set(source: Path, video: Names = None) -> LeRobotSet:
 class _Files:
     """Where an episode's files are, by the templates in info.json."""
 
-    def __init__(self, layout: Layout, info: Row) -> None:
+    def __init__(self, layout: SetMeta, info: Row) -> None:
         self.layout, self._info, self._chunk_size = layout, info, max(int(info.get("chunks_size") or 1000), 1)
 
     def episode(self, row: Row) -> SetEpisode:

@@ -10,9 +10,9 @@ import numpy as np
 from ...arrays import Pixels
 from ...errors import DataError, MalformedError
 from ...messages.images.frames import MAX_PIXELS, Frame, compressed_frame, from_pixels
-from .features import Feature
-from .meta import Clip, Layout, SetEpisode, reading, within
-from .rows import Rows
+from .features import SetFeature
+from .meta import Clip, SetEpisode, SetMeta, reading, within
+from .rows import SetRows
 
 _DEPTH_FORMAT, _DEPTH_LEVELS = "gray12le", 4095
 _SEEK_EARLY_S = 0.5  # with B-frames, a seek to the very time can land behind the first frames
@@ -20,7 +20,7 @@ _SEEK_EARLY_S = 0.5  # with B-frames, a seek to the very time can land behind th
 Frames = Generator[Frame, None, None]
 
 
-def frames_of(layout: Layout, episode: SetEpisode, rows: Rows, camera: Feature) -> Frames:
+def frames_of(layout: SetMeta, episode: SetEpisode, rows: SetRows, camera: SetFeature) -> Frames:
     """Exactly one a row, with no stamp. A wrong count is raised at the end, so read until then."""
     if camera.dtype == "video":
         return _video_frames(episode, episode.clips[camera.key], layout.fps, camera.info)
@@ -80,7 +80,7 @@ def _whole(millimetres: Pixels) -> Pixels:
     return np.asarray(np.rint(np.nan_to_num(millimetres, posinf=0)).clip(0, 65535).astype(np.uint16))
 
 
-def _image_frames(root: Path, data: Path, cells: Iterator[Any], camera: Feature) -> Frames:
+def _image_frames(root: Path, data: Path, cells: Iterator[Any], camera: SetFeature) -> Frames:
     """A cell has the bytes of an image, or only its path."""
     with reading(data):
         for row, cell in enumerate(cells):

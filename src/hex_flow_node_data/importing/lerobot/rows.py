@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from ...episodes.labels.values import Segment, check_segments
 from ...errors import DataError
-from .features import INTERVENTIONS, LANGUAGE, SUBTASK_INDEX, TASK_INDEX, Feature
-from .meta import Layout, SetEpisode, reading
+from .features import INTERVENTIONS, LANGUAGE, SUBTASK_INDEX, TASK_INDEX, SetFeature
+from .meta import SetEpisode, SetMeta, reading
 
 _BATCH_ROWS, _BUFFER_BYTES = 16, 2**20  # of a column of pictures, of which a row group may hold gigabytes
 _FLOAT32_SLACK = 0.1  # of a row, by which a stored time may be off
 
 
-class Rows:
-    def __init__(self, layout: Layout, episode: SetEpisode) -> None:
+class SetRows:
+    def __init__(self, layout: SetMeta, episode: SetEpisode) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -56,7 +56,7 @@ class Rows:
                     return
                 at += len(batch)
 
-    def _numbers(self, feature: Feature) -> NDArray[Any]:
+    def _numbers(self, feature: SetFeature) -> NDArray[Any]:
         values = _flat(self._table[feature.key])
         if values.dtype.kind not in "fiub" or len(values) != self._episode.length * feature.width:
             raise DataError(f"{self._episode.data} does not have {feature.width} numbers of {feature.key} in each row")

@@ -12,7 +12,7 @@ from ...messages.topics import builtin_table, check_topic_name, table_name_for
 from ...ros.images import UnusableImageError
 from ...ros.mapping import TopicMapping
 from ...ros.roles import is_service
-from ...ros.types import IMAGE_TYPES, JOINT_STATE, TRAJECTORY, Decoder
+from ...ros.types import IMAGE_TYPES, JOINT_STATE, TRAJECTORY, CdrDecoder
 from .bag import Bag
 from .storage import BagTopic
 
@@ -36,7 +36,7 @@ def plan_import(bag: Bag, choice: TopicChoice, rename: Mapping[str, str]) -> tup
             skipped[name] = reason
         else:
             routes[name] = TopicMapping(
-                name, Decoder(topic.type, topic.definition), kind=kinds[name], latched=topic.latched
+                name, CdrDecoder(topic.type, topic.definition), kind=kinds[name], latched=topic.latched
             )
     if not routes:
         name, reason = next((name, reason) for name, reason in skipped.items() if bag.topics[name].count)
@@ -61,7 +61,7 @@ def _obstacle(bag: Bag, topic: BagTopic) -> str | None:
         return f"the unknown serialization {topic.serialization!r}"
     if topic.name in bag.mixed:
         return "recorded with several types"
-    if not Decoder(topic.type, topic.definition).is_known:
+    if not CdrDecoder(topic.type, topic.definition).is_known:
         return f"the bag has no usable definition of the custom type {topic.type} (ROS 2 Iron and later embed one)"
     try:
         _first_frame(bag, topic)
@@ -73,7 +73,7 @@ def _obstacle(bag: Bag, topic: BagTopic) -> str | None:
 
 
 def _first_frame(bag: Bag, topic: BagTopic) -> Frame | None:
-    decoder = Decoder(topic.type, topic.definition)
+    decoder = CdrDecoder(topic.type, topic.definition)
     if decoder.type not in IMAGE_TYPES or (record := next(bag.records([topic.name]), None)) is None:
         return None
     frame, _ = TopicMapping(topic.name, decoder).frame(record.data)

@@ -16,8 +16,8 @@ from ...errors import MalformedError
 from ..channels import ChannelEncoding
 from ..json.documents import fill_absent
 from ..stored import table_encoding
-from .codec import Plan, codec_for
-from .layout import Place
+from .codec import BufferPlan, codec_for
+from .layout import FieldPlace
 from .reflection import Table
 
 MIN_MESSAGES = 32  # for fewer, NumPy's fixed costs outweigh the gain
@@ -34,12 +34,12 @@ class _Columns(NamedTuple):
     """Where the messages of one layout may differ."""
 
     fixed: NDArray[np.intp]  # the bytes that may not: the structure, and whatever needs a check of its range
-    stamp: Place
-    numbers: list[Place]
+    stamp: FieldPlace
+    numbers: list[FieldPlace]
 
 
 @lru_cache(maxsize=256)
-def _columns_of(plan: Plan) -> _Columns | None:
+def _columns_of(plan: BufferPlan) -> _Columns | None:
     checked = {name for name, *_ in plan.ranges}
     places = {place.field.name: place for place in plan.layout.places}
     if plan.nested or plan.blobs or not plan.whole or "ts_ns" not in places:
@@ -49,7 +49,7 @@ def _columns_of(plan: Plan) -> _Columns | None:
     return _Columns(fixed, places.pop("ts_ns"), [place for name, place in places.items() if name not in checked])
 
 
-def _column(rows: NDArray[np.uint8], place: Place) -> NDArray[Any]:
+def _column(rows: NDArray[np.uint8], place: FieldPlace) -> NDArray[Any]:
     """A row for each message."""
     dtype = np.dtype(place.field.type)
     values = np.ascontiguousarray(rows[:, place.at : place.at + place.count * dtype.itemsize]).view(dtype)
@@ -80,7 +80,7 @@ class BatchEncoder:
         return None if data is None else Batch(self._encoding, data, stamps_ns.tolist())
 
     def _to_json(
-        self, first: bytes, rows: NDArray[np.uint8], stamps_ns: NDArray[Any], numbers: list[Place]
+        self, first: bytes, rows: NDArray[np.uint8], stamps_ns: NDArray[Any], numbers: list[FieldPlace]
     ) -> list[bytes] | None:
         """Fills a template, which is the first message with a hole for each of `numbers`."""
         values = self._codec.decode(first)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ...errors import DataError, MalformedError
 from .builder import build
-from .layout import Layout, Place, element_size, follow, is_struct, locate, read_number
+from .layout import FieldPlace, Layout, element_size, follow, is_struct, locate, read_number
 from .reflection import SCALARS, Field, Object, Table
 
 MAX_MESSAGE_BYTES = 64 * 2**20
@@ -25,7 +25,7 @@ _MAX_PLANS_A_LENGTH = 8
 Values = dict[str, Any]  # a message's fields, whose names its schema gives
 
 
-class Plan:
+class BufferPlan:
     """How to read or fill the buffers of one layout."""
 
     def __init__(self, buffer: bytes, layout: Layout, table: Object) -> None:
@@ -46,12 +46,12 @@ class Plan:
         self.scalars: list[tuple[str, struct.Struct, int]] = []
         self.vectors: list[tuple[str, struct.Struct, int]] = []
         self.blobs: list[tuple[str, int, int]] = []
-        self.nested: list[Place] = []
+        self.nested: list[FieldPlace] = []
         self.ranges: list[tuple[str, struct.Struct, int, frozenset[int]]] = []  # last: the values it may have
         for place in layout.places:
             self._add(place)
 
-    def _add(self, place: Place) -> None:
+    def _add(self, place: FieldPlace) -> None:
         item = place.field
         if item.type not in SCALARS:
             self.nested.append(place)
@@ -95,8 +95,8 @@ class Codec:
         self._flat = all(item.type in SCALARS for item in table.fields) and not any(
             item.vector and item.type == "uint8" for item in table.fields
         )
-        self._plans: dict[int, list[Plan]] = {}
-        self._templates: dict[tuple[int, ...], tuple[bytes, Plan]] = {}
+        self._plans: dict[int, list[BufferPlan]] = {}
+        self._templates: dict[tuple[int, ...], tuple[bytes, BufferPlan]] = {}
 
     def decode(self, payload: bytes) -> Values:
         values, _ = self.read(payload)
@@ -136,7 +136,7 @@ class Codec:
             if len(self._templates) >= _MAX_PLANS:
                 self._templates.clear()
             layout = locate(template, 0, self._root, self.table.objects)
-            known = self._templates[shape] = (template, Plan(template, layout, self._root))
+            known = self._templates[shape] = (template, BufferPlan(template, layout, self._root))
         template, plan = known
         buffer = bytearray(template)
         for name, packer, at in plan.scalars:
@@ -145,7 +145,7 @@ class Codec:
             packer.pack_into(buffer, at, *values[name])
         return bytes(buffer)
 
-    def plan(self, payload: bytes) -> Plan:
+    def plan(self, payload: bytes) -> BufferPlan:
         """Raises MalformedError."""
         try:
             for plan in self._plans.get(len(payload), ()):
@@ -159,7 +159,7 @@ class Codec:
             raise MalformedError(f"not a {self.table.name}: {error}") from None
         return plan
 
-    def _compile(self, payload: bytes) -> Plan:
+    def _compile(self, payload: bytes) -> BufferPlan:
         if len(payload) > MAX_MESSAGE_BYTES:
             raise MalformedError("it is over the limit of 64 MB")
         layout = locate(payload, 0, self._root, self.table.objects)
@@ -169,7 +169,7 @@ class Codec:
             present = [place.field.name for place in layout.places if place.field.vector]
             if not present or (layout.unknown and self._vectors[0] not in present):
                 raise MalformedError(f"it has no {self._vectors[0]}")
-        plan = Plan(payload, layout, self._root)
+        plan = BufferPlan(payload, layout, self._root)
         if len(self._plans) >= _MAX_PLANS:
             self._plans = {}
         self._plans[len(payload)] = [plan, *self._plans.get(len(payload), ())][:_MAX_PLANS_A_LENGTH]
@@ -185,7 +185,7 @@ class _Walk:
         self._budget = 16 * len(buffer)  # shared offsets could make a small buffer expand without end
         self.whole = True
 
-    def values(self, plan: Plan, depth: int) -> Values:
+    def values(self, plan: BufferPlan, depth: int) -> Values:
         self._spend(8 + sum(packer.size for _, packer, _ in plan.vectors) + sum(end - at for _, at, end in plan.blobs))
         self.whole &= plan.whole
         values = plan.read(self._buffer)
@@ -218,7 +218,7 @@ class _Walk:
         inner = self._objects[item.type]
         if is_struct(item, self._objects):
             return {member.name: self._member(member, at + member.offset, depth + 1) for member in inner.fields}
-        plan = Plan(self._buffer, locate(self._buffer, at, inner, self._objects), inner)
+        plan = BufferPlan(self._buffer, locate(self._buffer, at, inner, self._objects), inner)
         plan.check(self._buffer)
         return self.values(plan, depth + 1)
 

@@ -17,7 +17,7 @@ Span = tuple[int, int]  # [start, end)
 
 
 @dataclass(frozen=True)
-class Place:
+class FieldPlace:
     field: Field
     at: int  # the value, or the first element
     count: int  # elements of a vector, bytes of a string, else 1
@@ -25,7 +25,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Layout:
-    places: list[Place]
+    places: list[FieldPlace]
     structure: list[Span]  # buffers of one length that agree here have the same layout
     unknown: bool  # holds slots that the schema lacks
 
@@ -87,7 +87,7 @@ def locate(buffer: bytes, pointer: int, table: Object, objects: dict[str, Object
             shareable.add((head, end))
             at = head + 4
         if count or not item.vector:
-            places.append(Place(item, at, count))
+            places.append(FieldPlace(item, at, count))
 
     if any(end > next_start for (_, end), (next_start, _) in pairwise(sorted([*used, *shareable]))):
         raise MalformedError("its fields overlap")
@@ -99,7 +99,7 @@ def locate(buffer: bytes, pointer: int, table: Object, objects: dict[str, Object
     return Layout(places, sorted(set(structure)), bool(unknown))
 
 
-def _check_sizes(places: list[Place]) -> None:
+def _check_sizes(places: list[FieldPlace]) -> None:
     shared: dict[str, int] = {}
     for place in places:
         if size := place.field.size:

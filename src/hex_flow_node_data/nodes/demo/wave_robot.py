@@ -24,7 +24,7 @@ _LAG_S = 0.1  # of an arm behind its target
 _COLOURS = {"left": (235, 125, 50), "right": (60, 150, 230)}
 
 
-class Arm:
+class WavingArm:
     def __init__(self, side: str) -> None:
         self.side = side
         self._phases = np.arange(6) + (0.0 if side == "left" else 2.0)
@@ -54,7 +54,7 @@ class Arm:
         return points
 
 
-def render(arms: list[Arm], time_s: float) -> tuple[Pixels, Pixels]:
+def render(arms: list[WavingArm], time_s: float) -> tuple[Pixels, Pixels]:
     colour = Image.new("RGB", (_WIDTH, _HEIGHT), (205, 212, 222))
     rows = np.interp(np.arange(_HEIGHT), (_HORIZON, _HEIGHT), (1500, 700)).astype(np.int32)
     depth = Image.fromarray(np.repeat(rows[:, None], _WIDTH, axis=1))
@@ -76,7 +76,7 @@ def render(arms: list[Arm], time_s: float) -> tuple[Pixels, Pixels]:
 def _run(settings: NodeSettings, stop: Stop) -> int:
     bus: Bus = open_bus(settings, "demo_robot")
     now_ns = open_clock(settings.hex_ptp_clock).now_ns
-    arms = [Arm(side) for side in SIDES]
+    arms = [WavingArm(side) for side in SIDES]
     out = {topic: bus.publisher(key) for topic, key in settings.hex_flow_remap.items()}
     bus.start()
 

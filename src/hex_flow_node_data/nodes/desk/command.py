@@ -39,7 +39,7 @@ _POLL_S = 0.1
 
 
 @dataclass(frozen=True)
-class Request:
+class DeskRequest:
     folder: Path
     remap: dict[str, str]  # empty: the known keys, unless there are ROS topics
     ros2_topics: list[str]
@@ -48,7 +48,7 @@ class Request:
     policy: PolicyProcess | None = None  # for `run`
 
 
-def run_record(request: Request) -> int:
+def run_record(request: DeskRequest) -> int:
     tune_process()
     settings = _settings_for(request)
     stop = Stop.on_signals()
@@ -101,7 +101,7 @@ def run_record(request: Request) -> int:
     return 0 if safe else 1
 
 
-def _settings_for(request: Request) -> RecordSettings:
+def _settings_for(request: DeskRequest) -> RecordSettings:
     """The recorder's variables hold here too, and the arguments win. A mistake is refused before anything starts."""
     reading = read_settings(RecordSettings, os.environ)
     settings = replace(

@@ -10,7 +10,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from ...episodes.read.frame_index import Facts
+from ...episodes.read.frame_index import FrameFacts
 from ...errors import explain
 from ...messages.images.compression import Codecs, Compressor
 from ...messages.stored import store_frame
@@ -159,7 +159,7 @@ class FrameEncoder:
             return EncodedFrame(arrival.charged_bytes)
         try:
             compressed = compress(to_frame(arrival.payload), arrival.time_ns, hurry=self.hurrying())
-            stored = StoredFrame(*store_frame(compressed, lane.stream.name), Facts.of(compressed))
+            stored = StoredFrame(*store_frame(compressed, lane.stream.name), FrameFacts.of(compressed))
         except Exception as error:  # whatever an encoder makes of a frame, its bytes are kept
             return EncodedFrame(arrival.charged_bytes, rejected=bytes_of(arrival.payload), problem=explain(error))
         return EncodedFrame(len(stored.data) + OVERHEAD_BYTES, stored)

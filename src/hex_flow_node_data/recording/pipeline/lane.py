@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...episodes.manifest import topic_counts
-from ...episodes.read.frame_index import Facts
+from ...episodes.read.frame_index import FrameFacts
 from ...episodes.writer import Size
 from ...messages.channels import ChannelEncoding
 from ...messages.images.compression import Compressor
@@ -17,7 +17,7 @@ from .streams import Arrival, Stream
 class StoredFrame(NamedTuple):
     encoding: ChannelEncoding
     data: bytes
-    facts: Facts
+    facts: FrameFacts
 
 
 class EncodedFrame(NamedTuple):

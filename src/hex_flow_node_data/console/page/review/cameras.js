@@ -13,7 +13,7 @@ class CameraView {
 
   /**
    * @param {Row} row
-   * @param {Camera} camera
+   * @param {CameraFrames} camera
    */
   constructor(row, camera) {
     this.row = row;
@@ -65,7 +65,7 @@ const Cameras = {
 
   /**
    * @param {Row} row
-   * @param {Camera[]} cameras
+   * @param {CameraFrames[]} cameras
    */
   open(row, cameras) {
     Cameras.views = cameras.map((camera) => new CameraView(row, camera));

@@ -16,7 +16,7 @@ from ....errors import DataError
 from ....jobs.progress import with_progress_if_many
 from ....samples.recipe.definition import ENVIRONMENT
 from ....samples.table import SampleTable
-from ...plan import EpisodeRecord, Job, Layout, WholeSet
+from ...plan import EpisodeRecord, Job, SetLayout, WholeSet
 from ...video import CRF, DEPTH_FORMAT, KEYFRAME_INTERVAL, PRESET, color_format
 from ..base import AlignedFormat, Written, check_choice
 from .cameras import CameraVideo
@@ -41,7 +41,7 @@ class LeRobot(AlignedFormat):
             return []
         return [f"with no camera, ACT needs the feature {ENVIRONMENT}; a recipe can list an object's pose under it"]
 
-    def caveats(self, layout: Layout, *, is_new: bool) -> list[str]:
+    def caveats(self, layout: SetLayout, *, is_new: bool) -> list[str]:
         misread = [key for key in layout.shape.dimensions if _PICTURE_WORD in key]
         found = [
             f"LeRobot's editing tools take {key} for a picture; name it without {_PICTURE_WORD!r}" for key in misread
@@ -53,7 +53,7 @@ class LeRobot(AlignedFormat):
         return found if is_new else []
 
     @abstractmethod
-    def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:
+    def subtask_columns(self, subtask: list[str], layout: SetLayout) -> dict[str, Any]:
         """Arrow arrays for an episode whose rows have these texts."""
 
     def write(self, reader: Reader, job: Job, folder: Path) -> Written:
@@ -88,7 +88,7 @@ class LeRobot(AlignedFormat):
                 notices.append(f"{camera.topic} is not JPEG as it stands, so it was encoded as that and not copied")
         return Written({"notices": notices}, {"histograms": histograms})
 
-    def _segment_columns(self, intervention: Flags, subtask: list[str], layout: Layout) -> dict[str, Any]:
+    def _segment_columns(self, intervention: Flags, subtask: list[str], layout: SetLayout) -> dict[str, Any]:
         columns = {"intervention": _arrow(intervention)} if layout.has_interventions else {}
         return columns | (self.subtask_columns(subtask, layout) if layout.has_subtasks else {})
 
@@ -113,7 +113,7 @@ class LeRobot(AlignedFormat):
                 {name: _numpy(table[name]) for name in table.column_names if not name.startswith("language_")},
             )
 
-    def features(self, numbers: Numbers, layout: Layout) -> dict[str, Any]:
+    def features(self, numbers: Numbers, layout: SetLayout) -> dict[str, Any]:
         """`numbers` are those of any episode."""
         features: dict[str, Any] = {
             name: {"dtype": column.dtype.name, "shape": [column.shape[1]], "names": layout.shape.dimensions.get(name)}
@@ -142,7 +142,7 @@ class LeRobot(AlignedFormat):
         return features
 
 
-def _evidence(table: SampleTable, layout: Layout) -> Numbers:
+def _evidence(table: SampleTable, layout: SetLayout) -> Numbers:
     columns: Numbers = {}
     for name, column in table.evidence().items():
         name = name.replace(_PICTURE_WORD, "img") if layout.revision > 1 else name

@@ -9,7 +9,7 @@ from typing import Any
 from ....errors import DataError
 from ....robot.description import ACTION, IMAGES, NEXT_STATE, STATE
 from ....samples.table import SampleTable
-from ...plan import Job, Layout, WholeSet, dump
+from ...plan import Job, SetLayout, WholeSet, dump
 from .common import CHUNK_SIZE, LeRobot, general_info, labels_of
 from .stats import Listed, SetStats, without_evidence
 
@@ -37,7 +37,7 @@ class LeRobotV2(LeRobot):
         """GR00T looks subtasks up among the tasks. A row outside any has the empty text."""
         return [task, *dict.fromkeys([*table.subtask, ""])] if any(table.subtask) else [task]
 
-    def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:
+    def subtask_columns(self, subtask: list[str], layout: SetLayout) -> dict[str, Any]:
         import pyarrow as pa
 
         return {_SUBTASK: pa.array([layout.tasks.index(text) for text in subtask], pa.int64())}
@@ -78,7 +78,7 @@ def _without_counts(stats: Listed) -> Listed:
     return {key: {name: values for name, values in own.items() if name != "count"} for key, own in stats.items()}
 
 
-def _modality(layout: Layout) -> dict[str, Any]:
+def _modality(layout: SetLayout) -> dict[str, Any]:
     annotations = {"human.task_description": "task_index"} | (
         {"human.subtask": _SUBTASK} if layout.has_subtasks else {}
     )
@@ -90,7 +90,7 @@ def _modality(layout: Layout) -> dict[str, Any]:
     }
 
 
-def _parts(layout: Layout, key: str) -> dict[str, dict[str, int]]:
+def _parts(layout: SetLayout, key: str) -> dict[str, dict[str, int]]:
     """Each part of the robot, or each listed field, as `left_arm_state_jnt_pos`: to GR00T a dot ends the modality."""
     is_listed = (STATE if layout.recipe.action == NEXT_STATE else key) in layout.recipe.features
     parts: dict[str, dict[str, int]] = {}

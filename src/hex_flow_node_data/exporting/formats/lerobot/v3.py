@@ -8,7 +8,7 @@ from typing import Any
 
 from ....errors import DataError
 from ....samples.table import SampleTable
-from ...plan import EpisodeRecord, Job, Layout, WholeSet, dump
+from ...plan import EpisodeRecord, Job, SetLayout, WholeSet, dump
 from .common import CHUNK_SIZE, LeRobot, general_info, labels_of
 from .stats import SetStats
 
@@ -43,7 +43,7 @@ class LeRobotV3(LeRobot):
             f"LeRobot gives every video to its policy, and its default ACT stops on {key}; {advice}" for key in depths
         ]
 
-    def subtask_columns(self, subtask: list[str], layout: Layout) -> dict[str, Any]:
+    def subtask_columns(self, subtask: list[str], layout: SetLayout) -> dict[str, Any]:
         """Every row lists all subtasks of its episode, each of which lasts until the next."""
         import pyarrow as pa
 
@@ -95,7 +95,7 @@ class LeRobotV3(LeRobot):
         (folder / "meta/info.json").write_bytes(dump(info))
 
 
-def _episode_row(episode: EpisodeRecord, layout: Layout, stats: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def _episode_row(episode: EpisodeRecord, layout: SetLayout, stats: dict[str, dict[str, Any]]) -> dict[str, Any]:
     place = _place_of(episode)
     video = place | {"from_timestamp": 0.0, "to_timestamp": episode.frames / layout.fps}
     return {
