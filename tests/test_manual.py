@@ -52,3 +52,8 @@ def test_every_example_imports_names_that_are_public(name):
     imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     names = {alias.name for node in imports if node.module == "hex_flow_node_data" for alias in node.names}
     assert names <= set(hex_flow_node_data.__all__)
+
+
+def test_every_file_that_the_architecture_page_names_is_there():
+    named = re.findall(r"`([\w/]+\.(?:py|js))`", prose(PAGES["architecture.md"]))
+    assert len(named) > 20 and [name for name in named if not (ROOT / "src/hex_flow_node_data" / name).exists()] == []
