@@ -9,6 +9,7 @@ import typer
 
 from hex_flow_node_data.cli.main import app
 from tests.support.manual import PAGES, blocks, prose
+from tests.support.processes import ROOT
 
 
 def anchors(page):

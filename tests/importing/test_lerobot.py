@@ -147,6 +147,7 @@ def test_numbered_subtasks_a_changing_task_and_flags_become_segments_to_the_row(
     samples = Samples(import_lerobot(source, tmp_path / "takes")[0])
     rows = [samples[row] for row in range(6)]
     assert [row["subtask"] for row in rows] == [texts[number] for number in more[column].to_pylist()]
+    assert ("the task changes within" in cli("import", source, tmp_path / "again").err) == (column == "task_index")
     assert [row["intervention"] for row in rows] == flags
 
 
@@ -354,3 +355,50 @@ def test_a_killed_import_of_a_bag_leaves_no_twin(tmp_path):
     assert "run that import again" in cli("recover", takes).out and list(takes.iterdir()) == []
     assert cli("import", bag, tmp_path / "again").code == 0
     assert [path.name for path in (tmp_path / "again").iterdir()] == ["episode_000001.mcap"]
+
+
+def with_nan(rows):
+    def numbers(number, times_s):
+        own = BLIND.numbers(number, times_s)
+        own[STATE][rows] = np.nan
+        return own
+
+    return replace(BLIND, numbers=numbers)
+
+
+def test_a_state_that_is_not_a_number_leaves_each_action_in_its_row(tmp_path):
+    back = there_and_back(source := write_set(tmp_path / "set", with_nan(slice(10, 13))))
+    assert columns_of(back)[ACTION] == columns_of(source)[ACTION]
+
+
+def test_rows_that_are_left_out_at_an_end_are_named(tmp_path):
+    bring(write_set(tmp_path / "set", with_nan(slice(3))))
+    assert "trimmed 0.1 s at the start" in cli("export", tmp_path / "takes", tmp_path / "back", "--format", "zarr").err
+
+
+@pytest.mark.parametrize("fps", [7.5, 12.5])
+def test_a_rate_that_is_no_whole_number_keeps_its_rows(tmp_path, fps):
+    back = there_and_back(source := write_set(tmp_path / "set", replace(BLIND, fps=fps)))
+    assert columns_of(back)[ACTION] == columns_of(source)[ACTION] and findings(tmp_path / "takes") == []
+
+
+def test_episodes_that_are_imported_anew_are_not_appended_twice(tmp_path):
+    back = there_and_back(source := write_set(tmp_path / "set", BLIND))
+    import_lerobot(source, tmp_path / "again", jobs=1)
+    assert export(tmp_path / "again", back, append=True, jobs=1)["added"] == 0
+
+
+def test_an_import_keeps_the_order_of_a_set_that_has_moved(tmp_path):
+    bring(source := write_set(tmp_path / "set", BLIND))
+    (tmp_path / "takes/episode_000001.mcap").unlink()
+    bring(source.rename(tmp_path / "moved"))
+    assert sources_in(tmp_path / "takes") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:50], lambda text: text.replace('"for_append": "', '"for_append": "AAAA')]
+)
+def test_an_append_names_a_damaged_summary(tmp_path, damage):
+    summary = there_and_back(write_set(tmp_path / "set", BLIND)) / "export.json"
+    summary.write_text(damage(summary.read_text()))
+    assert cli("export", tmp_path / "takes", summary.parent, "--append").is_refusal("export.json is damaged")

@@ -13,6 +13,7 @@ from .safe_values import load_json, safe_text, safe_value
 
 FORMAT_VERSION = 1
 RECORD_NAME = "episode"
+SOURCE_DIGEST = "source_digest"  # the entry that tells an episode of a set, wherever and whenever that was imported
 OUTCOMES = ("success", "failure")
 
 # Entries that are not text, with their types. MCAP stores them as JSON.

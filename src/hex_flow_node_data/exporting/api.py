@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any
 
 from ..episodes.folder.filters import Names, TopicChoice, Where, words_of
-from ..episodes.folder.locations import EpisodeFile, Paths, find_episodes, places_of
+from ..episodes.folder.locations import EXPORT_MARKER, EpisodeFile, Paths, find_episodes, places_of
 from ..episodes.read.access import GoneError
 from ..errors import DataError, writing_to
 from ..importing import refuse_unimported
@@ -21,6 +21,7 @@ from ..samples.recipe.definition import Asked, Recipe
 from ..samples.recipe.file import RecipeSource, load_recipe
 from ..terminal import log
 from ..timing.clocks import Events, checked_events
+from .append import damaged_summary
 from .destination import Destination
 from .formats import FORMATS, make_format
 from .request import EpisodeChoice, Request, storable_where
@@ -78,6 +79,8 @@ def export(
         with target.locked(), writing_to(target.place):
             target.complete_commit()
     earlier = target.finished_set() if append else None
+    if append and earlier is None and (target.place / EXPORT_MARKER).exists():
+        raise damaged_summary(target.place)
     if not (format := format or (earlier or {}).get("format")):
         raise DataError(f"give `format`: one of {', '.join(FORMATS)}")
 

@@ -7,7 +7,9 @@ from dataclasses import asdict
 
 import orjson
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
+from ..episodes.folder.locations import EXPORT_MARKER
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.places import FileEntry, Place
@@ -35,14 +37,21 @@ def pack_plan(plan: ExportPlan) -> str:
     return base64.b64encode(isal_zlib.compress(dump_safe(kept, indent=False))).decode()
 
 
-def unpack_plan(summary: Summary, recipe: Recipe) -> ExportPlan:
+def unpack_plan(folder: Place, summary: Summary, recipe: Recipe) -> ExportPlan:
     """The set that is there, as the start of a plan."""
-    kept = orjson.loads(isal_zlib.decompress(base64.b64decode(summary["for_append"])))
+    try:
+        kept = orjson.loads(isal_zlib.decompress(base64.b64decode(summary["for_append"])))
+    except (KeyError, TypeError, ValueError, IsalError):
+        raise damaged_summary(folder) from None
     lists = {name: tuple(value) for name, value in kept["layout"].items() if isinstance(value, list)}
     layout = {"revision": 1} | kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
     episodes = [EpisodeRecord.from_json(*pair) for pair in zip(summary["episodes"], kept["private"], strict=True)]
     assignments = [Assignment(**entry) for entry in kept["assignments"]]
     return ExportPlan(SetLayout(recipe, **layout), episodes, assignments, carried=kept.get("carried", {}))
+
+
+def damaged_summary(folder: Place) -> DataError:
+    return DataError(f"{folder / EXPORT_MARKER} is damaged; put it back, or export the set anew into another folder")
 
 
 def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, sizes: Mapping[str, int]) -> None:

@@ -41,7 +41,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
     if old and request.append:
         refuse_if_not_appendable(target.place, old, request.format_name, sizes := target.place.sizes())
         request = request.continuing(old)
-        earlier = unpack_plan(old, request.asked.recipe)
+        earlier = unpack_plan(target.place, old, request.asked.recipe)
         try:
             plan = make_plan(files, request, runner, earlier)
         except DataError as error:

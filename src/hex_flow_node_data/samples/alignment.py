@@ -167,10 +167,15 @@ def _notices(episode: RobotEpisode, table: SampleTable, grid: Grid, choice: Choi
     if table.cameras and not grid.recipe.fps and grid.fps < _NOTABLY_SLOW_HZ:
         yield f"rows follow {table.reference}, which gives only {grid.fps:g} frames a second; `fps` confirms that"
     first_ns, last_ns = grid.rows_ns[grid.within[[0, -1]]]
+    notable_ns = _NOTABLE_END_S * 1e9
+    if episode.reader.spec(table.reference).feature:  # of an imported set, every row is expected back
+        own_ns, notable_ns = episode.times_ns(table.reference), 0.99e9 / grid.fps
+        if len(grid.within) == len(grid.rows_ns):
+            first_ns, last_ns = own_ns.min(), own_ns.max()
     yield from [fault.detail for fault in table.faults if not fault.stops_export] or (
         f"trimmed {length_ns / 1e9:.1f} s at the {end}, where a topic is missing"
         for end, length_ns in {"start": table.time_ns[0] - first_ns, "end": last_ns - table.time_ns[-1]}.items()
-        if length_ns > _NOTABLE_END_S * 1e9
+        if length_ns > notable_ns
     )
     for name, source in table.commands.items():
         at_next_frame = source.pick.residual_ns == grid.next_ns[rows] - table.time_ns

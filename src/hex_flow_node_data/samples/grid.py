@@ -42,7 +42,8 @@ def make_grid(episode: RobotEpisode, recipe: Recipe, choice: Choice, trim_s: tup
         raise DataError("the frame rate cannot be known from so few frames; give `fps`")
     fps = recipe.fps or _default_fps(episode, recipe, choice, rate_hz)
     hz = episode.robot.topic(topic).hz or (fps if recipe.fps and slower_rate(reference_ns) == fps else None)
-    rows = row_times(reference_ns, fps, hz)
+    set_fps = reader.spec(topic).set_fps or 0  # an imported set keeps its rows, though its rate is no whole number
+    rows = row_times(reference_ns, set_fps if round(set_fps) == fps else fps, hz)
     recording_s = _when_arrived(rows.time_ns, rows.message, reference_ns, arrival_s[usable])
     if not len(within := np.flatnonzero(inside(recording_s, *trim_s, reader.duration_s))):
         raise DataError(f"its trim, {trim_s[0]:g} s to {trim_s[1]:g} s, holds no row")

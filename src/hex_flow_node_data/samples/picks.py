@@ -123,10 +123,10 @@ def _answers_by_row(
     for source in sorted({source for source, _ in answers}):
         stamps = episode.loaded[source].arrays["ts_ns"].tolist()
         of_message = np.array([*(answers.get((source, stamp), -1) for stamp in stamps), -1])
-        if source in shown:
-            found = of_message[shown[source].index]
-            exact = np.where((found >= 0) & ((exact < 0) | (found < exact)), found, exact)
         named = np.flatnonzero(of_message >= 0)
         nearest = pair(rows_ns, episode.times_ns(source)[named], float(np.median(next_ns - rows_ns)) / 2).index
         near = np.maximum(near, np.append(of_message[named], -1)[nearest])
+        if source in shown:  # a message that is shown in place of an unusable one does not bring its own command
+            found = np.where(shown[source].held & (nearest >= 0), -1, of_message[shown[source].index])
+            exact = np.where((found >= 0) & ((exact < 0) | (found < exact)), found, exact)
     return np.where(exact >= 0, exact, np.where(np.isin(near, exact), -1, near))

@@ -16,6 +16,7 @@ from ...messages.spec import TopicSpec
 from ...terminal import log
 from ..labels.places import read_labels
 from ..labels.values import merge_labels
+from ..manifest import SOURCE_DIGEST
 from ..read.access import GoneError, opened
 from ..read.decoder import give_notices
 from .cache import CacheEntry
@@ -74,7 +75,7 @@ def outline_of(file: EpisodeFile, *, keep: bool = False) -> Outline:
         with opened(file.place, whole=False) as reader:
             labels, specs, silent, counts = reader.facts, reader.specs, reader.silent, reader.manifest.get("topics", {})
             summary = _Summary(
-                fingerprint=reader.fingerprint(),
+                fingerprint=str(reader.manifest.get(SOURCE_DIGEST) or reader.fingerprint()),
                 recorded_labels=reader.recorded_labels,
                 specs=_pack(specs, silent),
                 filled=list(reader.filled),

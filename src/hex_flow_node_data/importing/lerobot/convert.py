@@ -1,6 +1,7 @@
 """Writes each episode of a set as one of ours. A row becomes one message of each topic, all with one stamp."""
 
 import hashlib
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
@@ -13,7 +14,7 @@ from ...episodes.folder.filters import Names
 from ...episodes.folder.names import DISCARDED, ensure_writable, episode_paths, highest_number, number_of
 from ...episodes.folder.staging import publish, remove_leftovers, staged
 from ...episodes.labels.values import Labels, check_labels
-from ...episodes.manifest import new_manifest, topic_counts
+from ...episodes.manifest import SOURCE_DIGEST, new_manifest, topic_counts
 from ...episodes.read.catalog import Catalog
 from ...episodes.writer import EpisodeWriter, raise_write_error
 from ...errors import DataError
@@ -32,8 +33,6 @@ from .meta import SetEpisode, SetMeta, read_set
 from .pictures import frames_of
 from .rows import SetRows
 
-_DIGEST = "source_digest"  # in the manifest: tells an episode of a set wherever that lies
-
 
 class _Known(NamedTuple):
     """An episode that an earlier import made."""
@@ -41,6 +40,7 @@ class _Known(NamedTuple):
     path: Path
     source_set: Any
     source_episode: Any
+    length: int
     digest: str
 
 
@@ -60,6 +60,7 @@ class _Job:
 class _Done(NamedTuple):
     path: Path
     is_new: bool
+    changes_task: bool = False
 
 
 def import_episodes(
@@ -98,6 +99,13 @@ def import_episodes(
     finally:
         remove_leftovers(folder)  # Ctrl-C and a full disk kill the workers
     done = [result for result in results if isinstance(result, _Done)]
+    if changing := [one.path.name for one in done if one.changes_task]:
+        log.warning(
+            "the task changes within %d episodes, first in %s. Each has its first task, also after a trim, until "
+            "label --task sets another; the metadata source_tasks lists all",
+            len(changing),
+            changing[0],
+        )
     faults = [result for result in results if isinstance(result, str)]
     return Imported([one.path for one in done], sum(not one.is_new for one in done), faults)
 
@@ -114,9 +122,10 @@ def _imported_before(folder: Path, layout: SetMeta) -> Iterator[_Known]:
                 f"{path} differs from the set in {min(name for name, *_ in odd)} or its rate, and a folder has one "
                 "robot file; give another folder"
             )
-        if digest := catalog.manifest.get(_DIGEST):
+        if digest := catalog.manifest.get(SOURCE_DIGEST):
             metadata = catalog.manifest["metadata"]
-            yield _Known(path, metadata.get("source_set"), metadata.get("source_episode"), digest)
+            length = max((topic.count for topic in catalog.topics.values()), default=0)
+            yield _Known(path, metadata.get("source_set"), metadata.get("source_episode"), length, digest)
 
 
 def _traits(spec: TopicSpec) -> tuple[Any, ...]:
@@ -133,9 +142,10 @@ def _first_number(folder: Path, root: Path, episodes: list[SetEpisode], known: l
     """Episodes keep the set's order, in whatever order they are written, and in however many attempts."""
     places = {episode.index: place for place, episode in enumerate(episodes)}
     for one in known:
-        is_ours = one.source_set == str(root) and isinstance(one.source_episode, int)
-        if is_ours and one.source_episode in places:
-            return max((number_of(one.path.name) or 0) - places[one.source_episode], 1)
+        if isinstance(one.source_episode, int) and (place := places.get(one.source_episode)) is not None:
+            has_moved = one.length == episodes[place].length and not os.path.exists(str(one.source_set))
+            if one.source_set == str(root) or has_moved:
+                return max((number_of(one.path.name) or 0) - place, 1)
     return highest_number(folder) + 1
 
 
@@ -148,16 +158,17 @@ def _import_one(job: _Job, episode: SetEpisode, number: int, twins: Mapping[str,
             firsts = [next(video) for video in videos]
             if (digest := _digest(episode, rows, firsts)) in twins:
                 return _Done(twins[digest], False)
-            task, segments = rows.labels(job.tasks, job.subtasks)
+            tasks, segments = rows.labels(job.tasks, job.subtasks)
             output = stack.enter_context(staged(job.folder))
-            manifest = _manifest(job, episode, task) | {_DIGEST: digest}
+            manifest = _manifest(job, episode, tasks) | {SOURCE_DIGEST: digest}
             frames = {c.key: chain([first], video) for c, first, video in zip(cameras, firsts, videos, strict=True)}
             _write(EpisodeWriter(output, manifest), manifest, job, episode, rows, frames)
             while True:
                 try:
-                    return _Done(publish(output, number, {"segments": segments} if segments else None), True)
+                    path = publish(output, number, {"segments": segments} if segments else None)
+                    return _Done(path, True, len(tasks) > 1)
                 except FileExistsError as error:  # this set is being imported twice at once, or another took the number
-                    if (other := _opened(Path(error.filename))) and other.manifest.get(_DIGEST) == digest:
+                    if (other := _opened(Path(error.filename))) and other.manifest.get(SOURCE_DIGEST) == digest:
                         return _Done(other.path, False)
                     number = max(highest_number(job.folder), job.last_number) + 1
     except DataError as error:
@@ -172,13 +183,14 @@ def _digest(episode: SetEpisode, rows: SetRows, first_frames: list[Frame]) -> st
     return f"{episode.index}:{digest.hexdigest()}"
 
 
-def _manifest(job: _Job, episode: SetEpisode, task: str | None) -> dict[str, Any]:
+def _manifest(job: _Job, episode: SetEpisode, tasks: list[str]) -> dict[str, Any]:
     """A set does not say when it was recorded, so an episode starts when it is imported."""
     layout, start_ns = job.layout, time.time_ns()
     ours = {"robot_type": layout.robot_type} if layout.robot_type else {}
     ours |= {"source_set": str(layout.root)}
+    ours |= {"source_tasks": " | ".join(tasks)} if len(tasks) > 1 else {}
     return new_manifest(
-        task=job.labels.get("task", task),
+        task=job.labels.get("task", next(iter(tasks), None)),
         outcome=episode.outcome,
         metadata={**ours, "source_episode": episode.index, **job.labels.get("metadata", {})},
         clock_source="lerobot set",

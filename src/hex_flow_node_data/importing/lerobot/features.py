@@ -15,7 +15,10 @@ INTERVENTIONS = ("intervention", "is_intervention", "complementary_info.is_inter
 LANGUAGE, SUBTASK_INDEX, TASK_INDEX = "language_persistent", "subtask_index", "task_index"
 
 # These become times and labels, or say how an export of ours was aligned. The next export writes them anew.
-_BOOKKEEPING = re.compile(rf"timestamp|(frame_|episode_|task_|subtask_)?index|intervention|{LANGUAGE}|source\..*")
+_BOOKKEEPING = re.compile(
+    rf"timestamp|(frame_|episode_|task_|subtask_)?index|intervention|{LANGUAGE}"
+    r"|source\..*\.(ts_ns|residual_ns|held|linked)"
+)
 _NUMBERS = re.compile(r"bool|(float|u?int)\d+")
 _WIDEST = 4096  # more numbers than this in a row are a picture or a point cloud, whose columns nobody names
 

@@ -78,15 +78,17 @@ class SetRows:
             for batch in self._batches(file, [key], _BATCH_ROWS):
                 yield from batch[key].to_pylist()
 
-    def labels(self, tasks: Mapping[int, str], subtasks: Mapping[int, str]) -> tuple[str | None, list[Segment]]:
-        """The task is that of the first row. If it changes and there are no subtasks, each stretch is one."""
+    def labels(self, tasks: Mapping[int, str], subtasks: Mapping[int, str]) -> tuple[list[str], list[Segment]]:
+        """Its tasks, and its segments. If the task changes and there are no subtasks, each stretch is one."""
         with reading(self._episode.data):
             own = [tasks.get(number, "") for number in self._column(TASK_INDEX)]
             texts = self._spoken_subtasks() or [subtasks.get(number, "") for number in self._column(SUBTASK_INDEX)]
             segments = list(self._segments("subtask", texts if any(texts) or len(set(own)) < 2 else own))
             for name in INTERVENTIONS:
                 segments += self._segments("intervention", [flag > 0 for flag in self._column(name)])
-            return (own and own[0]) or self._episode.task or None, check_segments(segments)
+            return list(filter(None, dict.fromkeys(own if any(own) else [self._episode.task]))), check_segments(
+                segments
+            )
 
     def _spoken_subtasks(self) -> list[str]:
         """Every row lists all of them, and each lasts until the next."""
