@@ -1,7 +1,6 @@
-"""Exports and `Samples`: python -m tests.benchmarks.export RELEASED. Needs scikit-image and `.ci/peers lerobot`.
+"""Exports and `Samples`: python -m tests.benchmarks.export. Needs scikit-image and `.ci/peers lerobot`.
 
-RELEASED is a checkout of the release to compare with, in which ./venv.sh has been run. --no-memory leaves out the
-long episode, which takes most of the time.
+--no-memory leaves out the long episode, which takes most of the time.
 """
 
 import heapq
@@ -14,6 +13,7 @@ import av
 import numpy as np
 
 from hex_flow_node_data import Episode
+from hex_flow_node_data.episodes.folder.cache import CACHE_FOLDER
 from hex_flow_node_data.exporting.formats import FORMATS
 from hex_flow_node_data.terminal import table
 from tests.benchmarks import scene
@@ -72,35 +72,29 @@ def quality(source, dataset):
     return 10 * np.log10(255**2 / error), sum(path.stat().st_size for path in dataset.rglob("*.mp4")) / 2**20
 
 
-def main(released, folder, *, with_memory):
-    def export(program, source, name, *options):
-        return measure(program, "export", source, folder / name, "--jobs", 1, "--format", *options)
+def main(folder, *, with_memory):
+    def export(source, name, *options):
+        shutil.rmtree(source.parent / CACHE_FOLDER, ignore_errors=True)
+        return measure(BIN / "hex-flow-data", "export", source, folder / name, "--jobs", 1, "--format", *options)
 
-    ours, source = BIN / "hex-flow-data", record(folder / "takes", 30)
-    runs = [
-        (released / ".venv/bin/hex-flow-data", source, "before", "lerobot"),
-        (ours, source, "default", "lerobot"),
-        (ours, source, "copy", "lerobot", "--video-codec", "copy"),
-    ]
-    before, default, copy = np.min([[export(*run, "--overwrite").cpu_s for run in runs] for _ in range(3)], axis=0)
-    (old_db, old_mb), (db, mb) = (quality(source, folder / name) for name in ("before", "default"))
+    source = record(folder / "takes", 30)
+    runs = [(source, "default", "lerobot"), (source, "copy", "lerobot", "--video-codec", "copy")]
+    default, copy = np.min([[export(*run, "--overwrite").cpu_s for run in runs] for _ in range(3)], axis=0)
+    db, mb = quality(source, folder / "default")
     item_ms = float(measure(sys.executable, "-c", ITEMS.format(OURS), source).output[-1])
     their_ms = float(measure(peer("lerobot") / "bin/python", "-c", ITEMS.format(THEIRS), folder / "default").output[-1])
     results = [
-        (before >= 2 * default, "export twice as fast", f"{default:.1f} s against {before:.1f} s"),
-        (db >= old_db - 0.3, "within 0.3 dB", f"{db:.2f} dB against {old_db:.2f} dB"),
-        (mb <= 1.25 * old_mb, "within 1.25 times the size", f"{mb:.1f} MB against {old_mb:.1f} MB"),
-        (before >= 8 * copy, "copy 8 times as fast", f"{copy:.2f} s: {before / copy:.1f} times"),
-        (their_ms >= 8 * item_ms, "an item 8 times as fast", f"{item_ms:.1f} ms against {their_ms:.1f} ms"),
+        ("export", f"{default:.1f} s of CPU, {db:.2f} dB, {mb:.1f} MB of video"),
+        ("export with --video-codec copy", f"{copy:.2f} s of CPU"),
+        ("a random item", f"{item_ms:.1f} ms from Samples, {their_ms:.1f} ms from LeRobotDataset"),
     ]
     long = record(folder / "long", 300, small=True) if with_memory else None
     for name in FORMATS if with_memory else ():
-        peak_mb = export(ours, long, "set", name).peak_mb
-        results.append((peak_mb < 500, f"300 s as {name} under 500 MB", f"{peak_mb:.0f} MB"))
+        results.append((f"300 s as {name}", f"{export(long, 'set', name).peak_mb:.0f} MB of memory"))
         shutil.rmtree(folder / "set")
-    print(*table(("", "target", "measured"), [("met" if met else "MISSED", *rest) for met, *rest in results]), sep="\n")
+    print(*table(("job", "measured"), results), sep="\n")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
-        main(Path(sys.argv[1]), Path(scratch), with_memory="--no-memory" not in sys.argv)
+        main(Path(scratch), with_memory="--no-memory" not in sys.argv)

@@ -41,7 +41,7 @@ def unpack_plan(folder: Place, summary: Summary, recipe: Recipe) -> ExportPlan:
     """The set that is there, as the start of a plan."""
     try:
         kept = orjson.loads(isal_zlib.decompress(base64.b64decode(summary["for_append"])))
-    except (KeyError, TypeError, ValueError, IsalError):
+    except (KeyError, TypeError, ValueError, IsalError):  # type: ignore[misc]  # its stub has it as no class
         raise damaged_summary(folder) from None
     lists = {name: tuple(value) for name, value in kept["layout"].items() if isinstance(value, list)}
     layout = {"revision": 1} | kept["layout"] | lists | {"shape": Shape(**kept["layout"]["shape"])}
