@@ -2,6 +2,7 @@
 
 Two cameras send 640 by 480 frames, which the recipe resizes, and the take is recorded. The policy keeps a core busy for
 200 ms a chunk. The floor only sleeps and sends, beside the same cameras, a recorder and a process that is as busy.
+A frame is timed from its sending, so a third run times its way to a program that only listens.
 Every process has an ordinary user's rights. It needs scikit-image.
 """
 
@@ -92,6 +93,19 @@ def floor():
         publisher.put(payload)
 
 
+def listener():
+    def hear(sample):
+        heard_ns, frame = time.perf_counter_ns(), sample.payload.to_bytes()
+        ((_, corner, _),) = builtin_codec("HexImgSimple").plan(frame).blobs
+        note("calls", f"{heard_ns} {int.from_bytes(frame[corner : corner + 3], 'little')}")
+
+    bus = connect()
+    bus.subscribe(KEYS[CAMERAS[0]], lambda _: None, bulk=True)
+    bus.subscribe(KEYS[CAMERAS[-1]], hear, bulk=True)
+    bus.start()
+    time.sleep(3600)
+
+
 def busy():
     for _ in paced(FPS / (STEPS - BUSY_S * FPS - 3)):  # as often as `run` asks
         compute()
@@ -113,11 +127,11 @@ def measure(who, recipe, seconds):
             return desk.run(*as_ordinary_user(), *command, cwd=folder, PYTHONPATH=ROOT, FOXGLOVE_ENABLE="no")
 
         start_our_router(desk)
-        for role in (cameras, arm, *((floor, busy) if who == "floor" else ())):
+        for role in (cameras, arm, *{"run": (), "floor": (floor, busy), "listener": (floor, listener)}[who]):
             start(sys.executable, "-m", __spec__.name, role.__name__)
         recording = ("record", *(f"--topic={name}={key}" for name, key in KEYS.items()))
         running = ("run", "--policy", f"{__spec__.name}:act", "--recipe", recipe, "--send")
-        command = start(BIN / "hex-flow-data", *(recording if who == "floor" else running), "takes")
+        command = start(BIN / "hex-flow-data", *(running if who == "run" else recording), "takes")
         command.expect("(?s)(?=.*Console: )(?=.*ready: there is no terminal)", 120)
         desk.ask("record/cmd", op="start")
         start_ns = time.perf_counter_ns() + 10**9
@@ -132,16 +146,18 @@ def measure(who, recipe, seconds):
         if who != "floor":
             called_ns, frames = np.loadtxt(f"{folder}/calls.txt", np.int64).T
             waited_ms = (called_ns - np.loadtxt(f"{folder}/frames.txt", np.int64)[frames])[called_ns > start_ns] / 1e6
-            result["from a frame's sending to the call, p50"] = np.median(waited_ms)
+            result[f"from a frame's sending to {'the call' if who == 'run' else 'its arrival'}, p50"] = np.median(
+                waited_ms
+            )
         print(f"{who}: {len(times_ms)} commands; in ms:", json.dumps({k: round(v, 2) for k, v in result.items()}))
 
 
-ROLES = {role.__name__: role for role in (cameras, arm, floor, busy)}
+ROLES = {role.__name__: role for role in (cameras, arm, floor, listener, busy)}
 
 if __name__ == "__main__" and (role := ROLES.get("".join(sys.argv[1:]))):
     role()
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         recipe = write_recipe(Path(scratch, "recipe.yml"), demonstrate(Path(scratch)), RECIPE)
-        for who in ("run", "floor"):
+        for who in ("run", "floor", "listener"):
             measure(who, recipe, int(sys.argv[1]) if sys.argv[1:] else 60)
