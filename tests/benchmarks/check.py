@@ -65,7 +65,7 @@ def main(seconds="10"):
     print(f"{EPISODES} episodes of {seconds} s, with two 640×480 cameras at 30 Hz")
     for title, (codecs, state_hz) in CASES.items():
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-            first = write_episode(Path(folder), scene.messages(float(seconds), 2, state_hz), codecs=codecs)
+            first = write_episode(Path(folder), scene.messages(float(seconds), 2, state_hz, smooth=True), codecs=codecs)
             for number in range(2, EPISODES + 1):
                 os.link(first, first.with_name(f"episode_{number:06}.mcap"))
             ours, floor = np.min([by_turns(folder) for _ in range(3)], axis=0)

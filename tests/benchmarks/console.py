@@ -159,7 +159,7 @@ def watch(url):
     """Keeps the Record screen open until SIGINT, in the recorder's network."""
     with browser() as page:
         page.open(url + "#screen=record")
-        page.expect("#state", "READY", timeout_s=60)
+        page.expect("#state", "SILENT", timeout_s=60)  # the devices wait for this page
         page.run(COUNT_PICTURES)
         signal.signal(signal.SIGINT, lambda *_: report(pictures=page.run("return pictures")))
         print("prepared", flush=True)
