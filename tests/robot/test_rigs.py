@@ -220,7 +220,7 @@ def test_a_camera_whose_stamps_lag_is_asked_about_with_or_without_a_file(takes, 
     ):
         export(folder, tmp_path / "set", "lerobot", robot={"topics": {late: facts}}, overwrite=True, jobs=1)
         data = rows(tmp_path / "set")
-        frames = (data["source.cam_image_raw_compressed.ts_ns"] + 200e6 - data["source.wrist_compressed.ts_ns"]) * 30e-9
+        frames = (data["source.cam_img_raw_compressed.ts_ns"] + 200e6 - data["source.wrist_compressed.ts_ns"]) * 30e-9
         assert set(np.rint(frames)) == {apart}
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..errors import DataError
-
-COLOR_CODECS = ("jpeg", "png", "h264", "raw")
+from ..settings.nodes import COLOR_CODECS
 
 
 @dataclass(frozen=True)

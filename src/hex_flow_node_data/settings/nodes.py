@@ -12,6 +12,8 @@ from .declare import setting
 _CTRL_MODE = k.choice("pos", "mit", "none")
 NO_COMMANDS = {"ARM_CTRL_MODE": "none", "GRIP_CTRL_MODE": "none"}
 
+COLOR_CODECS = ("jpeg", "h264", "png", "raw")
+
 
 @dataclass(frozen=True)
 class NodeSettings:
@@ -39,7 +41,7 @@ class RecordSettings(NodeSettings):
     start_cnt: int = setting(k.integer(0, 999_999_999), "0", "Numbers start above this.")
     foxglove_enable: bool = setting(k.BOOLEAN, "true", "Serve the live view.")
     state_format: str = setting(k.choice("json", "flatbuffer"), "json", "How non-image messages are stored.")
-    color_codec: str = setting(k.choice("jpeg", "h264", "png", "raw"), "jpeg", "How raw colour is stored.")
+    color_codec: str = setting(k.choice(*COLOR_CODECS), "jpeg", "How raw colour is stored.")
     jpeg_quality: int = setting(k.integer(1, 100), "90", "JPEG quality.")
     depth_codec: str = setting(k.choice("png", "raw"), "png", "How raw depth is stored; both are exact.")
     topic_types: dict[str, str] = setting(k.TEXT_MAP, "{}", "Topic → table, where the suffix does not tell.")

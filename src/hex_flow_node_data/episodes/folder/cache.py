@@ -84,7 +84,7 @@ class CacheEntry(Generic[T]):
 @cache
 def _build() -> bytes:
     """Of the source itself, since a checkout changes while its version number stays."""
-    package, digest = Path(__file__).parents[1], hashlib.sha256(np.__version__.encode())
+    package, digest = Path(__file__).parents[2], hashlib.sha256(np.__version__.encode())
     for path in sorted([*package.rglob("*.py"), *package.rglob("*.bfbs")]):
         digest.update(path.read_bytes())
     return digest.digest()

@@ -12,13 +12,13 @@ from ...episodes.folder.outline import Outline, refuse_unknown_topics
 from ...episodes.labels.places import labels_path
 from ...episodes.read.reader import Reader
 from ...errors import DataError
-from ...importing.base import COLOR_CODECS
 from ...jobs.places import Place
 from ...messages.spec import TopicSpec
 from ...messages.topics import resolve_topics
 from ...robot.description import Robot
 from ...robot.file import ROBOT_FILE, load_robot, nearest_file, robot_document
 from ...settings.entries import to_yaml
+from ...settings.nodes import COLOR_CODECS
 from ..plan import Job, WholeSet, dump
 from .base import Written, check_choice
 from .native import NativeFormat, moments_of, read_topics
