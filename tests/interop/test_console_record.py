@@ -225,6 +225,7 @@ def test_a_pedal_takes_the_keys_from_the_task_field_and_the_recorder_holds_the_t
     desk.ask(op="task", task="from a tablet")
     until(lambda: page.value("#next-task") == "from a tablet")
 
+    until(lambda: b"lz4" in (desk.folder / "episode_000002.mcap.partial").read_bytes())  # else nothing is to recover
     recorder.stop(signal.SIGKILL)
     page.click("#next-task")
     page.expect("#state", "RECORDER LOST")
