@@ -180,6 +180,5 @@ def test_a_ros_robot_is_driven_through_five_kinds_of_command(distro, has_rival, 
     limits = yaml.safe_load(recipe.read_text())["contract"]["action"]["arm.shoulder"]
     assert np.abs(np.diff(shoulder)).max() <= 1.01 * limits["speed"] / 20
     episode = Episode(tmp_path / "rollouts/episode_000001.mcap")
-    # DDS may take a second to match the recorder with a topic that had no publisher.
-    assert episode.topics["/arm/command"].count > (50 if has_rival else 10)
+    assert episode.topics["/arm/command"].count >= episode.topics["arm/command/proposed"].count > 50
     assert next(episode.messages("cmd_vel/proposed")).lineage.source == "/cam/image_raw"

@@ -137,9 +137,9 @@ class Page:
         return number_in(pixels[height // 2 :, margin : width - margin])
 
     def look(self, name):
-        """Nothing may be cut off at the side."""
+        """Nothing may be cut off at the side, once the charts have followed a change of the window."""
+        until(lambda: not self.run(_OVERFLOWING), what=lambda: f"these to fit: {self.run(_OVERFLOWING)}")
         screenshot(self.driver, f"console_{name}_{self.size[0]}")
-        assert self.run(_OVERFLOWING) == []
 
     def script_errors(self):
         return [entry["message"] for entry in self.driver.get_log("browser") if entry["source"] != "network"]

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import DataError
 from ..jobs.own_process import Alarm
+from ..ros.graph import DISCOVERY_S
 from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks
@@ -80,6 +81,8 @@ class Driver:
         if self._settings.policy_send:
             self._new_guard()
             self._wait_for(lambda: time.monotonic() - began_s > _RIVAL_S)  # until then, a rival may not have shown
+            if not self._wait_for(lambda: not self._wiring.missing_listeners(), DISCOVERY_S) and not self._stopped:
+                log.warning("%s", "; ".join(self._wiring.missing_listeners()))
         self._warn_of_slowness(len(chunk))
         log.info("the policy answers with %d steps in %.0f ms", len(chunk), self._answer_s * 1e3)
         return True

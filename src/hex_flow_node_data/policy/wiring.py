@@ -82,6 +82,13 @@ class Wiring:
         """The topics that somebody else has commanded since then."""
         return [topic for topic, outlet in self._outlets.items() if outlet.rival_s > since_s]
 
+    def missing_listeners(self) -> list[str]:
+        """In words. DDS finds a node up to seconds after its start, and delivers nothing that was sent before."""
+        if self._graph is None:
+            return []
+        topics = [f"/{stem_of(name)}" for name, output in self._plan.outputs.items() if not output.key]
+        return [f"no {who} listens to {topic}" for topic in topics for who in self._graph.missing_listeners(topic)]
+
     def send(self, action: Floats, link: Link | None) -> None:
         attachment = self._lineage(link)
         for outlet in self._outlets.values():
@@ -163,7 +170,7 @@ class Wiring:
 
     def _ros_outlet(self, name: str, output: CommandTopic) -> _Outlet:
         assert self._graph
-        subscriber = self._subscriber(name, output.type)  # which also shows that something listens
+        subscriber = self._subscriber(name, output.type)
         publish = self._graph.publisher(subscriber.topic, str(output.type))
         write, echoes = writer_for(output, self._plan.fps), deque[bytes](maxlen=_ECHOES)
 

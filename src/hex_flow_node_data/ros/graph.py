@@ -15,6 +15,7 @@ from .subscriber import Subscriber
 DISCOVERY_S = 5.0  # DDS announces itself every 3 s, so a lost announcement is made up for by then
 _LOOK_S = 0.02
 _LISTED_TOPICS = 30
+_NODE_PREFIX = "hex_flow_"
 _DISTROS = {"3": "humble", "4": "iron", "7": "jazzy", "9": "kilted"}  # by rclpy's major version
 
 
@@ -46,7 +47,7 @@ class Graph:
             domain_id = programs_own.get_domain_id() if programs_own.ok() else None
             self._context.init(args=[], initialize_logging=False, domain_id=domain_id)
             self._node = Node(
-                f"hex_flow_{name}_{os.getpid()}",
+                f"{_NODE_PREFIX}{name}_{os.getpid()}",
                 context=self._context,
                 use_global_arguments=False,
                 enable_rosout=False,
@@ -80,6 +81,15 @@ class Graph:
         """It takes serialized messages. It is reliable, which subscribers of either kind can hear."""
         publish: Callable[[bytes], None] = self._node.create_publisher(message_class(type_name), topic, 1).publish
         return publish
+
+    def missing_listeners(self, topic: str) -> list[str]:
+        """Which of the robot and the recorder have not been discovered as its subscribers, and would miss a message."""
+        nodes = [endpoint.node_name for endpoint in self._node.get_subscriptions_info_by_topic(topic)]
+        listens = {
+            "robot": any(not node.startswith((f"{_NODE_PREFIX}recorder", f"{_NODE_PREFIX}policy")) for node in nodes),
+            "recorder": any(node.startswith(f"{_NODE_PREFIX}recorder") for node in nodes),
+        }
+        return [who for who in listens if not listens[who]]
 
     def _published_type(self, topic: str, types: list[str]) -> str:
         types = sorted({endpoint.topic_type for endpoint in self._node.get_publishers_info_by_topic(topic)}) or types

@@ -33,7 +33,9 @@ class MotionChart {
       this.drawIfDue();
     }).observe(this.element);
     new ResizeObserver(() => {
-      this.isStale ||= this.chart?.width !== this.element.clientWidth;
+      if (this.chart?.width === this.element.clientWidth) return;
+      this.chart?.destroy(); // also out of sight, where it would keep its old width
+      [this.chart, this.isStale] = [undefined, true];
       this.drawIfDue();
     }).observe(this.element);
   }
