@@ -28,3 +28,12 @@ def test_what_has_no_interventions_to_cut_out_is_refused(tmp_path):
         Samples(take, interventions="only")
     assert cli("export", take, tmp_path / "set", "--format", "npz", "--interventions", "only").is_refusal("whole")
     assert cli("export", take, tmp_path / "set", "--format", "act", "--interventions", "no").is_refusal("expected only")
+
+
+def test_an_append_knows_an_intervention_by_its_time_and_those_that_overlap_are_one(tmp_path):
+    take = demonstrate(tmp_path / "takes")
+    cli("label", take, "--intervention", "2:2.6", "--intervention", "2.4:3")
+    export(take, tmp_path / "set", "zarr", interventions="only")
+    cli("label", take, "--intervention", "1:1.5", "--intervention", "2.9:3.2")
+    episodes = export(take, tmp_path / "set", append=True)["episodes"]
+    assert [episode["frames"] for episode in episodes] == [FPS, FPS // 2]

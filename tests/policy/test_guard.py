@@ -118,3 +118,10 @@ def test_after_a_takeover_only_a_gripper_goes_on_without_a_state():
 def test_an_arm_whose_position_is_not_known_is_not_started():
     with pytest.raises(DataError, match="position of arm is not known"):
         Guard([ARM], [], FPS, one(np.nan))
+
+
+@pytest.mark.parametrize(("is_gripper", "held", "first"), [(True, 0.1, 0.1), (True, -1, 0.45), (False, 0.1, 0.45)])
+def test_a_gripper_goes_on_squeezing_after_an_intervention(is_gripper, held, first):
+    joint = Bounds("joint", 0, 1, speed=1, distance=0.4, is_gripper=is_gripper)
+    guard = Guard([joint], [], FPS, one(0.5), is_resumed=True, held=one(held))
+    assert guard.step(one(0.1), one(0.5)) == pytest.approx([first])

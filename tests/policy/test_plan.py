@@ -226,3 +226,32 @@ def test_limits_in_the_robot_file_that_the_recipe_lacks_are_not_passed_over(take
     refuse_other_limits(write_recipe(recipe, takes, {"robot": slower}), tmp_path / "rollouts")
     (tmp_path / "robot.yml").write_text(yaml.safe_dump({"parts": {"renamed": slower["parts"]["arm"]}}))
     assert refusal(recipe, "--send").is_refusal("limits of renamed in")
+
+
+def test_an_append_keeps_what_was_edited_in_the_recipe_and_takes_new_limits(tmp_path):
+    recipe, parts = tmp_path / "set/recipe.yml", {"arm": ARM}
+    export(demonstrate(tmp_path / "takes"), tmp_path / "set", "zarr", robot={"parts": parts})
+    document = yaml.safe_load(recipe.read_text())
+    document["robot"]["parts"]["arm"]["limits"] = {"speed": 0.2}
+    document["contract"]["action"]["arm.0"]["max"] = 0.1
+    recipe.write_text(yaml.safe_dump(document, sort_keys=False))
+
+    export(demonstrate(tmp_path / "takes", amplitude=0.6), tmp_path / "set", append=True)
+    first, second, _ = make_plan(recipe, send=True).bounds
+    assert (first.speed, first.max, second.max) == (0.2, 0.1, pytest.approx(0.6, rel=0.02))
+    robot = {"parts": {"arm": ARM | {"limits": {"speed": 0.1}}}}
+    export(demonstrate(tmp_path / "takes", amplitude=0.5), tmp_path / "set", append=True, robot=robot)
+    first, *_ = make_plan(recipe, send=True).bounds
+    assert (first.speed, first.max) == (0.1, 0.1)
+
+
+def test_a_few_quick_rows_raise_the_speed_only_by_their_share(tmp_path):
+    export(demonstrate(tmp_path / "takes", 9), tmp_path / "set", "zarr")
+    export(demonstrate(tmp_path / "takes", 1, amplitude=5 * AMPLITUDE), tmp_path / "set", append=True)
+    assert make_plan(tmp_path / "set/recipe.yml", send=True).bounds[0].speed == pytest.approx(1.4 * SPEED, rel=0.03)
+
+
+def test_a_misspelt_topic_does_not_leave_the_commands_to_another_robot(tmp_path):
+    options = "--policy", f"{POLICIES}:act", "--recipe", arms_recipe(tmp_path), "--send"
+    moved = "--topic", "arm_state=b/arm_state", "--topic", "arm_ctl=b/arm_ctrl"
+    assert cli("run", tmp_path / "rollouts", *options, *moved).is_refusal("did you mean 'arm_ctrl'")

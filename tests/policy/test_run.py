@@ -1,5 +1,6 @@
 """`run` in real processes, before an arm that obeys anything."""
 
+import json
 import signal
 import time
 from contextlib import closing
@@ -43,6 +44,12 @@ def rollouts(shared):
 
 def is_gentle(targets):
     return np.abs(np.diff(targets, axis=0)).max() <= 1.02 * SPEED / FPS and np.abs(targets).max() <= AMPLITUDE + 1e-6
+
+
+def rival(rollouts, angle):
+    """Another program commands the arm, until the returned event is set."""
+    command = encode("HexArmCtrl", ts_ns=1, ctrl_mode="pos", jnt_pos=[angle] * 3)
+    return rollouts.desk.repeat(lambda: rollouts.desk.session.put("arm/arm_ctrl", command), 50)
 
 
 def test_an_attempt_is_an_ordinary_take_whose_commands_have_the_gains_and_name_their_frames(rollouts):
@@ -138,8 +145,7 @@ def test_a_person_takes_over_and_the_policy_starts_afresh_from_where_the_arm_the
 @slow
 def test_it_is_silent_until_a_second_after_a_rival(rollouts):
     rollouts.begin("creep")
-    rival = encode("HexArmCtrl", ts_ns=1, ctrl_mode="pos", jnt_pos=[-0.2] * 3)
-    sending = rollouts.desk.repeat(lambda: rollouts.desk.session.put("arm/arm_ctrl", rival), 50)
+    sending = rival(rollouts, -0.2)
     until(lambda: rollouts.arm.commands["grip"][-1].is_hold)
     rollouts.more(5)
     count = len(rollouts.commands)
@@ -151,13 +157,41 @@ def test_it_is_silent_until_a_second_after_a_rival(rollouts):
     assert not any(command.is_hold for command in rollouts.commands)
     rollouts.run.expect("another program commands arm_ctrl")
     rollouts.tell("stop", outcome="success")
+    (segment,) = rollouts.episode().labels["segments"]
+    assert segment["kind"] == "intervention"
+    assert segment["end_s"] - segment["start_s"] == pytest.approx(theirs[-1].time_s - theirs[0].time_s, abs=0.5)
+
+
+@slow
+@pytest.mark.parametrize("on", [True, False])  # a key that toggles asks for the latter
+def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts, on):
+    statuses = rollouts.desk.listen("record/status")
+    rollouts.begin("creep")
+    sending = rival(rollouts, 0.1)
+    until(lambda: statuses and json.loads(statuses[-1][1])["intervening"])
+    rollouts.tell("intervene", on=on)
+    sending.set()
+    count = len(rollouts.commands)
+    time.sleep(2)  # in which the rival's second passes
+    assert not any(command.link for command in rollouts.commands[count:])
+    rollouts.tell("intervene", on=False)
+    until(lambda: rollouts.commands[-1].link)
+
+
+@slow
+def test_a_rival_that_drives_before_the_policy_is_an_intervention(rollouts):
+    sending = rival(rollouts, 0.1)
+    rollouts.more(10)
+    rollouts.begin("creep", commands=50)
+    sending.set()
+    until(lambda: rollouts.commands[-1].link)
+    rollouts.tell("stop", outcome="success")
     assert [segment["kind"] for segment in rollouts.episode().labels["segments"]] == ["intervention"]
 
 
 @slow
 def test_a_take_that_a_rival_drove_throughout_does_not_count_for_the_policy(rollouts):
-    rival = encode("HexArmCtrl", ts_ns=1, ctrl_mode="pos", jnt_pos=[0.1] * 3)
-    sending = rollouts.desk.repeat(lambda: rollouts.desk.session.put("arm/arm_ctrl", rival), 50)
+    sending = rival(rollouts, 0.1)
     rollouts.more(10)
     rollouts.begin("creep", commands=25)
     rollouts.tell("stop", outcome="success")

@@ -88,6 +88,7 @@ def test_days_with_other_topics_make_one_set_and_an_append_takes_a_robot_that_ag
     tuesday = write_episode(takes.with_name("tuesday"), desk("right", "top_color"), task="cups").parent
     (tuesday / "robot.yml").write_text(FILE.replace("left", "right").replace("head_color", "top_color"))
     assert export(takes.parent, tmp_path / "both", "lerobot", jobs=1)["frames"] == 60
+    assert {episode["verdict"] for episode in cli("check", takes.parent, "--json").json["episodes"]} == {"fit"}
     export(takes, tmp_path / "set", "lerobot", jobs=1)
     assert len(Samples(takes.parent, tmp_path / "both/recipe.yml")) == 60
     (tmp_path / "odd.yml").write_text((tuesday / "robot.yml").read_text().replace("yaw]", "yaw]\n    unit: deg"))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hex_flow_node_data import DataError, Samples, import_bag
-from tests.support.cases import floats, point, ticks, write
+from tests.support.cases import floats, header, point, ticks, write
 from tests.support.processes import cli
 from tests.support.rigs import NO_STAMP, SIX, T, arm, camera, grip, path_of, state, target
 
@@ -30,7 +30,40 @@ def ramp(t):
     return arm(0) + 0.12 * np.clip(t - 0.5, 0, 5)
 
 
+def finger(at, hz=50, stamp=lambda t: t):
+    """A second publisher on /joint_states."""
+    messages = state(names=["finger"], hz=hz, at=lambda t: [at(t)])
+    for t, _, message in messages:
+        message.header = header(stamp(t - 0.001))
+    return messages
+
+
+def sent(topic, *commands):
+    return [floats(t, topic, [value]) for t, value in commands]
+
+
 WRONG = {
+    "one joint reads zero": (
+        lambda: camera() + target() + state(at=lambda t: arm(t - 0.06) * [1, 1, 1, 1, 1, not 4.4 < t < 4.6]),
+        "zeros",
+    ),
+    "zeros between a finger's metres": (
+        lambda: [
+            *camera(),
+            *state() + target(),
+            *finger(lambda t: 0.04 * grip(t)) + finger(lambda t: 0, 9),
+            *sent("/gripper/command", (0, 0.04), (3, 0), (6, 0.04)),
+        ],
+        "leaps away and back",
+    ),
+    "the arm's driver hangs": (
+        lambda: camera() + target() + state(at=lambda t: arm(min(t, 4) - 0.06)),
+        "/joint_states repeats one value from 4.00 s",
+    ),
+    "something else moves the arm": (
+        lambda: camera() + target() + state(at=lambda t: arm(min(t, 8 - t) - 0.06)),
+        "does not ask for what /joint_states does",
+    ),
     "a camera's queue grows": (lambda: late(camera(), lambda t: 0.04 * t) + state() + target(), "after its stamps"),
     "a state's queue grows": (
         lambda: camera() + late(state(), lambda t: 0.1 * max(t - 4, 0)) + target(),
@@ -81,7 +114,79 @@ def test_a_gripper_that_first_moves_after_the_drafts_takes_needs_a_command(takes
         return camera() + target() + state(names=[*SIX, "finger"], at=lambda t: [*arm(t - 0.06), closes * grip(t)])
 
     with pytest.raises(DataError, match=r"000006.*no command explains it"):
-        Samples(takes(*[take(0)] * 5, take(0.04)))
+        Samples(folder := takes(*[take(0)] * 5, take(0.04)))
+    assert "What commands finger" in cli("robot", folder).out
+    assert Samples(folder).names["action"][-1] == "gripper.finger"
+
+
+@pytest.mark.parametrize("ahead_s", [0.1, 0.4, -0.4, -1e9, None])
+def test_a_publisher_on_a_shared_topic_may_have_a_clock_of_its_own(takes, ahead_s):
+    gripper = finger(lambda t: 0.8 * grip(t), 30, lambda t: NO_STAMP if ahead_s is None else t + ahead_s)
+    commands = state("/joint_command", [*SIX, "finger"], 50, at=lambda t: [*arm(t), 0.8 * grip(t + 0.06)])
+    folder = takes(camera() + state() + gripper + commands)
+    if ahead_s == -0.4:
+        with pytest.raises(DataError, match=r"\d ms after its stamps"):
+            Samples(folder)
+        cli("robot", folder)
+    states = np.array([row["observation.state"] for row in Samples(folder)])
+    np.testing.assert_allclose(states, [[*arm(t - 0.06), 0.8 * grip(t)] for t in ticks(30, T)], atol=0.01)
+
+
+@pytest.mark.parametrize("hz", [15, 20, 25])
+def test_a_camera_that_is_quicker_than_declared_keeps_each_picture_with_its_state(takes, hz):
+    robot = {"topics": {"cam/image_raw/compressed": {"hz": hz}}}
+    samples = Samples(takes(camera() + state() + target()), robot=robot)
+    for row in samples:
+        frame = np.argmax(row["observation.images.cam_image_raw_compressed"][8, :, 0] > 170)  # where its square is
+        frames = [number for number in range(240) if abs(int(number / 30 * 30) % 56 - frame) <= 1]
+        assert min(np.abs(arm(number / 30 - 0.06) - row["observation.state"]).max() for number in frames) < 0.01
+    assert (samples.fps, len(samples)) == (hz, pytest.approx(8 * hz, abs=1))
+
+
+# A joint that stands until its first command → its name, its readings, the commands, and the action before them
+FIRST_COMMANDS = {
+    "a grasp in metres": ("finger", lambda t: max(0.04 * grip(t), 0.025), [(3, 0), (6, 0.04)], 0.04),
+    "a grasp from zero": ("finger", lambda t: min(0.8 - 0.8 * grip(min(t, 5)), 0.4), [(3, 0.8)], 0),
+    "a slow lift": ("lift", lambda t: 0.1 + 0.1 * np.clip(t - 2.05, 0, 4), [(2, 0.5)], 0.1),
+    "a trigger": ("finger", lambda t: 0.04 * grip(t), [(3, 0), (6, 1)], None),
+    "a trigger that only closes": ("finger", lambda t: 0.04 * grip(min(t, 5)), [(3, 0)], None),
+    "an inverted trigger": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 0), (6, 1)], None),
+}
+
+
+@pytest.mark.parametrize("case", FIRST_COMMANDS)
+def test_a_state_stands_in_for_its_first_command_only_if_they_are_one_quantity(takes, case):
+    joint, at, commands, before = FIRST_COMMANDS[case]
+    states = state(names=[*SIX, joint], at=lambda t: [*arm(t - 0.06), at(t - 0.05)])
+    folder = takes(camera() + states + target() + sent(f"/{joint}_controller/commands", *commands))
+    assert "question" not in cli("robot", folder).out
+    [verdict], samples = cli("check", folder, "--json").json["episodes"], Samples(folder)
+    if before is None:
+        assert "give its initial value" in verdict["reason"] and samples[0]["action"][6] == commands[0][1]
+    else:
+        assert (verdict["verdict"], len(samples), samples[0]["action"][6]) == ("fit", 240, pytest.approx(before))
+
+
+def test_a_take_that_never_uses_its_gripper_is_told_of_initial(takes):
+    def take(*commands):
+        fingers = finger(lambda t: 0.04 * (grip(t) if commands else 1))
+        return camera() + state() + target() + fingers + sent("/gripper/command", *commands)
+
+    folder = takes(take((3, 0), (6, 0.04)), take(), take((3, 0), (6, 0.04)))
+    for _ in ("with no file", "with the draft"):
+        assert "an initial" in cli("check", folder, "--json").json["episodes"][1]["reason"]
+        cli("robot", folder)
+    (folder / "robot.yml").write_text(
+        (folder / "robot.yml").read_text().replace("unit: m", "unit: m\n    initial: 0.04")
+    )
+    assert len(Samples(folder)) == 3 * 240
+
+
+def test_a_gripper_that_only_tells_open_from_closed_does_not_jump(takes):
+    states = state("/hand/joint_states", ["hand_joint"], 20, at=lambda t: [not 3.06 < t < 5.06])
+    folder = takes(camera() + state() + target() + states + sent("/hand/command", (0, 1), (3, 0), (5, 1)))
+    assert "gripper:" in cli("robot", folder).out
+    assert cli("check", folder, "--json").json["episodes"][0]["verdict"] == "fit"
 
 
 def wrapping(t):
@@ -96,10 +201,17 @@ def paused(t):
     return arm(t - np.clip(t - 3, 0, 2))
 
 
+def stepping(t):
+    return arm(t) * [1, 1, 1, 1, 1, 0] + [0, 0, 0, 0, 0, 0.19 * (t // 1.5 % 2)]
+
+
 HEALTHY = {
     "an endless joint rests where it wraps": (wrapping, wrapping),
     "an arm starts at exactly zero": (from_zero, from_zero),
     "a leader rests while contact bends its follower": (lambda t: paused(t) + 0.1 * grip(t) - 0.1, paused),
+    "a leader with another zero": (arm, lambda t: arm(t) + 0.5),
+    "an arm that stops at an obstacle": (lambda t: np.minimum(arm(t), arm(0) + 0.1), arm),
+    "an ideal arm that steps from zero and back": (stepping, stepping),
     "a leader in degrees, with its own zero": (arm, lambda t: np.degrees(arm(t)) + 90),
 }
 

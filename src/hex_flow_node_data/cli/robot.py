@@ -41,15 +41,18 @@ def robot(
 
 
 def _draft(folder: Path) -> "Draft":
-    """From the episodes that have the usual topics."""
+    """From the first episodes that have the usual topics, and from later ones in which other parts move."""
     from ..episodes.folder.filters import LabelFilter
     from ..episodes.folder.outline import choose_episodes
     from ..robot.description import Robot
     from ..robot.draft.parts import draft_robot
-    from ..robot.draft.survey import Survey, sample_for, topics_key
+    from ..robot.draft.survey import Survey, sample_for, takes_that_use, topics_key
 
     if not (outlines := choose_episodes(find([str(folder)]), LabelFilter(), lenient=True)):
         raise DataError(f"no episode in {folder} can be read")
     [(usual, _)] = Counter(map(topics_key, outlines)).most_common(1)
-    first = next(outline for outline in outlines if topics_key(outline) == usual)
-    return draft_robot(Survey(sample_for(first), Robot(), {}))
+    alike = [outline for outline in outlines if topics_key(outline) == usual]
+    draft = draft_robot(Survey(sample := sample_for(alike[0]), Robot(), {}))
+    if telling := takes_that_use(draft.robot, draft.at_rest, [outline.place for outline in alike]):
+        return draft_robot(Survey([*telling, *sample], Robot(), {}))
+    return draft

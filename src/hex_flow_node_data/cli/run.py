@@ -1,12 +1,15 @@
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from ..errors import DataError
 from .record import Folder, Ros2, Seconds, Task, check_seconds, pairs_of, ros2_topics
 
 POLICY_HELP = "FILE.py:NAME, MODULE:NAME, ws://HOST:PORT, or the folder of a LeRobot checkpoint."
 RECIPE_HELP = "The recipe.yml of the set that the policy was trained on."
+_MISSPELT = 0.85  # so alike are two names that differ by a letter. Its key would leave commands to another robot.
 
 
 def run_(
@@ -36,5 +39,9 @@ def run_(
     process = PolicyProcess(policy, recipe, send=send, steps=steps, keys=pairs_of("--key", key))
     if send:
         refuse_other_limits(recipe, folder)
-    remap, on_ros = process.remap | pairs_of("--topic", topic), [*process.ros2_topics, *ros2_topics(ros2)]
+    given = pairs_of("--topic", topic)
+    for name in given.keys() - process.remap.keys() if send else ():
+        if meant := get_close_matches(name, process.remap.keys() - given.keys(), 1, _MISSPELT):
+            raise DataError(f"--topic names {name!r}; did you mean {meant[0]!r}? If not, give that its key too")
+    remap, on_ros = process.remap | given, [*process.ros2_topics, *ros2_topics(ros2)]
     return run_record(DeskRequest(folder, remap, on_ros, task, seconds, process))

@@ -53,9 +53,9 @@ class Contract:
     rotations: tuple[Rotation, ...] = ()
     action_quaternions: tuple[tuple[str, ...], ...] = ()  # each as the names of its columns
 
-    def widened(self, other: "Contract") -> "Contract":
-        """For a set that holds the episodes of both."""
-        action = {name: _widest(column, other.action[name]) for name, column in self.action.items()}
+    def widened(self, other: "Contract", share: float) -> "Contract":
+        """For a set that holds the episodes of both, of whose rows the other's are this share."""
+        action = {name: _widest(column, other.action[name], share) for name, column in self.action.items()}
         return replace(self.agreeing(other), action=action)
 
     def agreeing(self, other: "Contract") -> "Contract":
@@ -69,10 +69,12 @@ class Contract:
         return replace(self, topics=topics)
 
 
-def _widest(ours: ActionColumn, theirs: ActionColumn) -> ActionColumn:
+def _widest(ours: ActionColumn, theirs: ActionColumn, share: float) -> ActionColumn:
+    """The 99th percentile of a few rows is their one jump, so a higher speed counts only by their share."""
+    speed = ours.speed + max(theirs.speed - ours.speed, 0) * (share if ours.speed else 1)
     distance = None if ours.distance is None else max(ours.distance, theirs.distance or 0)
     low, high = min(ours.min, theirs.min), max(ours.max, theirs.max)
-    return replace(ours, min=low, max=high, speed=max(ours.speed, theirs.speed), distance=distance)
+    return replace(ours, min=low, max=high, speed=float(f"{speed:.4g}"), distance=distance)
 
 
 def _common(ours: Any, theirs: Any) -> Any:

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import Any
 
 import orjson
 from isal import isal_zlib
@@ -13,9 +14,12 @@ from ..episodes.folder.locations import EXPORT_MARKER
 from ..episodes.safe_values import safe_value
 from ..errors import DataError
 from ..jobs.places import FileEntry, Place
+from ..robot.description import Robot
 from ..robot.file import ROBOT_FILE
 from ..samples.recipe.definition import Recipe
+from ..samples.recipe.file import load_recipe, to_document
 from ..samples.sets import Shape
+from ..settings.document import parse_document
 from .destination import Summary
 from .plan import EpisodeRecord, ExportPlan, SetLayout, dump_safe
 from .splits import Assignment
@@ -73,6 +77,25 @@ def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, 
             raise DataError(
                 f"{folder / name} has {sizes[name]} bytes, but was written with {entry['bytes']}; {_REMEDY}"
             )
+
+
+def with_users_edits(recipe: Recipe, stored: Mapping[str, Any], folder: Place, robot: Robot | None) -> Any:
+    """The set's next recipe.yml, into which people put limits for a policy. `stored` is the last as it was written."""
+    file = folder / RECIPE_FILE
+    if not (document := parse_document(file.read() or b"", str(file))):
+        return to_document(recipe)
+    edited = load_recipe(document, str(file))
+    edited = replace(edited, robot=edited.robot.with_safeguards_of(robot)) if robot and edited.robot else edited
+    return _merged(*map(to_document, (load_recipe(stored), edited, recipe)))
+
+
+def _merged(old: Any, edited: Any, new: Any) -> Any:
+    """The user's entry wherever they have changed it, and else the new one. None stands for an absent entry."""
+    if not (isinstance(edited, dict) and isinstance(new, dict)):
+        return new if edited == old else edited
+    old = old if isinstance(old, dict) else {}
+    entries = {key: _merged(old.get(key), edited.get(key), new.get(key)) for key in {**new, **edited}}
+    return {key: value for key, value in entries.items() if value is not None or new.get(key, ...) is None}
 
 
 def verifying(read: Callable[[str], bytes], folder: Place, files: Mapping[str, FileEntry]) -> Callable[[str], bytes]:

@@ -12,6 +12,7 @@ from ..episodes.folder.names import DISCARDED
 from ..episodes.folder.outline import (
     Outline,
     choose_episodes,
+    not_among,
     outline_of,
     refuse_unknown_topics,
     with_interventions,
@@ -52,14 +53,14 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
     outlines = with_interventions(outlines, request.episodes.interventions)
     _warn_of_changed_labels(start.episodes, outlines)
-    known, wanted = {episode.fingerprint for episode in start.assignments}, request.episodes.filter
-    accepted = [outline for outline in outlines if outline.fingerprint not in known and wanted.accepts(outline.labels)]
+    unknown = not_among(outlines, [episode.fingerprint for episode in start.assignments])
+    accepted = [outline for outline in unknown if request.episodes.filter.accepts(outline.labels)]
     if outlines and not accepted and not earlier:
         raise DataError(NONE_MATCHES)
 
     layout, chosen = start.layout, list[_Chosen]()
     if accepted and request.is_aligned:
-        layout, chosen = _align(accepted, request, runner, layout)
+        layout, chosen = _align(accepted, request, runner, layout, sum(episode.frames for episode in start.episodes))
     elif accepted:
         chosen = _choose_topics(accepted, request, runner)
     if not chosen:
@@ -89,7 +90,7 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
 
 
 def _align(
-    outlines: list[Outline], request: Request, runner: Runner, layout: SetLayout
+    outlines: list[Outline], request: Request, runner: Runner, layout: SetLayout, earlier_rows: int
 ) -> tuple[SetLayout, list[_Chosen]]:
     only_ok = request.episodes.only_ok
     shape = layout.shape if layout.shape.cameras or layout.shape.dimensions else None  # of a set that is appended to
@@ -114,7 +115,10 @@ def _align(
     known = {*layout.known_topics, *(name for episode in chosen for name in episode.outline.specs)}
     recipe = layout.recipe if shape else whole.recipe
     if shape and recipe.contract and whole.recipe.contract:
-        recipe = replace(recipe, contract=recipe.contract.widened(whole.recipe.contract))
+        rows = sum(len(episode.table) for episode in whole.episodes)
+        recipe = replace(recipe, contract=recipe.contract.widened(whole.recipe.contract, rows / (rows + earlier_rows)))
+    if shape and recipe.robot and request.asked.robot:
+        recipe = replace(recipe, robot=recipe.robot.with_safeguards_of(request.asked.robot))
     return replace(layout, recipe=recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import orjson
 
@@ -24,6 +25,7 @@ from .append import (
     refuse_to_replace_foreign_files,
     unpack_plan,
     verifying,
+    with_users_edits,
 )
 from .destination import Destination, Receipt, Summary
 from .formats import FORMATS
@@ -81,7 +83,7 @@ def _write_set(
     keys = [_key(job, request.format) for job in plan.jobs]
     with target.begin(request.identity, keys) as receipts:
         done = _run_jobs(plan, keys, receipts, request.format, target, runner)
-        done.append(_finish(plan, request, target, kept_files))
+        done.append(_finish(plan, request, target, kept_files, old.get("recipe") if request.append else None))
         new_files = {name: entry for receipt in done for name, entry in receipt["files"].items()}
         summary = _summary(head, plan, request) | {"for_append": pack_plan(plan), "files": kept_files | new_files}
         # A loader may find an episode's rows by their file alone, so that moves in after its videos.
@@ -140,13 +142,18 @@ def _write(format: Format, job: Job, target: Destination, key: str) -> Receipt:
         return target.deliver(key, folder, written.notes, written.private)
 
 
-def _finish(plan: ExportPlan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry]) -> Receipt:
+def _finish(
+    plan: ExportPlan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry], old_recipe: Any
+) -> Receipt:
     read = verifying(target.read, target.place, kept_files)
     with target.scratch() as folder:
         if plan.jobs or not kept_files:  # else all new episodes have gone to the other part of a split
             request.format.finish(WholeSet(plan.layout, plan.records, plan.jobs, read, plan.carried), folder)
         if request.is_aligned:
-            (folder / RECIPE_FILE).write_text(to_yaml(to_document(plan.layout.recipe)), "utf-8")
+            recipe = to_document(plan.layout.recipe)
+            if old_recipe:
+                recipe = with_users_edits(plan.layout.recipe, old_recipe, target.place, request.asked.robot)
+            (folder / RECIPE_FILE).write_text(to_yaml(recipe), "utf-8")
         return target.deliver("set", folder, {}, {})
 
 

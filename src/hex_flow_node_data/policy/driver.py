@@ -53,6 +53,7 @@ class Driver:
         self._is_resumed = False  # whether somebody else may have moved the robot in this take
         self._is_credited = False  # whether this take counts as the policy's
         self._is_overruled = False  # whether another program has taken over from it
+        self._in_charge_s = 0.0  # since when nobody else should command: the take's start, or an intervention's end
         self._held = np.full(len(plan.action), math.nan)  # the last hold
         self._held_s = -math.inf  # a rival that is heard after this has overruled it
         takes.on_change = self._alarm.ring
@@ -92,7 +93,8 @@ class Driver:
         if take := self._takes.running(ran_s := time.monotonic()):
             self._seen = self._given_up = take.number
             log.warning("a take is running already; the policy begins with the next")
-        effect = f"commands {', '.join(self._plan.outputs)}" if self._settings.policy_send else "moves nothing"
+        outputs = ", ".join(f"{name} ({self._wiring.key_of_output(name)})" for name in self._plan.outputs)
+        effect = f"commands {outputs}" if self._settings.policy_send else "moves nothing"
         log.info("%s: during each take, the policy %s", READY, effect)
         try:
             while not self._stopped:
@@ -130,7 +132,7 @@ class Driver:
             return math.inf
 
     def _begin_take(self, take: RunningTake) -> None:
-        self._seen, self._is_resumed = take.number, False
+        self._seen, self._is_resumed, self._in_charge_s = take.number, False, time.monotonic()
         self._feed.begin_take()
         self._is_credited = self._is_overruled = False
         self._takes.label({"policy": f"{self._settings.policy} (not sent)"})
@@ -142,12 +144,14 @@ class Driver:
             self._takes.label({"policy": str(self._settings.policy)})
 
     def _must_yield(self, take: RunningTake, now_s: float) -> bool:
-        """Another program that takes over from the policy is marked as an intervention."""
-        rivals = self._wiring.rivals(now_s - _RIVAL_S)
-        takes_over = rivals and self._stretch and self._stretch.guard and not take.intervening
+        """Another program that commands during a take is marked as an intervention."""
+        rivals, rival_s = self._wiring.rivals(now_s - _RIVAL_S), self._wiring.rival_s
+        if take.intervening:
+            self._in_charge_s = now_s
+        takes_over = rivals and rival_s > self._in_charge_s and not self._is_overruled
         if takes_over or (self._is_overruled and not rivals):
             self._is_overruled = bool(rivals)
-            self._takes.intervene(self._is_overruled)
+            self._takes.intervene(self._is_overruled, max(now_s - rival_s, 0))
         if rivals and (self._is_overruled or not take.intervening):
             self._warnings.warn("", f"the policy waits, since another program commands {', '.join(rivals)}")
         return self._settings.policy_send if take.intervening else bool(rivals)
@@ -216,9 +220,9 @@ class Driver:
         return measured
 
     def _new_guard(self) -> Guard:
-        """A robot keeps its last command, so one that no state measures is where our hold left it, if that stands."""
+        """A robot keeps its last command, so our hold stands until somebody else commands it."""
         plan, held = self._plan, self._held.copy()
-        for topic in plan.outputs if self._is_resumed else self._wiring.rivals(self._held_s):
+        for topic in self._wiring.rivals(self._held_s):
             held[list(plan.outputs[topic].places)] = math.nan
         refuse_other_units(plan.bounds, measured := self._measured())
         return Guard(plan.bounds, plan.action_quaternions, plan.fps, measured, is_resumed=self._is_resumed, held=held)

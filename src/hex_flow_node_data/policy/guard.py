@@ -41,7 +41,8 @@ class Guard:
     ) -> None:
         """Each of the `quaternions` is four columns. If it `is_resumed`, the robot has left its initial position.
 
-        `held` has the targets that the robot still has from an earlier stretch, or NaN.
+        `held` has the targets that the robot still has from an earlier stretch, or NaN. A gripper goes on from its
+        own, since its measured position would loosen its grip.
         """
         self._min = np.array([column.min for column in bounds], float)
         self._max = np.array([column.max for column in bounds], float)
@@ -51,7 +52,9 @@ class Guard:
         self._is_gripper = np.array([column.is_gripper for column in bounds])
         self._quaternions = [list(columns) for columns in quaternions]
         if held is not None:
-            measured = np.where(np.isinf(self._distance), held, measured)
+            squeezes = self._is_gripper & (np.abs(held - measured) <= self._distance + self._stride)
+            is_unmeasured = np.isinf(self._distance) & (self._is_gripper | (not is_resumed))
+            measured = np.where(squeezes | is_unmeasured, held, measured)
         self._target = np.array(
             [_start(column, state, is_resumed) for column, state in zip(bounds, measured, strict=True)]
         )

@@ -45,8 +45,9 @@ class Takes:
         if take := self._take:
             self._send(op="label", episode=take.episode, metadata=metadata)
 
-    def intervene(self, on: bool) -> None:
-        self._send(op="intervene", on=on)
+    def intervene(self, on: bool, rival_s: float) -> None:
+        """For another program, whose last command is that old."""
+        self._send(op="intervene", on=on, rival_s=rival_s)
 
     def fail(self, reason: str) -> None:
         self._send(op="stop", outcome="failure", note=reason)

@@ -82,6 +82,15 @@ class Wiring:
         """The topics that somebody else has commanded since then."""
         return [topic for topic, outlet in self._outlets.items() if outlet.rival_s > since_s]
 
+    @property
+    def rival_s(self) -> float:
+        """When somebody else last commanded any topic."""
+        return max((outlet.rival_s for outlet in self._outlets.values()), default=-math.inf)
+
+    def key_of_output(self, topic: str) -> str:
+        key = self._plan.outputs[topic].key
+        return self._remap.get(topic, key) if key else "ROS 2"
+
     def missing_listeners(self) -> list[str]:
         """In words. DDS finds a node up to seconds after its start, and delivers nothing that was sent before."""
         if self._graph is None:
@@ -133,7 +142,7 @@ class Wiring:
         return topic
 
     def _zenoh_outlet(self, name: str, output: CommandTopic) -> _Outlet:
-        key, write, mark = self._remap.get(name, str(output.key)), writer_for(output, self._plan.fps), self._mark
+        key, write, mark = self.key_of_output(name), writer_for(output, self._plan.fps), self._mark
         dropping, waiting = self._bus.publisher(key), self._bus.publisher(key, reliable=True)
 
         def send(action: Floats, attachment: bytes, is_last: bool) -> None:

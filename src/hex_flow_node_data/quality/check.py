@@ -7,7 +7,7 @@ import numpy as np
 
 from ..episodes.read.reader import Reader
 from ..errors import MissingExtraError, explain
-from ..samples.recipe.definition import Settled
+from ..samples.recipe.definition import Settled, is_action
 from ..settings.thresholds import Thresholds
 from ..terminal import with_flags
 from ..timing.clocks import Events
@@ -118,6 +118,7 @@ def _summary(episode: LoadedEpisode, rows: Rows) -> RowSummary | None:
         count=len(table),
         fps=table.fps,
         held=int(np.any([held_for_loss(episode, table, topic) for topic in table.observed], axis=0).sum()),
+        observed=[*table.cameras, *(n for key, f in table.features.items() if not is_action(key) for n in f.names)],
         actions=training.action_columns(table),
         refusal=rows.refusal and with_flags(rows.refusal),
         needs=rows.needs and with_flags(rows.needs),

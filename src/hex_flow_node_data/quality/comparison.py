@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from posixpath import dirname
 from statistics import median, median_high
 
 from ..settings.thresholds import Thresholds
 from .checks.training import in_short
-from .findings import Finding, FindingJson, Severity
+from .findings import Finding, FindingJson, Severity, some_of
 from .incidents import incidents_of
 from .verdicts import Verdict, conclude
 
@@ -19,7 +20,7 @@ Differences = Iterator[tuple[int, Finding]]  # each with the number of its episo
 def compare(verdicts: Sequence[Verdict], limits: Thresholds) -> None:
     """Adds a finding wherever an episode differs from most; on a tie the earlier ones stand."""
     readable = [verdict for verdict in verdicts if verdict["topics"]]
-    differences = list(_lengths(readable, limits))
+    differences = [*_lengths(readable, limits), *_actions(readable)]
     for name in dict.fromkeys(name for verdict in readable for name in verdict["topics"]):
         differences += [*_presence(name, readable), *_shapes(name, readable), *_rates(name, readable, limits)]
     found: dict[int, list[Finding]] = {}
@@ -50,11 +51,31 @@ def _presence(name: str, verdicts: list[Verdict]) -> Differences:
     is_steady = not all(topic["event_like"] for topic in having)
     [(is_usual, _)] = Counter(name in verdict["topics"] for verdict in verdicts).most_common(1)
     detail = f"{'missing here' if is_usual else 'recorded here'}; {len(having)} of {len(verdicts)} episodes have it"
+    usual = [verdict for verdict in verdicts if (name in verdict["topics"]) == is_usual]
+    usual_folders = {dirname(verdict["path"]) for verdict in usual}
     for number, verdict in enumerate(verdicts):
         if (name in verdict["topics"]) != is_usual:
             is_dead = any(finding["topic"] == name for finding in _never_came(verdict))
+            # Another day may have the same robot on other topics.
+            is_same_robot = dirname(verdict["path"]) not in usual_folders and _have_same_columns(verdict, usual[0])
             severity: Severity = "note" if not is_steady else "error" if is_dead else "warning"
+            severity = "note" if is_same_robot and not is_dead else severity
             yield number, Finding("inconsistent", severity, name, None, detail)
+
+
+def _have_same_columns(one: Verdict, other: Verdict) -> bool:
+    ours, theirs = (rows and {*rows["observed"], *rows["actions"]} for rows in (one["rows"], other["rows"]))
+    return bool(ours) and ours == theirs
+
+
+def _actions(verdicts: list[Verdict]) -> Differences:
+    """A command that is sent on change may be absent without a fault, but not its columns."""
+    own = {n: frozenset(rows["actions"]) for n, one in enumerate(verdicts) if (rows := one["rows"]) and rows["actions"]}
+    for usual, _ in Counter(own.values()).most_common(1):
+        for number in (number for number in own if own[number] < usual):
+            lacking = some_of(sorted(usual - own[number]))
+            detail = f"its action lacks {lacking}, unlike most; if that part rests, give it an initial in a robot file"
+            yield number, Finding("inconsistent", "warning", None, None, detail)
 
 
 def _shapes(name: str, verdicts: list[Verdict]) -> Differences:

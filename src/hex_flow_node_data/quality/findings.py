@@ -7,7 +7,6 @@ from typing import Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import Flags
 from ..samples.stillness import Span
 from ..terminal import with_flags
 
@@ -83,12 +82,6 @@ def counted(count: int, noun: str) -> str:
 def some_of(names: list[str], shown: int = 3) -> str:
     rest = len(names) - shown
     return ", ".join(names) if rest <= 1 else f"{', '.join(names[:shown])} and {rest} more"
-
-
-def runs(mask: Flags) -> list[tuple[int, int]]:
-    """The first and last index of each run of True."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
 
 
 def the_worst(findings: Iterable[Finding]) -> list[Finding]:

@@ -27,6 +27,7 @@ _FINDING_OF_FAULT: dict[str, tuple[str, Severity]] = {
     "missing_end": ("short_stream", "error"),
     "missing_most": ("short_stream", "error"),
     "stray_value": ("jump", "error"),
+    "frozen_state": ("frozen", "warning"),
     "no_command": ("no_rows", "warning"),
     "unsure_clock": ("clock_offset", "warning"),
 }
@@ -89,6 +90,9 @@ def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding
     if name in table.commands:
         # A command holds while it is silent. If the joints go on moving, the table has a fault.
         is_harmless = finding.kind != "unpaired" and (STATE in table.features or length_s(span) <= PAUSE_NS / 1e9)
+        before_rows = Span(span.start_s, min(span.end_s, episode.seconds(table.time_ns[0])))
+        if is_harmless and episode.kept_s(before_rows) > PAUSE_NS / 1e9:
+            return _as_note(finding, "rows begin only then")
     elif name in table.observed and finding.kind != "short_stream":
         start_ns, end_ns = (episode.timeline.origin_ns + round(seconds * 1e9) for seconds in span)
         margin_ns = round(_ROUNDING_S * 1e9)
@@ -102,16 +106,17 @@ def _by_cost(episode: LoadedEpisode, table: SampleTable | None, finding: Finding
 
 
 def _with_fault(findings: list[Finding], fault: RowFault) -> Iterator[Finding]:
-    """The fault takes the place of the silence that causes it, or else is a finding of its own."""
+    """The fault takes the place of the finding that shows its cause, or else is a finding of its own."""
     span = Span(round(fault.start_s, 4), round(fault.end_s, 4))
     own = Finding.during(*_FINDING_OF_FAULT[fault.kind], fault.topic, span, fault.detail)
+    causes = ("gap", "short_stream") if own.kind in SILENCES else ("frozen",) if own.kind == "frozen" else ()
     overlaps = {
         finding: overlap_s(finding.span, span)
         for finding in findings
-        if finding.topic == fault.topic and finding.kind in ("gap", "short_stream") and finding.span
+        if finding.topic == fault.topic and finding.kind in causes and finding.span
     }
     cause = max(overlaps, key=overlaps.__getitem__, default=None)
-    if cause is None or overlaps[cause] <= 0 or own.kind not in SILENCES or fault.kind == "slow_camera":
+    if cause is None or overlaps[cause] <= 0 or fault.kind == "slow_camera":
         yield from (*findings, own)
         return
     # A dead sensor is an error for its own reason, which no option settles.

@@ -14,6 +14,7 @@ class RowSummary(TypedDict):
     count: int
     fps: float
     held: int  # rows in which an earlier message stands in for a missing one
+    observed: list[str]  # the cameras' keys, and the columns of the other observations
     actions: dict[str, float | None]  # each column of the action, with its value if that never changes
     refusal: str | None  # why an export would stop at this episode
     needs: str | None  # why an export needs an option

@@ -20,6 +20,7 @@ class Command:
     labels: Labels = field(default_factory=dict)
     episode: str | None = None  # the file name to stop, label or discard; None: the running take, else the last one
     text: str | None = None  # of a subtask
+    rival_s: float | None = None  # of an intervention that a policy's node has noticed: the age of the rival's command
     ended: str = "stopped"
     reason: str | None = None
 
@@ -55,10 +56,12 @@ def mark(text: str | None = None) -> Command:
     return Command(Event.MARK, text=text and text.strip())
 
 
-def intervene(on: bool = True) -> Command:
+def intervene(on: bool = True, rival_s: float | None = None) -> Command:
     if not isinstance(on, bool):
         raise DataError(f"on must be true or false, not {on!r:.60}")
-    return Command(Event.INTERVENTION_ON if on else Event.INTERVENTION_OFF)
+    if not (rival_s is None or (isinstance(rival_s, int | float) and 0 <= rival_s < 1e6)):
+        raise DataError(f"rival_s must be a number of seconds, not {rival_s!r:.60}")
+    return Command(Event.INTERVENTION_ON if on else Event.INTERVENTION_OFF, rival_s=rival_s)
 
 
 class _Op(NamedTuple):
@@ -72,7 +75,7 @@ _OPS = {
     "label": _Op(label, (*_LABELS, "episode")),
     "discard": _Op(discard, ("note", "episode")),
     "mark": _Op(mark, ("text",)),
-    "intervene": _Op(intervene, ("on",)),
+    "intervene": _Op(intervene, ("on", "rival_s")),
     "task": _Op(set_task, ("task",)),
 }
 

@@ -94,6 +94,14 @@ class Robot:
         """A ROS name's leading slash is optional."""
         return self.topics.get(name) or self.topics.get(name.removeprefix("/")) or TopicFacts()
 
+    def with_safeguards_of(self, other: "Robot") -> "Robot":
+        """With the `limits` and `send_to` that the other gives. No row depends on those."""
+        parts = dict(self.parts)
+        for name in parts.keys() & other.parts.keys():
+            given = plain(other.parts[name]).keys() & {"limits", "send_to"}
+            parts[name] = replace(parts[name], **{entry: getattr(other.parts[name], entry) for entry in given})
+        return replace(self, parts=parts)
+
     def with_topics(self, stronger: Mapping[str, TopicFacts]) -> "Robot":
         merged = {name.removeprefix("/"): facts for name, facts in self.topics.items()}
         for name, facts in stronger.items():

@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Times
 from ..episodes.read.loader import LoadedTopic
 from ..episodes.read.reader import Reader
-from ..errors import DataError, suggest
+from ..errors import DataError, nearest, suggest
 from ..messages.spec import Decoding, Role, TopicSpec, role_of
 from ..settings.thresholds import Thresholds
 from ..timing.clocks import Events
@@ -126,9 +126,12 @@ class RobotEpisode:
             command = self.columns(entries, as_command=True)
             if part.kind == "position" and len(command) > 1:
                 command = _of_joints(command, joints, "command")
-        except DataError:  # a part may rest for a whole take, in which its command then never speaks
+        except DataError as error:  # a part may rest for a whole take, in which its command then never speaks
             if not (part.initial or all(self._never_spoke(entry) for entry in entries)):
-                raise
+                names = [*self.loaded, NEXT_STATE]
+                if any(split_entry(e, self.loaded) or nearest(e.partition(".")[0], names) for e in entries):
+                    raise
+                raise DataError(f"{error} (a part that only rests in this take needs an initial)") from None
             command = self._stand_ins(entries, len(part.initial or state or joints) or 1)
         if part.initial and len(part.initial) != len(command or state):
             raise DataError(f"its initial needs {len(command or state)} values, not {len(part.initial)}")

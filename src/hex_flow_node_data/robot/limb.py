@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Floats
 from ..settings.thresholds import Thresholds
 from .description import RADIAN_IN, Part
 from .fields import SPEEDS, Column, Track
 
 PAUSE_NS = 250e6  # no control loop is slower, and no hiccup is longer
 RESPONSE_NS = 1e9  # a robot has begun to follow a command within this
+_SLOWEST_MOVE_NS = 60e9  # a lift has reached its goal within this
+_FINGER_SHARE = 0.2  # of an arm's least motion
 _NOISE_BENDS = 5  # noise stays within this many of its usual second differences
 
 
@@ -104,19 +107,50 @@ class Limb:
                 return True
         return False
 
+    @property
+    def is_used(self) -> bool:
+        """Whether its state moves at all in the episode. A finger that has never opened before may be in metres."""
+        least = self.moved_rad * (_FINGER_SHARE if self.is_gripper else self.radian)
+        return self.travel > least and self.moves(-np.inf, np.inf)
+
+    def _answers(self, state: Column) -> tuple[Floats, Floats]:
+        """Each target, and where the state came to for it: a second later or by the next one, whichever is nearer."""
+        sent_ns, targets = self.tracks[self.target_of[state]]
+        next_ns = np.append(sent_ns[1:], sent_ns[-1] + int(_SLOWEST_MOVE_NS))
+        soon, late = (self.tracks[state].at(at) for at in (np.minimum(next_ns, sent_ns + int(RESPONSE_NS)), next_ns))
+        return targets, np.where(np.abs(soon - targets) < np.abs(late - targets), soon, late)
+
+    @cached_property
+    def comes_to_its_targets(self) -> bool:
+        """Whether the state usually comes to where the command says, as fingers in metres and a trigger do not."""
+        is_telling = not self.is_used  # else a target of zero is no evidence, since that is zero on any scale
+        for state, command in self.target_of.items():
+            if len(self.tracks[command].values):
+                targets, reached = self._answers(state)
+                if not np.abs(reached - targets).mean() <= max(self.travel / 4, self.still_within[state]):
+                    return False
+                is_telling |= np.abs(targets).max() > self.still_within[state]
+            elif (state.field, len(self.state)) != (command.field, len(self.command)):
+                return False
+        return bool(self.target_of and is_telling)
+
     @cached_property
     def is_one_quantity(self) -> bool:
-        """Whether the state usually comes to where the command says, as fingers in metres and a trigger do not."""
-        for state, command in self.target_of.items():
-            sent_ns, targets = self.tracks[command]
-            if not len(targets):
-                if (state.field, len(self.state)) != (command.field, len(self.command)):
-                    return False
-                continue
-            due_ns = np.minimum(np.append(sent_ns[1:], sent_ns[-1]), sent_ns + int(RESPONSE_NS))
-            held = slice(-1 if len(targets) > 1 else None)  # the last may be followed by commands that were lost
-            due_ns[-1] += int(RESPONSE_NS)
-            miss = np.abs(self.tracks[state].at(due_ns) - targets)[held].mean()
-            if not miss <= max(self.travel / 4, self.still_within[state]):
-                return False
-        return bool(self.target_of)
+        """A gripper need only come to one end of its command's range, since an object may bar the other."""
+        if self.comes_to_its_targets or not self.is_gripper:
+            return self.comes_to_its_targets
+        for state in (state for state, command in self.target_of.items() if len(self.tracks[command].values)):
+            targets, reached = self._answers(state)
+            for end in (end for end in (targets.min(), targets.max()) if abs(end) > np.ptp(targets) / 10):
+                is_at_end = np.abs(targets - end) <= np.ptp(targets) / 10
+                if np.median(np.abs(reached - targets)[is_at_end]) <= abs(end) / 10:
+                    return True
+        return False
+
+    def shares_zero(self, state: Column) -> bool:
+        """Whether the state goes far from zero when its command does, as an open gripper at 0 that is told to close."""
+        if not len(self.tracks[self.target_of[state]].values):
+            return False
+        targets, reached = self._answers(state)
+        furthest = np.abs(targets).argmax()
+        return bool(reached[furthest] * np.sign(targets[furthest]) > max(self.travel / 2, self.still_within[state]))

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Flags, Floats
+from ..arrays import Flags, Floats, runs
 from ..messages.spec import Role
 from ..robot.description import NEXT_STATE
 from ..robot.episode import RobotEpisode
 from ..robot.fields import Column
-from ..robot.limb import Limb
+from ..robot.limb import PAUSE_NS, Limb
 from ..timing.rhythm import nominal_rate
 from ..timing.timeline import lag_question
 from .columns import Choice
@@ -23,13 +23,12 @@ from .values import Filled, PickedSeries
 _SLOWEST_CAMERA_HZ = 2  # below this a camera has stalled: no policy runs on it
 _NOTABLE_END_S, _NOTABLE_END_SHARE = 1.0, 0.2  # a whole grasp fits into either
 _LEAST_SHARE = 0.1  # less than this of an episode is no demonstration
-_FINGER_SHARE = 0.2  # of an arm's least motion: a finger that has never opened may be in metres
 _STRAY_WINDOW = 7  # readings, of which up to three in a row may be another publisher's
 
 
 @dataclass(frozen=True)
 class RowFault:
-    kind: str  # `quality.rows` lists them
+    kind: str  # `quality.row_costs` lists them
     topic: str
     start_s: float  # on the common clock, from the episode's start
     end_s: float
@@ -53,9 +52,9 @@ class Inspection:
         found = [
             *self._unsure_clocks(),
             *self._long_holds(),
-            *self._lost_commands(limbs, actions),
             *self._stray_values(observed),
             *self._stray_values({c: v for c, v in actions.items() if c.fields.spec.role is Role.STATE}),
+            *self._lost_commands(limbs, actions),  # after false values, which pass for motion
             *self._unexplained_motion(),
             *self._slow_camera(),
             *self._missing_ends(trim_ns),
@@ -88,7 +87,7 @@ class Inspection:
         for lapse in (lapse for limb in limbs for lapse in lapses(self.episode, self.grid, limb, actions, self.rows)):
             start_s, end_s = self._seconds(lapse.start_ns), self._seconds(lapse.end_ns)
             detail = lapse.detail.replace("{}", f"{start_s:.2f} s", 1).replace("{}", f"{end_s:.2f} s", 1)
-            yield RowFault("lost_command", lapse.command, start_s, end_s, f"{lapse.command} {detail}")
+            yield RowFault(lapse.kind, lapse.topic, start_s, end_s, f"{lapse.topic} {detail}")
 
     def _stray_values(self, filled: Filled) -> Iterator[RowFault]:
         rows_ns = self.grid.rows_ns[self.rows]
@@ -107,35 +106,41 @@ class Inspection:
     def _strays(self, limb: Limb, column: Column, values: Floats) -> Flags:
         """The rows with a measured position that was never the robot's.
 
-        It leaps away and comes straight back, or it leaps to or from a stretch in which a whole arm is exactly zero.
+        It leaps away and comes straight back, or it leaps to and from a stretch of exact zeros that nobody asked for.
         """
         (times_ns, path), rows_ns = limb.tracks[column], self.grid.rows_ns[self.rows]
         none = np.zeros(len(values), bool)
         if len(path) < _STRAY_WINDOW or column.fields.spec.feature:  # an imported set's rows stay as they are
             return none
-        least = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns)))
+        least, window = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns))), _STRAY_WINDOW
+        if limb.is_gripper and limb.is_used and limb.travel < least:  # a finger's whole stroke is less than a jump
+            least, window = limb.travel / 2, 3
         if not (leaps := np.abs(np.diff(path)) > least).any():
             return none
-        usual = np.median(sliding_window_view(np.pad(path, _STRAY_WINDOW // 2, "edge"), _STRAY_WINDOW), axis=1)
+        usual = np.median(sliding_window_view(np.pad(path, window // 2, "edge"), window), axis=1)
         is_off = np.abs(values - np.interp(rows_ns, times_ns, usual)) > least
         strays = is_off & np.isin(values, path[np.abs(path - usual) > least])
         side = limb.state if column in limb.state.values() else limb.command
-        zeros = np.all([limb.tracks[other].at(times_ns) == 0 for other in side.values()], axis=0)
-        is_arm = len(side) > 2 and not (limb.is_gripper or limb.is_velocity)
-        if is_arm and (edges := np.diff(zeros)).any() and leaps[edges].all():
-            strays |= (values == 0) & (np.interp(rows_ns, times_ns, zeros) > 0)
+        if len(side) > 2 and not (limb.is_gripper or limb.is_velocity):
+            all_zero = np.all([limb.tracks[other].at(times_ns) == 0 for other in side.values()], axis=0)
+            asked = limb.tracks[limb.target_of[column]].at(times_ns) if column in limb.target_of else path + np.inf
+            for first, last in runs(path == 0):
+                edges, stretch = [*leaps[first - 1 : first], *leaps[last : last + 1]], slice(first, last + 1)
+                is_false = len(edges) == 2 or (edges and all_zero[stretch].all())
+                if is_false and all(edges) and not np.abs(asked[stretch]).min() <= least:
+                    before_ns, after_ns = times_ns[np.clip([first - 1, last + 1], 0, len(path) - 1)]
+                    strays |= (values == 0) & (rows_ns >= before_ns - PAUSE_NS) & (rows_ns <= after_ns + PAUSE_NS)
         return np.asarray(strays)
 
     def _unexplained_motion(self) -> Iterator[RowFault]:
         """The draft has asked nothing about a part that stood still in its takes."""
         for limb in (limb for limb in self.episode.limbs if limb.name in self.grid.recipe.at_rest):
             first_ns, last_ns = self.grid.rows_ns[self.rows][[0, -1]].tolist()
-            least = limb.moved_rad * (_FINGER_SHARE if limb.is_gripper else limb.radian)
-            if limb.travel > least and limb.moves(first_ns, last_ns):
+            if limb.is_used and limb.moves(first_ns, last_ns):
                 topic = next(iter(limb.state.values())).topic
                 detail = (
                     f"{limb.name} of {topic} moves, unlike in the folder's first takes, and no command explains it; "
-                    f"run hex-flow-data robot, and give that part its command or `command: {NEXT_STATE}`"
+                    f"run hex-flow-data robot and read its file, in which that part needs a command or {NEXT_STATE}"
                 )
                 yield RowFault("no_command", topic, self._seconds(first_ns), self._seconds(last_ns), detail)
 
@@ -171,7 +176,8 @@ class Inspection:
             cause = "not known yet; give its initial value in a recipe" if is_unknown else "missing there"
             detail = f"{(end_ns - start_ns) / 1e9:.1f} s of motion at the {end} have no rows, since {topic} is {cause}"
             is_most = lost_s > (1 - _LEAST_SHARE) * (last_ns - first_ns) / 1e9
-            detail += "; trim or discard the episode" if is_most and not is_unknown else ""
+            if is_most and not is_unknown:
+                detail += "; trim or discard the episode, or leave that topic out"
             yield RowFault(
                 "missing_most" if is_most else "missing_end",
                 topic,

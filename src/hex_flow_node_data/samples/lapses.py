@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, runs
 from ..episodes.read.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
 from ..robot.fields import SPEEDS, Column
@@ -18,16 +18,19 @@ _OVERSHOOT = 0.25  # of the highest command: how far a base's velocity may stray
 _REST_SHARE = 0.2  # of what counts as standing still: a slow creep is no rest
 _RELATED = 0.9  # the correlation of a joint with its command, whatever their scales
 _SAME_MISS = 0.15  # of a joint's own spread: a command that is this near to it is the one that it follows
-_LAGS_NS = np.arange(0, 300_000_001, 50_000_000)  # by which an arm may trail its path
+_STEP_NS = 50_000_000
+_LAGS_NS = np.arange(0, 300_000_001, _STEP_NS)  # by which an arm may trail its path
+_RECENT_NS = np.arange(0, int(RESPONSE_NS) + 1, 2 * _STEP_NS)  # the ages of targets that it may still be answering
 
 
 class Lapse(NamedTuple):
     """A time in which the rows' action is not what the part was doing."""
 
-    command: str
+    topic: str
     start_ns: int
     end_ns: int
     detail: str  # with {} for the two times
+    kind: str = "lost_command"
 
 
 def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
@@ -35,20 +38,23 @@ def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows:
     commands, states = list(limb.command.values()), list(limb.state.values())
     if not states:
         return
+    first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     if is_trajectory(commands[0].fields.spec):
         yield from _off_path(grid, limb, actions, rows)
-    is_arm = limb.part.kind == "position" and len(commands) > 1 and not limb.is_gripper
+    is_arm = limb.part.kind == "position" and len(commands) > 1 and limb.target_of and not limb.is_gripper
     if is_arm and not commands[0].fields.spec.feature:  # an imported set's rows stay as they are
-        yield from _stuck(episode, limb, *grid.rows_ns[rows][[0, -1]].tolist())
+        far = episode.limits.jump_rad * limb.radian  # contact bends an arm by less, and a soft arm by twice that
+        hung = [lapse for side in (True, False) for lapse in _stuck(limb, far, first_ns, last_ns, commands=side)]
+        yield from hung or _astray(limb, 2 * far, first_ns, last_ns)
         yield from _crossed(grid, limb, actions, rows)
     if any(
         column.fields.facts.on_change or (column.fields.spec.on_change and len(column.fields.topic))
         for column in commands
     ):
         return  # the user, or its type, says that it stands for any time
-    is_comparable = any(state.field in SPEEDS for state in limb.target_of) if limb.is_velocity else limb.is_one_quantity
+    measures_speed = any(state.field in SPEEDS for state in limb.target_of)
+    is_comparable = measures_speed if limb.is_velocity else limb.comes_to_its_targets
     pairs = [([s], [c]) for s, c in limb.target_of.items()] if is_comparable else [(states, commands)]
-    first_ns, last_ns = grid.rows_ns[rows][[0, -1]].tolist()
     for moved, moving in pairs:
         sent_ns = np.unique(np.concatenate([limb.tracks[column].times_ns for column in moving]))
         is_steady = not episode.is_on_change(moving[0].topic, moving[0])
@@ -108,9 +114,8 @@ class _Silence(NamedTuple):
                 continue
             rest = max(_REST_SHARE * still, limb.noise(state))
             early, late = (_travel(track.between(at, at + PAUSE_NS)) for at in (self.start_ns, self.end_ns - PAUSE_NS))
-            turns_back = min(_greatest_rise(path), _greatest_rise(-path)) > still
             starts_anew = _travel(track.between(self.start_ns, due_ns)) <= rest
-            if turns_back or starts_anew or (self.is_steady and late > max(rest, early / 2)):
+            if _there_and_back(path) > still or starts_anew or (self.is_steady and late > max(rest, early / 2)):
                 return True
         return False
 
@@ -123,6 +128,10 @@ def _greatest_rise(path: Floats) -> float:
     return float((path - np.minimum.accumulate(path)).max())
 
 
+def _there_and_back(path: Floats) -> float:
+    return min(_greatest_rise(path), _greatest_rise(-path))
+
+
 def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:
     """Streams of single targets are what was sent, and a gripper stops short of its path on an object."""
     for state, command in limb.target_of.items():
@@ -133,27 +142,60 @@ def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[
                     f"gives a path that {state.topic} does not follow from {{}} to {{}}, as with speed scaling; record "
                     "the controller's state, whose reference is the true setpoint, or trim or discard the episode"
                 )
+                detail += ". If the part grasps, end its name in gripper" * (len(limb.state) < 3)
                 yield Lapse(command.topic, int(off_ns[0]), int(off_ns[-1]), detail)
                 return
 
 
-def _stuck(episode: RobotEpisode, limb: Limb, first_ns: int, last_ns: int) -> Iterator[Lapse]:
-    """A leader whose driver has hung repeats its last reading. The joints come to that, and then go far from it."""
-    for state, command in limb.target_of.items():
-        sent_ns, targets = limb.tracks[command]
-        changes = np.flatnonzero(np.diff(targets)) + 1
-        starts_ns, ends_ns = sent_ns[changes], np.append(sent_ns[changes[1:] - 1], sent_ns[-1:]).clip(max=last_ns)
-        for number in np.flatnonzero(ends_ns[: len(changes)] - starts_ns.clip(min=first_ns) > RESPONSE_NS).tolist():
-            start_ns, end_ns = int(starts_ns[number]), int(ends_ns[number])
-            distance = np.abs(limb.tracks[state].between(start_ns, end_ns) - targets[changes[number]])
-            has_come = np.minimum.accumulate(distance) <= limb.still_within[state]
-            has_left = (distance[has_come] > episode.limits.jump_rad * limb.radian).any()
-            was_live = limb.moves(-np.inf, start_ns, commands=True) and number > 1
-            if has_left and was_live and not limb.moves(start_ns, end_ns, commands=True):
+def _astray(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
+    """An arm that has followed its targets there and back moves away from them, until it is `far` from all recent ones.
+
+    One that is blocked or slow does not move away, and one with another zero or scale has never followed.
+    """
+    at_ns, pairs = np.arange(first_ns, last_ns + 1, _STEP_NS), limb.target_of.items()
+    paths = np.array([limb.tracks[state].at(at_ns) for state, _ in pairs])
+    recent = np.array([limb.tracks[command].at(at_ns - _RECENT_NS[:, None]) for _, command in pairs])
+    sent_ns = limb.tracks[next(iter(limb.target_of.values()))].times_ns
+    flows = np.r_[False, np.diff(sent_ns) <= PAUSE_NS, False][np.searchsorted(sent_ns, at_ns)]
+    beyond = (paths - paths.clip(recent.min(axis=1), recent.max(axis=1))) * flows  # a silence is judged apart
+    follows = np.all(
+        [np.abs(own) <= limb.still_within[state] for own, (state, _) in zip(beyond, pairs, strict=True)], 0
+    )
+    followed = (path[first : last + 1] for first, last in runs(follows) for path in paths)
+    if not any(_there_and_back(path) > far / 2 for path in followed):
+        return
+    away = np.diff(paths, prepend=paths[:, :1]) * np.sign(beyond)
+    for first, last in runs(~follows):
+        for steps, distances in zip(away[:, first : last + 1], np.abs(beyond[:, first : last + 1]), strict=True):
+            if distances.max() > far and _greatest_rise(np.cumsum(steps)) > far / 2:
+                state, command = next(iter(pairs))
                 detail = (
-                    f"repeats one value from {{}} to {{}} while {state.topic} moves on; trim or discard the episode"
+                    f"does not ask for what {state.topic} does from {{}} to {{}}; does something else move the arm? "
+                    "Trim or discard the episode"
                 )
-                yield Lapse(command.topic, start_ns, end_ns, detail)
+                yield Lapse(command.topic, int(at_ns[first]), int(at_ns[last]), detail)
+                return
+
+
+def _stuck(limb: Limb, far: float, first_ns: int, last_ns: int, *, commands: bool) -> Iterator[Lapse]:
+    """A driver that has hung repeats its last readings, while the other side of the part goes `far` on."""
+    other_of = {command: state for state, command in limb.target_of.items()} if commands else limb.target_of
+    times_ns, topic = limb.tracks[next(iter(other_of))].times_ns, next(iter(other_of)).topic
+    values = np.array([limb.tracks[column].at(times_ns) for column in other_of])
+    changes = np.asarray(np.diff(values).any(axis=0))
+    for first, last in runs(~changes):
+        start_ns, end_ns = max(int(times_ns[first]), first_ns), min(int(times_ns[last + 1]), last_ns)
+        if end_ns - start_ns <= RESPONSE_NS:
+            continue
+        was_live = changes[:first].sum() > 2 and limb.moves(-np.inf, start_ns, commands=commands)
+        due_ns = end_ns if commands else end_ns - RESPONSE_NS  # joints take their time to answer a new target
+        for other, value in zip(other_of.values(), values[:, first], strict=True) if was_live else ():
+            distance = np.abs(limb.tracks[other].between(start_ns, due_ns) - value)
+            if (distance[np.minimum.accumulate(distance) <= limb.still_within[other]] > far).any():
+                detail = (
+                    f"repeats one value from {{}} to {{}} while {other.topic} moves on; trim or discard the episode"
+                )
+                yield Lapse(topic, start_ns, end_ns, detail, "lost_command" if commands else "frozen_state")
                 return
 
 

@@ -204,7 +204,7 @@ def make_set(episodes: Sequence[AlignedEpisode], shape: Shape | None = None, *, 
         difference = f"{episode.outline.name} {' and '.join(parts)}, unlike {model}"
         if not lenient:
             anew = "export the set anew, with a recipe that fits all its episodes"
-            remedy = anew if is_appended else "choose with `video`, `sensors` and `actions`, or in a recipe"
+            remedy = anew if is_appended else "choose what all have, with `video`, `sensors` and `actions`"
             raise DataError(f"{difference}; discard it, or {remedy}")
         log.warning("left out %s", difference)
     if not fitting:

@@ -121,8 +121,12 @@ def _command_before(episode: RobotEpisode, grid: Grid, limb: Limb, column: Colum
         return np.nan  # a listed action begins with its commands, unless that would cost some motion
     if limb.is_velocity:
         return 0.0
-    states = [state for state, command in limb.target_of.items() if command == column and limb.is_one_quantity]
-    return states[0].track.at(grid.rows_ns) if states else np.nan
+    for state in (state for state, command in limb.target_of.items() if command == column):
+        positions = state.track.at(grid.rows_ns)
+        is_at_zero = abs(positions[grid.within[0]]) <= limb.still_within[state]
+        if limb.is_one_quantity or (is_at_zero and limb.shares_zero(state)):
+            return positions
+    return np.nan
 
 
 def _along_paths(episode: RobotEpisode, grid: Grid, paths: Fields) -> Floats:

@@ -246,7 +246,8 @@ def row_times(times_ns: Times, fps: float, hz: float | None = None) -> RowTimes:
     """
     order = np.argsort(times_ns, kind="stable")
     times, own_ns = times_ns[order], period_ns(times_ns, hz)
-    if own_ns and abs(1e9 / own_ns / fps - 1) <= max(SAME_RATE, 1 / len(times)):
+    is_quicker = hz and len(times) - 2 > (1 + SAME_RATE) * np.ptp(times) * hz / 1e9  # than it is declared to be
+    if own_ns and abs(1e9 / own_ns / fps - 1) <= max(SAME_RATE, 1 / len(times)) and not is_quicker:
         return _rows_on_own_beat(times, order, own_ns)
     count = int((times[-1] - times[0]) * fps / 1e9 + 1.25)  # the last message may be a little early
     grid = times[0] + np.rint(np.arange(count) * 1e9 / fps).astype(np.int64)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Times
+from ..arrays import Indexes, Times
 from . import clocks
 from .clocks import STEP_MS, ClockFit, Events, RecorderClock, carried, fit_clock, without_steps
 
 _SAME_CLOCK_NS = 1e9  # two topics on one clock differ only by their latencies, which are below this
 # Two clocks have drifted apart if they were seen for so long, and moved by more than the jitter of arrivals.
 _DRIFT_SPAN_NS, _DRIFT_NS = 30e9, 2e6
+_FEWEST_SENT = 5  # messages, which tell a publisher's usual lag
 _CAMERA_LATENCY_NS = 150e6  # exposure, transfer and compression take less
 
 
@@ -23,6 +24,8 @@ class Stamps:
     publisher: str = ""  # topics of one publisher may share a clock; "": not known
     is_camera: bool = False
     is_state: bool = False
+    senders: Indexes | None = None  # if several publishers share the topic, a number for that of each message
+    sender_lag_ns: float = 0.0  # by how much more than the busiest one's stamps another's lag their arrivals
     told: str | None = None  # which time the user believes: "stamps" or "arrival"
     delay_ms: float | None = None  # how long before that time the user says that a message is acquired
 
@@ -69,7 +72,7 @@ class Timeline:
 
         If all lag that far, they share a clock that is behind, and only their differences count.
         """
-        lags_ns = {name: self._lag_ns(name) for name in names if name in self.fits}
+        lags_ns = {name: self._lag_ns(name) + self.stamps[name].sender_lag_ns for name in names if name in self.fits}
         row_ns, least_ns = max(row_ns, STEP_MS * 1e6), min(lags_ns.values(), default=0.0)
         is_common = least_ns > row_ns and all(self.fits[name].clock == "recorder" for name in lags_ns)
         return {
@@ -105,7 +108,8 @@ def lag_question(topic: str, lag_ns: float) -> str:
     """For one that `Timeline.in_doubt` names."""
     return (
         f"{topic} arrives {lag_ns / 1e6:.0f} ms after its stamps. Is its clock behind (`clock: arrival`), or is it "
-        "that slow (`clock: stamps`)? Say so under topics in the robot file or a recipe, or give `events`"
+        "that slow (`clock: stamps`)? Say so under topics in the robot file or a recipe, or check and export with "
+        "`events`"
     )
 
 
@@ -118,7 +122,8 @@ def common_timeline(
 ) -> Timeline:
     """The common clock is the recorder's, in Unix time, unless the robot lives by another: see `_robots_clock`."""
     events, fits, cleaned, wild, units = clocks.checked_events(events), {}, {}, {}, {}
-    for name, stamps in topics.items():
+    for name in topics:
+        stamps = _on_one_clock(topics[name], step_ms * 1e6)
         units[name] = unit = clocks.unit_ns(stamps.ts_ns, stamps.arrival_ns)
         ts_ns = clocks.replace_outliers(stamps.ts_ns * unit, stamps.arrival_ns)
         cleaned[name], wild[name] = replace(stamps, ts_ns=ts_ns), np.flatnonzero(ts_ns != stamps.ts_ns * unit)
@@ -149,6 +154,27 @@ def common_timeline(
         words[name] = "arrival time, as the robot file says" if stamps.told == "arrival" else words[name]
         words[name] += f"; its stamps are in {clocks.UNITS[units[name]]}" if units[name] > 1 else ""
     return timeline
+
+
+def _on_one_clock(stamps: Stamps, step_ns: float) -> Stamps:
+    """A publisher whose clock is not that of the topic's busiest is placed by arrival, with that one's delay.
+
+    If both only lag their arrivals, that may be latency. Then the stamps stay, and `Timeline.in_doubt` asks.
+    """
+    if stamps.senders is None:
+        return stamps
+    counts, delays_ns, ts_ns = np.bincount(stamps.senders), stamps.arrival_ns - stamps.ts_ns, stamps.ts_ns.copy()
+    busiest, lag_ns = stamps.senders == counts.argmax(), 0.0
+    by_arrival_ns = carried(stamps.arrival_ns, stamps.arrival_ns[busiest], stamps.ts_ns[busiest])
+    for own in (stamps.senders == sender for sender in np.flatnonzero(counts >= _FEWEST_SENT)):
+        apart_ns = float(np.median((by_arrival_ns - stamps.ts_ns)[own]))
+        if abs(apart_ns) <= step_ns:
+            continue
+        if all(-step_ns < np.median(delays_ns[one]) < clocks.LONGEST_LATENCY_NS for one in (own, busiest)):
+            lag_ns = max(lag_ns, apart_ns)
+        else:
+            ts_ns[own] = by_arrival_ns[own]
+    return replace(stamps, ts_ns=ts_ns, sender_lag_ns=lag_ns)
 
 
 def _delay_ns(timeline: Timeline, stamps: Stamps) -> float:

@@ -1,7 +1,8 @@
 """Chooses episodes by their labels, and keeps what their summaries say."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -146,17 +147,48 @@ def with_interventions(outlines: Sequence[Outline], which: str | None) -> list[O
     pieces = []
     for outline in outlines:
         first_s, last_s = outline.labels.get("trim") or (0, math.inf)
-        segments = [segment for segment in outline.labels.get("segments") or () if segment["kind"] == "intervention"]
-        for number, segment in enumerate(sorted(segments, key=lambda segment: segment["start_s"]), 1):
-            if (start_s := max(segment["start_s"], first_s)) < (end_s := min(segment["end_s"], last_s)):
-                name, fingerprint = f"{outline.stem}_intervention_{number}.mcap", f"{number}-{outline.fingerprint}"
-                labels = outline.labels | {"trim": [start_s, end_s]}
+        for number, span in enumerate(_intervention_spans(outline.labels), 1):
+            if (start_s := max(span[0], first_s)) < (end_s := min(span[1], last_s)):
+                name, labels = f"{outline.stem}_intervention_{number}.mcap", outline.labels | {"trim": [start_s, end_s]}
+                fingerprint = f"{start_s:.6f}-{end_s:.6f} of {outline.fingerprint}"
                 pieces.append(replace(outline, name=name, fingerprint=fingerprint, labels=labels))
     if outlines and not pieces:
         raise DataError(
             "no episode has an intervention; I marks one during a take, and label --intervention afterwards"
         )
     return pieces
+
+
+def _intervention_spans(labels: Mapping[str, Any]) -> list[list[float]]:
+    """Those that overlap are one."""
+    spans: list[list[float]] = []
+    own = (segment for segment in labels.get("segments") or () if segment["kind"] == "intervention")
+    for start_s, end_s in sorted((segment["start_s"], segment["end_s"]) for segment in own):
+        if spans and start_s < spans[-1][1]:
+            spans[-1][1] = max(spans[-1][1], end_s)
+        else:
+            spans.append([start_s, end_s])
+    return spans
+
+
+def not_among(outlines: Sequence[Outline], fingerprints: Iterable[str]) -> list[Outline]:
+    """Those of which a set with these fingerprints has nothing. An intervention may have been edited since."""
+    known: dict[str, list[tuple[float, float]]] = {}
+    for take, start_s, end_s in map(_take_and_span, fingerprints):
+        known.setdefault(take, []).append((start_s, end_s))
+
+    def is_known(take: str, start_s: float, end_s: float) -> bool:
+        return any(
+            start_s < known_end_s and known_start_s < end_s for known_start_s, known_end_s in known.get(take, ())
+        )
+
+    return [outline for outline in outlines if not is_known(*_take_and_span(outline.fingerprint))]
+
+
+def _take_and_span(fingerprint: str) -> tuple[str, float, float]:
+    """That of an intervention begins with its start and its end. A whole episode is apart from its interventions."""
+    span = re.fullmatch(r"(\d+\.\d+)-(\d+\.\d+)( of .*)", fingerprint)
+    return (span[3], float(span[1]), float(span[2])) if span else (fingerprint, 0.0, math.inf)
 
 
 def refuse_unknown_topics(title: str, names: Iterable[str], known: Iterable[str]) -> None:

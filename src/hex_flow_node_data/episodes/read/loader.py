@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import MalformedError
 from ...messages.channels import BEFORE_SUFFIX, LINEAGE_SUFFIX, RAW_SUFFIX, ChannelEncoding
 from ...messages.flatbuffers.codec import Values
-from ...messages.spec import Decoding, Role, TopicSpec
+from ...messages.spec import Decoding, Origin, Role, TopicSpec
 from ...messages.stored import Stored
 from ...timing.causality import Lineage, parse_lineage
 from ...timing.timeline import Stamps
@@ -42,7 +42,10 @@ class LoadedTopic:
         spec = self.spec
         publisher = spec.key.rpartition("/")[0] if spec.key else spec.to_metadata().get("origin", "")
         ts_ns, arrival_ns = self.arrays["ts_ns"], self.arrays["arrival_ns"]
-        return Stamps(ts_ns, arrival_ns, not spec.stamped, publisher, spec.is_image, spec.role is Role.STATE)
+        # In ROS, several nodes send their own joints on one topic. Each is known by the first joint that it gives.
+        unsent = np.isnan(self.arrays.get("jnt_pos", ())) if spec.origin is Origin.ROS2 and spec.joint_names else None
+        senders = unsent.argmin(axis=1) if unsent is not None and unsent.ndim == 2 and unsent.any() else None
+        return Stamps(ts_ns, arrival_ns, not spec.stamped, publisher, spec.is_image, spec.role is Role.STATE, senders)
 
 
 def load_topics(catalog: Catalog, names: Collection[str], *, fields: bool = True) -> dict[str, LoadedTopic]:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...arrays import runs
 from ..episode import LoadedEpisode
-from ..findings import Finding, Severity, runs, spread_ms
+from ..findings import Finding, Severity, spread_ms
 from ..series import Series
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...arrays import runs
 from ...messages.channels import RAW_SUFFIX
 from ...messages.spec import Origin, Role
 from ...samples.stillness import Span
 from ..episode import LoadedEpisode
-from ..findings import SEVERITIES, Finding, Severity, counted, runs
+from ..findings import SEVERITIES, Finding, Severity, counted
 from ..series import Series
 
 _VITAL_FIELDS = ("jnt_pos", "pose_pos", "pose_quat")
@@ -93,6 +94,8 @@ def check_jumps(episode: LoadedEpisode) -> Iterator[Finding]:
         for column in (*limb.state.values(), *(limb.command.values() if is_stream else ())):
             times_ns, path = limb.tracks[column]
             if not column.joint_like or len(path) < 2 or episode.is_on_change(column.topic, column):
+                continue
+            if limb.is_gripper and len(np.unique(path)) == 2:  # it only tells open from closed
                 continue
             steps = np.diff(path)
             intervals_ns = np.maximum(np.diff(times_ns), episode.topics[column.topic].period_ns or 1)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...arrays import Flags
+from ...arrays import Flags, runs
 from ...errors import MalformedError
 from ...messages.images.frames import RAW_FORMATS, Frame, to_pixels
 from ...messages.images.h264 import BLACK_LUMA, REPEAT_MARK
 from ...messages.images.preview import shrunk
 from ...messages.stored import COMPRESSED_VIDEO
 from ..episode import LoadedEpisode
-from ..findings import SEVERITIES, Finding, Severity, counted, runs
+from ..findings import SEVERITIES, Finding, Severity, counted
 from ..series import Series
 
 _NOISY_SHARE = 0.25  # of the values that a real sensor changes from one frame to the next, at the least

@@ -1,14 +1,15 @@
-"""Findings about when messages came: gaps, short streams and pairing. `rows.py` weighs them by what they cost."""
+"""Findings about when messages came: gaps, short streams and pairing. `row_costs.py` weighs them."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from ...arrays import runs
 from ...samples.stillness import Span
 from ...timing.pairing import Pairing, pair
 from ...timing.rhythm import missing_after, slower_rate
 from ..episode import LoadedEpisode
-from ..findings import Finding, Severity, covering, runs
+from ..findings import Finding, Severity, covering
 from ..series import Series
 
 _DEAD_PERIODS, _SHORT_PERIODS = 5, 3  # a slow topic gets at least this many periods, whatever the threshold

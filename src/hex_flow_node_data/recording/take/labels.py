@@ -40,6 +40,7 @@ class Segments:
     def __init__(self) -> None:
         self._segments: list[_Segment] = []
         self._open: dict[str, _Segment] = {}
+        self._is_by_node = False  # whether the open intervention is one that nobody asked for
         self.marks = 0
 
     @property
@@ -55,14 +56,23 @@ class Segments:
         self._end(SUBTASK, now_ns)
         self._begin(SUBTASK, text or f"subtask {self.marks}", now_ns)
 
-    def intervene(self, on: bool, now_ns: int) -> bool:
-        """Returns whether that is a change, since a pedal's state may be sent again and again."""
+    def intervene(self, on: bool, now_ns: int, rival_s: float | None = None) -> bool:
+        """Returns whether that is a change, since a pedal's state may be sent again and again.
+
+        One that a policy's node begins ends with the rival's last command. A person who asks meanwhile makes it theirs,
+        also with a key that toggles, and then only a person ends it.
+        """
+        by_node = rival_s is not None
+        if self.intervening and by_node != self._is_by_node:
+            self._is_by_node = False
+            return False
         if on == self.intervening:
             return False
         if on:
             self._begin(INTERVENTION, "", now_ns)
         else:
-            self._end(INTERVENTION, now_ns)
+            self._end(INTERVENTION, max(now_ns - round((rival_s or 0) * 1e9), self._open[INTERVENTION].start_ns + 1))
+        self._is_by_node = by_node
         return True
 
     def end_all(self, now_ns: int) -> None:
@@ -106,7 +116,7 @@ class TakeLabels:
             self.segments.mark(command.text, now_ns)
             return True
         if command.event in (Event.INTERVENTION_ON, Event.INTERVENTION_OFF):
-            return self.segments.intervene(command.event is Event.INTERVENTION_ON, now_ns)
+            return self.segments.intervene(command.event is Event.INTERVENTION_ON, now_ns, command.rival_s)
         self.given = merge_labels(self.given, command.labels)
         return bool(command.labels)
 

@@ -1,6 +1,7 @@
 """Which command moves which joints, told by names and by which signal leads which."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -41,6 +42,10 @@ def words_of(signals: list[Signal]) -> list[str]:
     )
     shared = [word for word in of_joints[0] if all(word in words for words in of_joints)]
     return [word for word in dict.fromkeys(of_topic + shared) if word not in _COMMON_WORDS]
+
+
+def _nouns(name: str) -> set[str]:
+    return set(_WORD.findall(name.lower())) - _COMMON_WORDS - {"left", "right"}
 
 
 def kind_of(command: list[Signal]) -> str:
@@ -203,7 +208,7 @@ class Matching:
     def _other_order(self, state: list[Signal]) -> str:
         joints = ",".join(signal.joint or str(signal.place) for signal in state).replace("{", "{{").replace("}", "}}")
         is_imported = self.survey.takes[0].reader.ended == "imported"
-        again = f", as hex-flow-data import `joints='{joints}'` would" if is_imported else f" ({joints})"
+        again = f", as hex-flow-data import --joints {shlex.quote(joints)} would" if is_imported else f" ({joints})"
         return "{lead} names no joints, and {state} follows it in another order. The draft lists them in that" + again
 
     def _take_leader(self, leads: list[Signal], *, is_named: bool) -> None:
@@ -238,7 +243,8 @@ class Matching:
         if is_single:
             related = [[signal] for signal in near if command[0].fit(signal) and (signal in free or not free)]
             alone = [signals for signals in _by_topic(near) if len(signals) == signals[0].width == 1]
-            found = related or (_by_topic(free) if command[0].is_gripper else []) or alone
+            named = [[signal] for signal in near if _nouns(signal.joint or "") & _nouns(command[0].topic)]
+            found = related or (_by_topic(free) if command[0].is_gripper else []) or alone or named
         else:
             found = _by_topic(free)
         arms = [g for g in self.groups if len(_on_its_side(command, g.state)) > 1 and not g.is_base]

@@ -1,7 +1,7 @@
 """The sample of a folder that a draft comes from, and how its signals follow each other."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from ...episodes.folder.outline import Outline, outline_of
 from ...episodes.read.access import opened
 from ...errors import DataError
 from ...jobs.places import Place
+from ...jobs.progress import with_progress_if_many
 from ...timing.clocks import Events
 from ..description import Robot
 from ..episode import RobotEpisode
@@ -30,7 +31,7 @@ _SAME_MISS = 0.35  # of a signal's own spread: one that is this near to it is th
 _RELATED = 0.9  # a correlation
 # Less is a sag or a wobble. Encoders have about 4,000 counts a turn.
 _MOVED = {"rad": 0.05, "deg": 3, "m": 0.01, "other": 30}
-GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|drive_joint", re.IGNORECASE)
+GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw|drive_joint|hand(_joint)?$|hand_controller", re.IGNORECASE)
 
 
 def topics_key(outline: Outline) -> Hashable:
@@ -50,6 +51,18 @@ def neighbours(outline: Outline, read: Callable[[EpisodeFile], Outline] = outlin
 def sample_for(outline: Outline, read: Callable[[EpisodeFile], Outline] = outline_of) -> list[Place]:
     alike = (other.place for other in neighbours(outline, read) if topics_key(other) == topics_key(outline))
     return list(islice(alike, MOST_TAKES)) or [outline.place]
+
+
+def takes_that_use(robot: Robot, parts: Iterable[str], takes: Sequence[Place]) -> list[Place]:
+    """For each of these parts, the first take in which it moves."""
+    unseen, found = set(parts), list[Place]()
+    for place in with_progress_if_many("looking for motion", takes) if unseen else ():
+        with suppress(DataError), opened(place, whole=False) as reader:
+            if used := unseen & {limb.name for limb in RobotEpisode(reader, robot).limbs if limb.is_used}:
+                unseen, found = unseen - used, [*found, place]
+        if not unseen:
+            break
+    return found
 
 
 class Survey:

@@ -23,10 +23,10 @@ _WORDS = ("robot_type", "action", "rule")
 _KEYS = ("cameras", "features", "topics", "robot", "contract", "depth", *_NUMBERS, *_WORDS)
 
 
-def load_recipe(source: RecipeSource) -> Recipe:
+def load_recipe(source: RecipeSource, title: str = "the recipe") -> Recipe:
     """From a file, or from what one would hold. None gives the default."""
     if source is None or isinstance(source, Mapping):
-        title, document = "the recipe", source
+        document: Any = source
     else:
         title, path = str(source), Path(source).expanduser()
         if not path.is_file():

@@ -10,6 +10,7 @@ from ...robot.description import ACTION, STATE
 from ...terminal import ARGUMENT, log
 
 _ENTRIES = {"video": "cameras", "sensors": STATE, "actions": ACTION, "action_field": ACTION}
+_SAID_AGAIN = re.compile(r" in a recipe(?=(,| and| or) \S+ in a recipe)| or a recipe(?<=in a recipe or a recipe)")
 
 
 @contextmanager
@@ -27,15 +28,18 @@ def in_words_of(own: Mapping[str, str]) -> Iterator[None]:
             return f"{listed if name == 'video' else f'features: {{{listed}}}'} in a recipe"
         return f"{name}: {value} in a recipe"
 
+    def in_own_words(text: str) -> str:
+        return _SAID_AGAIN.sub("", ARGUMENT.sub(reworded, text))
+
     def reword(record: logging.LogRecord) -> bool:
-        record.msg, record.args = ARGUMENT.sub(reworded, record.getMessage()), ()
+        record.msg, record.args = in_own_words(record.getMessage()), ()
         return True
 
     log.addFilter(reword)
     try:
         yield
     except DataError as error:
-        error.args = (ARGUMENT.sub(reworded, str(error)),) if len(error.args) == 1 else error.args
+        error.args = (in_own_words(str(error)),) if len(error.args) == 1 else error.args
         raise
     finally:
         log.removeFilter(reword)
