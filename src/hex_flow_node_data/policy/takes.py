@@ -34,6 +34,7 @@ class Takes:
         self.default_task = ""
         self._take: RunningTake | None = None
         self._followed: tuple[str, str | None] | None = None  # the recorder's id, and the take's path
+        self._elapsed_s = 0.0
         self._count = 0
         self._commands = bus.publisher(f"{record_key}/cmd", reliable=True)
         bus.subscribe(f"{record_key}/status", self._receive)
@@ -67,8 +68,9 @@ class Takes:
         if status["state"] != "recording":
             self._take, self._followed, self.default_task = None, None, task
         else:
-            self._count += self._followed != (status["id"], status["path"])
-            self._followed = status["id"], status["path"]
+            # A take that saved nothing leaves its path to the next, which may begin before the next status.
+            self._count += self._followed != (status["id"], status["path"]) or status["elapsed_s"] < self._elapsed_s
+            self._followed, self._elapsed_s = (status["id"], status["path"]), status["elapsed_s"]
             self._take = RunningTake(
                 self._count, status["episode"], task, status["subtask"] or "", status["intervening"]
             )
