@@ -297,6 +297,22 @@ def test_a_full_disk_is_not_ready(page, start):
     page.look("disk_full")
 
 
+def test_a_recorder_that_is_started_again_in_the_same_way_keeps_the_task_of_the_page(desk, page, start):
+    recorder, status = start(TASK="cups"), desk.statuses()
+    fill(page, "#next-task", "pour water")
+    until(lambda: status()["next_task"] == "pour water")
+    recorder.stop()
+    page.click("#to-review")
+    page.expect("#alarm", "RECORDER LOST")
+    page.click("#to-record")
+    recorder = start(TASK="cups")
+    until(lambda: page.value("#next-task") == status()["next_task"] == "pour water")
+    recorder.stop()
+    page.expect("#state", "RECORDER LOST")
+    start(TASK="fold")
+    page.expect("#toast", "the task is now: fold")
+
+
 def test_no_stray_press_starts_a_take(desk, page, start):
     start(MAX_EPISODE_S=5)
     status = desk.statuses()

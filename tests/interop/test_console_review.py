@@ -19,7 +19,7 @@ from tests.support import cases, datasets, wire
 from tests.support.console import Console, until
 from tests.support.episodes import START_NS, desk_messages, moving_command, moving_state, stream, write_episode
 from tests.support.page import DESKTOP, LOW, TABLET
-from tests.support.processes import BIN, cli
+from tests.support.processes import BIN, cli, free_port
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"><b>&amp;%{x}'
 
@@ -471,3 +471,37 @@ def test_a_low_window_shows_the_cameras_and_several_plots(page, takes, serve):
     page.expect("#totals", "1 episode")
     assert page.is_in_sight("#search") and page.box("#filters")["height"] < LOW[1] / 5
     page.look("many_filters")
+
+
+def test_an_undo_never_reaches_a_colleagues_labels_and_a_discard_outlives_the_console(page, takes):
+    first, second = copies(write_episode(takes, datasets.robot(2) + datasets.camera(seconds=2)), 2)
+    port = free_port()
+    with Console(takes, "--port", port) as console:
+        page.open(console.url + "#screen=review&episode=episode_000001.mcap")
+        page.seconds()
+        page.press(Keys.RIGHT * 3, "m", Keys.RIGHT * 3, "i", Keys.RIGHT * 3, "i", Keys.RIGHT * 3)
+        time.sleep(0.2)  # a finger is slower than a bounce
+        page.press("m")
+        page.expect("#toast", "Type the subtask's name")
+        page.press(Keys.ENTER)
+        assert {segment["kind"] for segment in read_labels(first)["segments"]} == {"subtask", "intervention"}
+        write_labels(first, {"note": "colleague"})
+        for words in ("was not changed", "was not changed", "Someone else has changed"):
+            page.run("document.getElementById('toast').hidden = true")
+            page.press("u")
+            page.expect("#toast", words)
+            time.sleep(0.2)
+        assert read_labels(first)["note"] == "colleague"
+        page.press("j")
+        page.expect("#episode-name", "episode_000002")
+        page.press("d")
+        until(lambda: not second.exists())
+        page.expect("#toast", "discarded")
+    page.press("j")
+    page.expect("#episode-name", "episode_000001")
+    page.press("edrops it", Keys.ENTER)
+    page.expect("#toast", "was not changed")
+    with Console(takes, "--port", port):
+        page.press("u")
+        until(second.exists)
+        until(lambda: "drops it" in read_labels(first)["note"])

@@ -55,6 +55,14 @@ test("a double tap on Stop starts nothing, however slow the answer or the page",
   deepEqual(sent(presses.press("toggle", 3700)), { op: "start" });
 });
 
+test("no start waits behind a label for room on the disk", () => {
+  const presses = showing(idle({ disk_full: true }));
+  const label = presses.press("success", 0);
+  equal(presses.press("toggle", 1000), null);
+  presses.answered(label, null, 8000);
+  deepEqual(sent(presses.press("toggle", 9000)), { op: "start" }, "which the recorder refuses at once");
+});
+
 test("Start follows an outcome at once", () => {
   const presses = showing(recording(2));
   presses.press("success", 0);

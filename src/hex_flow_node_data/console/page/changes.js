@@ -11,6 +11,8 @@
 const Changes = {
   /** @type {Record<Direction, Reversal[]>} the next comes last; this tab keeps them over a reload */
   stacks: JSON.parse((!REPORT && sessionStorage.getItem("changes")) || '{"undo": [], "redo": []}'),
+  /** @type {Set<string>} the episodes in which somebody else's change has come before an undo of ours */
+  contested: new Set(),
 
   /**
    * Resolves to whether the change was saved. A function makes it when its turn comes.
@@ -55,7 +57,7 @@ const Changes = {
   },
 
   /**
-   * Once this tab has no change left, those that the open episode keeps follow.
+   * Once this tab has no change left, those that the open episode keeps follow, unless they are somebody else's.
    * @param {Direction} direction
    */
   async step(direction) {
@@ -63,6 +65,8 @@ const Changes = {
     await Recorder.turns.done;
     await Library.turns.take(async () => {
       const stack = Changes.stacks[direction];
+      if (!Changes.next(direction) && open && Changes.contested.has(open.name))
+        return toast(`Someone else has changed ${shortName(open.name)} since, so it stays as it is.`, "error");
       const next = Changes.next(direction) ?? (open && { subject: open, request: { op: direction } });
       if (!next) return toast(`There is nothing to ${direction}${stack.length ? " in the last take" : ""}.`);
       const { subject } = next;
@@ -75,7 +79,8 @@ const Changes = {
         const row = Library.find(subject.name);
         if (row && EpisodeScreen.name && EpisodeScreen.name !== row.name) EpisodeScreen.go(row);
       } catch (error) {
-        if (error instanceof ConflictError) stack.pop(); // any other stays, for another try
+        // After any other error it stays, for another try.
+        if (error instanceof ConflictError && stack.pop()) Changes.contested.add(subject.name);
         toast(`${shortName(subject.name)} was not changed: ${messageOf(error)}`, "error");
       }
       Changes.store();

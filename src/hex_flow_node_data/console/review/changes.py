@@ -62,7 +62,7 @@ class Editor:
         """Without a change, whichever is next in that episode."""
         if not isinstance(change, str | None):
             raise DataError(f"{change!r:.60} is not the id of a change")
-        path = self._paths.get(change or "") or self._library.entry(id).path
+        path = self._paths.get(change or "") or self._discarded_by(change) or self._library.entry(id).path
         if not path.exists():
             raise ConflictError(f"{path} has been moved since")
         with self._lock:
@@ -74,6 +74,13 @@ class Editor:
         self._paths[steps[0].change] = moved
         self._library.note_episode(path)
         return {"op": _OPPOSITE[direction.value], "change": steps[0].change}
+
+    def _discarded_by(self, change: str | None) -> Path | None:
+        """For a page that is older than this process."""
+        for path in self._library.folder.rglob(f"{DISCARDED}/*.mcap") if change else ():
+            if self.undoing(path, change):
+                return path
+        return None
 
     def _refuse_links_out(self, *paths: Path) -> None:
         if outside := [path for path in paths if not is_inside(path, self._library.folder)]:

@@ -73,7 +73,7 @@ const Recorder = {
   showElsewhere() {
     const { look, word } = Recorder.banner();
     const isAway = currentScreen !== RecordScreen;
-    const headline = troublesOf(Recorder.news ?? null)[0]?.headline;
+    const headline = Recorder.news && look === "trouble" ? word : troublesOf(Recorder.news ?? null)[0]?.headline;
     showText($("alarm"), isAway ? headline : null);
     showText($("recorder-badge"), isAway && look ? (word === headline ? "NOT READY" : word) : null);
     $("recorder-badge").className = `badge ${{ recording: "error", trouble: "warning" }[look] ?? "fit"}`;

@@ -9,6 +9,8 @@ const Session = {
   task: new Field($("next-task"), (text) => sendTask(text)),
   /** @type {Status | null} the last that was heard */
   status: null,
+  /** @type {string | null} the task that this recorder had when it was first heard */
+  firstTask: null,
 
   subtasks: () =>
     $("subtasks")
@@ -41,8 +43,15 @@ const Session = {
     if (!status) return;
     const before = Session.status;
     Session.status = status;
-    // A recorder that was started again has forgotten the task.
-    if (before?.next_task && before.id !== status.id && !status.next_task) sendTask(before.next_task);
+    if (before?.id !== status.id) {
+      // A recorder that was started again in the same way has forgotten the task.
+      const hasForgotten = !status.next_task || status.next_task === Session.firstTask;
+      if (before?.next_task && before.next_task !== status.next_task) {
+        if (hasForgotten) sendTask(before.next_task);
+        else toast(`The recorder was started again, and the task is now: ${status.next_task}`, "error");
+      }
+      Session.firstTask = status.next_task;
+    }
     Session.task.show(status.next_task ?? "");
   },
 };

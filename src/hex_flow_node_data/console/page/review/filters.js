@@ -45,7 +45,8 @@ function addressInput(name, properties) {
     showScreen();
   };
   const show = () => {
-    if (document.activeElement !== input) input.value = Address.get(name) ?? "";
+    // Only if it differs, since a half-typed number reads as empty.
+    if (input.value !== (Address.get(name) ?? "")) input.value = Address.get(name) ?? "";
     input.className = Address.get(name) === null ? "" : "set";
   };
   return { input, show };

@@ -70,8 +70,8 @@ const labelField = (name) =>
   });
 
 const Labelling = {
-  /** @type {{kind: string, time: number} | null} the segment that a key has begun */
-  begun: null,
+  /** @type {Map<string, number>} for each kind of segment that a key has begun, when */
+  begun: new Map(),
   fields: { task: labelField("task"), note: labelField("note"), quality: labelField("quality") },
   /** @type {SegmentLine[]} */
   lines: [],
@@ -102,6 +102,7 @@ const Labelling = {
     const saved = await Labelling.send({ op: "segment", add: { kind, start_s, end_s, text } });
     if (!saved || !text || EpisodeScreen.row?.id !== row.id) return;
     Labelling.lines.find(({ segment }) => segment.text === text && segment.start_s === start_s)?.name.input.select();
+    toast("Type the subtask's name, then press Enter.");
   },
 
   /**
@@ -114,12 +115,13 @@ const Labelling = {
 
   /** @param {string} kind */
   markAtCursor(kind) {
-    const [begun, { time }] = [Labelling.begun?.kind === kind && Labelling.begun, Player];
-    Labelling.begun = begun ? null : { kind, time };
-    Timeline.dragged = begun ? null : [time, time];
+    const [begun, { time }] = [Labelling.begun.get(kind), Player];
+    if (!Labelling.begun.delete(kind)) Labelling.begun.set(kind, time);
+    const open = [...Labelling.begun.values()].at(-1);
+    Timeline.dragged = open === undefined ? null : [open, open];
     Timeline.showMarks();
-    if (!begun) toast(`The ${kind} begins here. Press the key again at its end.`);
-    else if (begun.time !== time) Labelling.setSpan(kind, [Math.min(begun.time, time), Math.max(begun.time, time)]);
+    if (begun === undefined) toast(`The ${kind} begins here. Press the key again at its end.`);
+    else if (begun !== time) Labelling.setSpan(kind, [Math.min(begun, time), Math.max(begun, time)]);
   },
 
   /** @param {Row} row */
@@ -151,8 +153,11 @@ const Labelling = {
   },
 
   leave() {
-    Labelling.begun = null;
-    for (const field of Object.values(Labelling.fields)) field.forget();
+    Labelling.begun.clear();
+    for (const field of Object.values(Labelling.fields)) {
+      field.commit(); // a last try for text that could not be saved
+      field.forget();
+    }
   },
 };
 

@@ -49,6 +49,8 @@ class Presses {
    */
   isUsable(button, at) {
     if (!this.#news?.status || at < this.#allRestUntil) return false;
+    // On a full disk an order waits for room, and a start behind it would begin by itself when that comes.
+    if (button === "toggle" && !this.take && this.#unanswered && this.#news.status.disk_full) return false;
     if (button === "toggle") return !this.#isToggling() && at >= this.#toggleRestsUntil;
     return Boolean(this.take ?? (button !== "mark" && button !== "intervene" && this.#last()));
   }
