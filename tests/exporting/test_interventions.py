@@ -34,6 +34,7 @@ def test_an_append_knows_an_intervention_by_its_time_and_those_that_overlap_are_
     take = demonstrate(tmp_path / "takes")
     cli("label", take, "--intervention", "2:2.6", "--intervention", "2.4:3")
     export(take, tmp_path / "set", "zarr", interventions="only")
-    cli("label", take, "--intervention", "1:1.5", "--intervention", "2.9:3.2")
-    episodes = export(take, tmp_path / "set", append=True)["episodes"]
-    assert [episode["frames"] for episode in episodes] == [FPS, FPS // 2]
+    cli("label", take, "--intervention", "1:1.5", "--intervention", "2.9:3.2", "--intervention", "0.51:0.52")
+    done = cli("export", take, tmp_path / "set", "--append", "--json")
+    assert [episode["frames"] for episode in done.json["episodes"]] == [FPS, FPS // 2]
+    assert "intervention_1.mcap: it lasts under" in done.err and "intervention_3.mcap has another start or" in done.err

@@ -29,6 +29,11 @@ test("a whole take is pressed before the first answer, and each press reaches it
   ]);
 });
 
+test("while another program has taken over, I asks for the intervention and does not end it", () => {
+  const press = (overruled) => sent(showing(recording(2, { intervening: true, overruled })).press("intervene", 0));
+  deepEqual([press(true).on, press(false).on], [true, false]);
+});
+
 test("what was pressed behind a start that is then refused is not sent", () => {
   const presses = showing(idle());
   const [start, discard] = [presses.press("toggle", 0), presses.press("discard", 200)];

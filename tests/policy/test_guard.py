@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hex_flow_node_data import DataError
-from hex_flow_node_data.policy.guard import Bounds, Guard, refuse_other_units
+from hex_flow_node_data.policy.guard import Bounds, Guard, Hold, refuse_other_units
 
 FPS = 20
 TINY = 1e-9
@@ -120,8 +120,11 @@ def test_an_arm_whose_position_is_not_known_is_not_started():
         Guard([ARM], [], FPS, one(np.nan))
 
 
-@pytest.mark.parametrize(("is_gripper", "held", "first"), [(True, 0.1, 0.1), (True, -1, 0.45), (False, 0.1, 0.45)])
-def test_a_gripper_goes_on_squeezing_after_an_intervention(is_gripper, held, first):
+@pytest.mark.parametrize(
+    ("is_gripper", "held", "was_at", "first"),
+    [(True, 0.1, 0.5, 0.1), (True, -1, 0.5, 0.45), (True, 0.1, 0.1, 0.45), (False, 0.1, 0.5, 0.45)],
+)
+def test_a_gripper_goes_on_squeezing_after_an_intervention_unless_it_was_opened(is_gripper, held, was_at, first):
     joint = Bounds("joint", 0, 1, speed=1, distance=0.4, is_gripper=is_gripper)
-    guard = Guard([joint], [], FPS, one(0.5), is_resumed=True, held=one(held))
+    guard = Guard([joint], [], FPS, one(0.5), is_resumed=True, held=Hold(one(held), one(was_at)))
     assert guard.step(one(0.1), one(0.5)) == pytest.approx([first])

@@ -9,7 +9,7 @@ from hex_flow_node_data.messages.topics import builtin_codec
 from hex_flow_node_data.policy.commands import refuse_unsafe_messages, values_for, writer_for
 from hex_flow_node_data.policy.plan import make_plan, refuse_other_limits
 from hex_flow_node_data.ros.types import CdrDecoder
-from tests.support.arm import AMPLITUDE, DISTANCE, GAINS, SPEED, demonstrate
+from tests.support.arm import AMPLITUDE, DISTANCE, FPS, GAINS, SPEED, demonstrate
 from tests.support.bags import joint_state, write_bag
 from tests.support.processes import cli
 from tests.support.rollouts import POLICIES, arms_recipe, write_recipe
@@ -232,7 +232,8 @@ def test_an_append_keeps_what_was_edited_in_the_recipe_and_takes_new_limits(tmp_
     recipe, parts = tmp_path / "set/recipe.yml", {"arm": ARM}
     export(demonstrate(tmp_path / "takes"), tmp_path / "set", "zarr", robot={"parts": parts})
     document = yaml.safe_load(recipe.read_text())
-    document["robot"]["parts"]["arm"]["limits"] = {"speed": 0.2}
+    document["robot"]["parts"]["arm"]["limits"] = {"speed": 0.2, "min": -0.05}
+    document["fps"] = 7
     document["contract"]["action"]["arm.0"]["max"] = 0.1
     recipe.write_text(yaml.safe_dump(document, sort_keys=False))
 
@@ -240,9 +241,15 @@ def test_an_append_keeps_what_was_edited_in_the_recipe_and_takes_new_limits(tmp_
     first, second, _ = make_plan(recipe, send=True).bounds
     assert (first.speed, first.max, second.max) == (0.2, 0.1, pytest.approx(0.6, rel=0.02))
     robot = {"parts": {"arm": ARM | {"limits": {"speed": 0.1}}}}
-    export(demonstrate(tmp_path / "takes", amplitude=0.5), tmp_path / "set", append=True, robot=robot)
-    first, *_ = make_plan(recipe, send=True).bounds
-    assert (first.speed, first.max) == (0.1, 0.1)
+    assert export(tmp_path / "takes", tmp_path / "set", append=True, robot=robot)["added"] == 0
+    first, *_ = (plan := make_plan(recipe, send=True)).bounds
+    assert (first.speed, first.min, first.max, plan.fps) == (0.1, -0.05, 0.1, FPS)
+
+    recipe.write_text("robot: [")
+    assert cli("export", tmp_path / "takes", tmp_path / "set", "--append", "--dry-run").is_refusal("or delete it")
+    recipe.unlink()
+    export(demonstrate(tmp_path / "takes", amplitude=0.5), tmp_path / "set", append=True)
+    assert make_plan(recipe, send=True).bounds[0].max == pytest.approx(0.6, rel=0.02)
 
 
 def test_a_few_quick_rows_raise_the_speed_only_by_their_share(tmp_path):

@@ -163,13 +163,12 @@ def test_it_is_silent_until_a_second_after_a_rival(rollouts):
 
 
 @slow
-@pytest.mark.parametrize("on", [True, False])  # a key that toggles asks for the latter
-def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts, on):
+def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts):
     statuses = rollouts.desk.listen("record/status")
     rollouts.begin("creep")
     sending = rival(rollouts, 0.1)
-    until(lambda: statuses and json.loads(statuses[-1][1])["intervening"])
-    rollouts.tell("intervene", on=on)
+    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    rollouts.tell("intervene", on=True)
     sending.set()
     count = len(rollouts.commands)
     time.sleep(2)  # in which the rival's second passes
@@ -179,14 +178,28 @@ def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts, on):
 
 
 @slow
-def test_a_rival_that_drives_before_the_policy_is_an_intervention(rollouts):
+def test_a_pedal_that_says_it_is_up_does_not_keep_the_policy_waiting(rollouts):
+    statuses = rollouts.desk.listen("record/status")
+    rollouts.begin("creep")
+    sending = rival(rollouts, 0.1)
+    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    rollouts.tell("intervene", on=False)
+    sending.set()
+    count = len(rollouts.commands)
+    until(lambda: any(command.link for command in rollouts.commands[count:]))
+
+
+@slow
+@pytest.mark.parametrize(("commands", "kinds"), [(2, []), (100, ["intervention"])])
+def test_a_rival_that_drives_before_the_policy_is_an_intervention_unless_it_just_lets_go(rollouts, commands, kinds):
     sending = rival(rollouts, 0.1)
     rollouts.more(10)
-    rollouts.begin("creep", commands=50)
+    rollouts.begin("creep", commands=commands)
     sending.set()
     until(lambda: rollouts.commands[-1].link)
     rollouts.tell("stop", outcome="success")
-    assert [segment["kind"] for segment in rollouts.episode().labels["segments"]] == ["intervention"]
+    segments = rollouts.episode().labels.get("segments") or []
+    assert [segment["kind"] for segment in segments] == kinds and all(one["start_s"] < 0.9 for one in segments)
 
 
 @slow

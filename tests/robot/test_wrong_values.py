@@ -60,6 +60,10 @@ WRONG = {
         lambda: camera() + target() + state(at=lambda t: arm(min(t, 4) - 0.06)),
         "/joint_states repeats one value from 4.00 s",
     ),
+    "the arm's driver hangs for a while": (
+        lambda: camera() + state("/joint_command", at=ramp) + state(at=lambda t: ramp(2 if 2 < t < 5 else t - 0.06)),
+        "/joint_states repeats one value from 2.0",
+    ),
     "something else moves the arm": (
         lambda: camera() + target() + state(at=lambda t: arm(min(t, 8 - t) - 0.06)),
         "does not ask for what /joint_states does",
@@ -132,6 +136,21 @@ def test_a_publisher_on_a_shared_topic_may_have_a_clock_of_its_own(takes, ahead_
     np.testing.assert_allclose(states, [[*arm(t - 0.06), 0.8 * grip(t)] for t in ticks(30, T)], atol=0.01)
 
 
+@pytest.mark.parametrize("speaks", [lambda t: t > 5, lambda t: t < 3])
+def test_publishers_on_a_slow_simulators_clock_keep_their_stamps_however_long_each_speaks(takes, speaks):
+    wheels = [message for message in state(names=["wheel"], hz=400, at=lambda t: [t]) if speaks(message[0])]
+    folder = takes(late(camera() + state() + wheels + target(), lambda t: t))
+    robot = {"parts": {"arm": {"state": "joint_states.jnt_pos", "joints": SIX, "command": "joint_command.jnt_pos"}}}
+    states = np.array([row["observation.state"] for row in Samples(folder, robot=robot)])
+    np.testing.assert_allclose(states, [arm(t - 0.06) for t in ticks(30, T)], atol=0.01)
+
+
+def test_a_slow_publisher_whose_joints_are_in_no_row_raises_no_question(takes):
+    folder = takes(camera() + state() + late(finger(grip), lambda t: 0.1) + target())
+    robot = {"parts": {"arm": {"state": "joint_states.jnt_pos", "joints": SIX, "command": "joint_command.jnt_pos"}}}
+    assert len(Samples(folder, robot=robot)) == 240
+
+
 @pytest.mark.parametrize("hz", [15, 20, 25])
 def test_a_camera_that_is_quicker_than_declared_keeps_each_picture_with_its_state(takes, hz):
     robot = {"topics": {"cam/image_raw/compressed": {"hz": hz}}}
@@ -150,6 +169,10 @@ FIRST_COMMANDS = {
     "a slow lift": ("lift", lambda t: 0.1 + 0.1 * np.clip(t - 2.05, 0, 4), [(2, 0.5)], 0.1),
     "a trigger": ("finger", lambda t: 0.04 * grip(t), [(3, 0), (6, 1)], None),
     "a trigger that only closes": ("finger", lambda t: 0.04 * grip(min(t, 5)), [(3, 0)], None),
+    "a command of 1 or -1": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 1), (6, -1)], None),
+    "a pulse width": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 2000), (6, 1000)], None),
+    "a pulse width that only closes": ("finger", lambda t: 0.8 - 0.8 * grip(min(t, 5)), [(3, 2000)], None),
+    "a trigger that is 0 when open": ("finger", lambda t: 0.04 - 0.04 * grip(t), [(3, 1), (6, 0)], 0),
     "an inverted trigger": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 0), (6, 1)], None),
 }
 
@@ -189,6 +212,28 @@ def test_a_gripper_that_only_tells_open_from_closed_does_not_jump(takes):
     assert cli("check", folder, "--json").json["episodes"][0]["verdict"] == "fit"
 
 
+def test_a_tap_of_a_slowly_read_gripper_is_no_false_value(takes):
+    states = state("/gripper/joint_states", ["finger"], 5, at=lambda t: [0.04 * (not 3.1 < t < 3.3)])
+    folder = takes(camera() + state() + target() + states + sent("/gripper/command", (0, 0.04), (3, 0), (3.2, 0.04)))
+    cli("robot", folder)
+    finger = (samples := Samples(folder)).names["observation.state"].index("gripper.finger")
+    assert min(row["observation.state"][finger] for row in samples) == 0
+
+
+@pytest.mark.parametrize("leader_has_a_button", [True, False])
+def test_a_joint_may_step_to_exactly_zero(takes, leader_has_a_button):
+    def pressed(t):
+        return [*arm(t, 5), not 3 < t < 5]
+
+    part = {"state": "joint_states.jnt_pos", "command": "next-state"}
+    messages = camera() + state(at=lambda t: [*arm(t, 5), 0.5 * (t // 1 % 3 - 1)])
+    if leader_has_a_button:
+        part["command"] = "leader/joint_states.jnt_pos"
+        follower = state(at=lambda t: [*arm(t - 0.06, 5), 0.3 + 0.5 * np.clip(min(t - 3, 5.4 - t) / 0.4, 0, 1)])
+        messages = camera() + follower + state("/leader/joint_states", at=pressed)
+    assert 0 in [row["action"][5] for row in Samples(takes(messages), robot={"parts": {"arm": part}})]
+
+
 def wrapping(t):
     return [*arm(t, 5), (0.3 * np.sin(t) * (t < np.pi) + 0.001 * np.sin(90 * t)) % (2 * np.pi) - np.pi]
 
@@ -205,7 +250,17 @@ def stepping(t):
     return arm(t) * [1, 1, 1, 1, 1, 0] + [0, 0, 0, 0, 0, 0.19 * (t // 1.5 % 2)]
 
 
+def one_joint(at):
+    """The other joints rest after 3 s."""
+    return lambda t: [*arm(min(t, 3), 5), at(t)]
+
+
+def beyond_a_limit(t):
+    return 0.8 * np.sin(np.clip(t - 3, 0, 5) * np.pi / 5)
+
+
 HEALTHY = {
+    "one joint on another scale": (one_joint(beyond_a_limit), one_joint(lambda t: beyond_a_limit(t) / 4)),
     "an endless joint rests where it wraps": (wrapping, wrapping),
     "an arm starts at exactly zero": (from_zero, from_zero),
     "a leader rests while contact bends its follower": (lambda t: paused(t) + 0.1 * grip(t) - 0.1, paused),
@@ -222,3 +277,28 @@ def test_a_look_alike_is_fit(takes, case):
     folder = takes(camera() + state(at=lambda t: measured(t - 0.06)) + state("/joint_command", at=asked))
     [verdict] = cli("check", folder, "--json").json["episodes"]
     assert verdict["verdict"] == "fit", verdict["reason"]
+
+
+# `check` warns of these, since a person should look. Their rows are right.
+ODD = {
+    "a joint at its limit, with counted readings": (
+        one_joint(lambda t: round(min(beyond_a_limit(t), 0.1), 3)),
+        one_joint(beyond_a_limit),
+    ),
+    "an arm that presses on until the end": (one_joint(lambda t: min(0.1 * t, 0.35)), one_joint(lambda t: 0.1 * t)),
+    "an endless joint takes the short way": (
+        lambda t: [*arm(t, 5), 0.3 * np.sin(2 * min(t, np.pi)) - 2.283 * np.clip((t - 4) / 3, 0, 1)],
+        lambda t: [*arm(t, 5), 0.3 * np.sin(2 * min(t, np.pi)) + 4 * (t > 4)],
+    ),
+    "steps that the arm overshoots": (
+        lambda t: [*arm(min(t, 2), 5), (t > 4) * (1.5 - 1.5 * np.exp(2 * (4 - t)) * np.cos(4 * (t - 4)))],
+        lambda t: [*arm(min(t, 2), 5), 1.5 * (t > 4)],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ODD)
+def test_an_odd_take_stops_no_export(takes, case):
+    measured, asked = ODD[case]
+    folder = takes(camera() + state(at=lambda t: measured(t - 0.06)) + state("/joint_command", at=asked))
+    assert len(Samples(folder)) == 240

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import orjson
@@ -20,11 +20,13 @@ from ..samples.recipe.definition import Recipe
 from ..samples.recipe.file import load_recipe, to_document
 from ..samples.sets import Shape
 from ..settings.document import parse_document
+from ..terminal import log
 from .destination import Summary
 from .plan import EpisodeRecord, ExportPlan, SetLayout, dump_safe
 from .splits import Assignment
 
 RECIPE_FILE = "recipe.yml"
+_EDITABLE = ("robot", "topics", "contract")  # the entries that `run` may ask people to change
 # An append builds on none of these, so people and trainers may change them. GR00T writes its own stats.json.
 _FREE_TO_CHANGE = (RECIPE_FILE, ROBOT_FILE, "stats.json", ".labels.json")
 _REMEDY = "put it back, or export the set anew, with `overwrite`"
@@ -79,14 +81,30 @@ def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, 
             )
 
 
-def with_users_edits(recipe: Recipe, stored: Mapping[str, Any], folder: Place, robot: Robot | None) -> Any:
-    """The set's next recipe.yml, into which people put limits for a policy. `stored` is the last as it was written."""
-    file = folder / RECIPE_FILE
-    if not (document := parse_document(file.read() or b"", str(file))):
-        return to_document(recipe)
-    edited = load_recipe(document, str(file))
-    edited = replace(edited, robot=edited.robot.with_safeguards_of(robot)) if robot and edited.robot else edited
-    return _merged(*map(to_document, (load_recipe(stored), edited, recipe)))
+@dataclass(frozen=True)
+class RecipeEdits:
+    """People put limits for a policy into a set's recipe.yml. Both are documents."""
+
+    written: Mapping[str, Any]
+    edited: Mapping[str, Any]
+    has_news: bool  # whether an append's own robot has changed a safeguard
+
+    @classmethod
+    def read(cls, folder: Place, written: Mapping[str, Any], robot: Robot | None) -> "RecipeEdits":
+        file = folder / RECIPE_FILE
+        try:
+            edited = load_recipe(parse_document(file.read() or b"", str(file)) or written, str(file))
+        except DataError as error:
+            raise DataError(f"{error}. Mend that file, or delete it and the append writes it anew") from None
+        newest = replace(edited, robot=edited.robot.with_safeguards_of(robot)) if robot and edited.robot else edited
+        return cls(to_document(load_recipe(written)), to_document(newest), newest != edited)
+
+    def applied_to(self, new: dict[str, Any]) -> dict[str, Any]:
+        """What describes the set's rows stays true of them."""
+        kept = {key: self.edited[key] for key in _EDITABLE if key in self.edited}
+        if undone := [key for key in self.edited if key not in kept and self.edited[key] != self.written.get(key)]:
+            log.warning("%s has the set's own %s again", RECIPE_FILE, " and ".join(undone))
+        return new | {key: _merged(self.written.get(key), kept[key], new.get(key)) for key in kept}
 
 
 def _merged(old: Any, edited: Any, new: Any) -> Any:

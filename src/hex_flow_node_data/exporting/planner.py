@@ -37,6 +37,8 @@ from .plan import EpisodeRecord, ExportPlan, Job, SetLayout, row_notes
 from .request import Request
 from .splits import SPLITS
 
+_SET_STAYS = "the set keeps what it has; export it anew to change that"
+
 
 class _Chosen(NamedTuple):
     outline: Outline
@@ -53,7 +55,10 @@ def make_plan(files: Sequence[EpisodeFile], request: Request, runner: Runner, ea
     outlines = without_copies(choose_episodes(files, LabelFilter(), lenient=only_ok))
     outlines = with_interventions(outlines, request.episodes.interventions)
     _warn_of_changed_labels(start.episodes, outlines)
-    unknown = not_among(outlines, [episode.fingerprint for episode in start.assignments])
+    unknown = not_among(outlines, known := {episode.fingerprint for episode in start.assignments})
+    known |= {outline.fingerprint for outline in unknown}
+    for outline in (outline for outline in outlines if outline.fingerprint not in known):
+        log.warning("%s has another start or end now, but %s", outline.name, _SET_STAYS)
     accepted = [outline for outline in unknown if request.episodes.filter.accepts(outline.labels)]
     if outlines and not accepted and not earlier:
         raise DataError(NONE_MATCHES)
@@ -117,8 +122,6 @@ def _align(
     if shape and recipe.contract and whole.recipe.contract:
         rows = sum(len(episode.table) for episode in whole.episodes)
         recipe = replace(recipe, contract=recipe.contract.widened(whole.recipe.contract, rows / (rows + earlier_rows)))
-    if shape and recipe.robot and request.asked.robot:
-        recipe = replace(recipe, robot=recipe.robot.with_safeguards_of(request.asked.robot))
     return replace(layout, recipe=recipe, shape=whole.shape, known_topics=tuple(sorted(known))), chosen
 
 
@@ -222,15 +225,14 @@ def _free_name(outline: Outline, taken: Container[str]) -> str:
 
 def _warn_of_changed_labels(episodes: list[EpisodeRecord], outlines: list[Outline]) -> None:
     current = {outline.fingerprint: outline for outline in outlines}
-    remedy = "the set keeps what it has; export it anew to change that"
     for episode in with_progress_if_many("comparing labels", episodes):
         source = Place.of(episode.source)
         if outline := current.get(episode.fingerprint) or _still_at(source, episode.fingerprint):
             names = {**outline.labels, **episode.labels}
             if changed := [name for name in names if outline.labels.get(name) != episode.labels.get(name)]:
-                log.warning("the labels of %s have changed (%s), but %s", outline.name, ", ".join(changed), remedy)
+                log.warning("the labels of %s have changed (%s), but %s", outline.name, ", ".join(changed), _SET_STAYS)
         elif source.local and not source.exists() and (source.parent / DISCARDED / source.name).exists():
-            log.warning("%s has been discarded, but %s", source, remedy)
+            log.warning("%s has been discarded, but %s", source, _SET_STAYS)
 
 
 def _still_at(source: Place, fingerprint: str) -> Outline | None:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import orjson
 
@@ -20,12 +19,12 @@ from ..settings.entries import to_yaml
 from ..terminal import ARGUMENT, log
 from .append import (
     RECIPE_FILE,
+    RecipeEdits,
     pack_plan,
     refuse_if_not_appendable,
     refuse_to_replace_foreign_files,
     unpack_plan,
     verifying,
-    with_users_edits,
 )
 from .destination import Destination, Receipt, Summary
 from .formats import FORMATS
@@ -40,10 +39,12 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
     target = replace(target, replaces=old is not None)
     target.refuse_if_taken(request.identity, may_replace=_may_replace(request, target))
     head = request.identity | {"package_version": package_version(), "request": request.to_json()}
+    edits = None
     if old and request.append:
         refuse_if_not_appendable(target.place, old, request.format_name, sizes := target.place.sizes())
         request = request.continuing(old)
         earlier = unpack_plan(target.place, old, request.asked.recipe)
+        edits = RecipeEdits.read(target.place, old["recipe"], request.asked.robot) if "recipe" in old else None
         try:
             plan = make_plan(files, request, runner, earlier)
         except DataError as error:
@@ -51,7 +52,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
                 raise DataError(f"{error}. `append` keeps to the set's options, so other ones need a new set") from None
             raise
         # Episodes that all go to the other part of a split add no job, but the set must remember them.
-        if plan.assignments == earlier.assignments:
+        if plan.assignments == earlier.assignments and not (edits and edits.has_news):
             return old | {"added": 0}
         refuse_to_replace_foreign_files(target.place, plan, sizes)
         head |= {"request": old["request"], "added": len(plan.jobs)}
@@ -67,7 +68,7 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
                     f"another export has written to {target.place} meanwhile; look at it, and run this again"
                 )
             target.refuse_if_taken(request.identity, may_replace=_may_replace(request, target))
-            summary = _write_set(head, plan, request, target, runner, old or {})
+            summary = _write_set(head, plan, request, target, runner, old or {}, edits)
     warn_once({job.outline.name: _notices(job.record) for job in plan.jobs})
     return summary
 
@@ -77,13 +78,19 @@ def _may_replace(request: Request, target: Destination) -> bool:
 
 
 def _write_set(
-    head: Summary, plan: ExportPlan, request: Request, target: Destination, runner: Runner, old: Summary
+    head: Summary,
+    plan: ExportPlan,
+    request: Request,
+    target: Destination,
+    runner: Runner,
+    old: Summary,
+    edits: RecipeEdits | None,
 ) -> Summary:
     kept_files = old.get("files", {}) if request.append else {}
     keys = [_key(job, request.format) for job in plan.jobs]
     with target.begin(request.identity, keys) as receipts:
         done = _run_jobs(plan, keys, receipts, request.format, target, runner)
-        done.append(_finish(plan, request, target, kept_files, old.get("recipe") if request.append else None))
+        done.append(_finish(plan, request, target, kept_files, edits))
         new_files = {name: entry for receipt in done for name, entry in receipt["files"].items()}
         summary = _summary(head, plan, request) | {"for_append": pack_plan(plan), "files": kept_files | new_files}
         # A loader may find an episode's rows by their file alone, so that moves in after its videos.
@@ -143,7 +150,11 @@ def _write(format: Format, job: Job, target: Destination, key: str) -> Receipt:
 
 
 def _finish(
-    plan: ExportPlan, request: Request, target: Destination, kept_files: Mapping[str, FileEntry], old_recipe: Any
+    plan: ExportPlan,
+    request: Request,
+    target: Destination,
+    kept_files: Mapping[str, FileEntry],
+    edits: RecipeEdits | None,
 ) -> Receipt:
     read = verifying(target.read, target.place, kept_files)
     with target.scratch() as folder:
@@ -151,9 +162,7 @@ def _finish(
             request.format.finish(WholeSet(plan.layout, plan.records, plan.jobs, read, plan.carried), folder)
         if request.is_aligned:
             recipe = to_document(plan.layout.recipe)
-            if old_recipe:
-                recipe = with_users_edits(plan.layout.recipe, old_recipe, target.place, request.asked.robot)
-            (folder / RECIPE_FILE).write_text(to_yaml(recipe), "utf-8")
+            (folder / RECIPE_FILE).write_text(to_yaml(edits.applied_to(recipe) if edits else recipe), "utf-8")
         return target.deliver("set", folder, {}, {})
 
 

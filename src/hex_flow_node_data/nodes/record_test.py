@@ -167,7 +167,8 @@ class _Remote:
         name, recording = str(status.get("node")), status["state"] == "recording"
         errors = status.get("error_count")
         failed = bool(status.get("error")) and name in self._recorders and errors != self._recorders[name].error_count
-        self._recorders[name] = _RecorderState(recording, bool(status.get("intervening")), errors)
+        intervening = bool(status.get("intervening")) and not status.get("overruled")
+        self._recorders[name] = _RecorderState(recording, intervening, errors)
         if failed:
             log.warning("%s: %s", name, status["error"])
             self._refused |= self._recording and not recording and bool(status.get("no_episode"))

@@ -15,7 +15,7 @@ from ..ros.graph import DISCOVERY_S
 from ..settings.nodes import PolicySettings
 from ..terminal import Throttle, log
 from .chunks import Chunks
-from .guard import Guard, refuse_other_units
+from .guard import Guard, Hold, refuse_other_units
 from .plan import RunPlan
 from .takes import SILENT_S, RunningTake, Takes
 from .wiring import Wiring
@@ -54,7 +54,7 @@ class Driver:
         self._is_credited = False  # whether this take counts as the policy's
         self._is_overruled = False  # whether another program has taken over from it
         self._in_charge_s = 0.0  # since when nobody else should command: the take's start, or an intervention's end
-        self._held = np.full(len(plan.action), math.nan)  # the last hold
+        self._held = Hold(*np.full((2, len(plan.action)), math.nan))
         self._held_s = -math.inf  # a rival that is heard after this has overruled it
         takes.on_change = self._alarm.ring
         for camera in self._feed.cameras:
@@ -144,14 +144,19 @@ class Driver:
             self._takes.label({"policy": str(self._settings.policy)})
 
     def _must_yield(self, take: RunningTake, now_s: float) -> bool:
-        """Another program that commands during a take is marked as an intervention."""
+        """Another program is marked as an intervention if it takes over from the policy, or keeps it waiting.
+
+        An operator who has just reset the scene or given the robot back has a second in which to let go.
+        """
         rivals, rival_s = self._wiring.rivals(now_s - _RIVAL_S), self._wiring.rival_s
-        if take.intervening:
+        if self._is_overruled and not rivals:
+            self._is_overruled = False
+            self._takes.intervene(False, max(now_s - rival_s, 0))
+        elif take.intervening:
             self._in_charge_s = now_s
-        takes_over = rivals and rival_s > self._in_charge_s and not self._is_overruled
-        if takes_over or (self._is_overruled and not rivals):
-            self._is_overruled = bool(rivals)
-            self._takes.intervene(self._is_overruled, max(now_s - rival_s, 0))
+        elif rivals and not self._is_overruled and (self._stretch or rival_s > self._in_charge_s + _RIVAL_S):
+            self._is_overruled = True
+            self._takes.intervene(True, max(now_s - (rival_s if self._stretch else self._in_charge_s), 0))
         if rivals and (self._is_overruled or not take.intervening):
             self._warnings.warn("", f"the policy waits, since another program commands {', '.join(rivals)}")
         return self._settings.policy_send if take.intervening else bool(rivals)
@@ -221,9 +226,9 @@ class Driver:
 
     def _new_guard(self) -> Guard:
         """A robot keeps its last command, so our hold stands until somebody else commands it."""
-        plan, held = self._plan, self._held.copy()
+        plan, held = self._plan, self._held._replace(targets=self._held.targets.copy())
         for topic in self._wiring.rivals(self._held_s):
-            held[list(plan.outputs[topic].places)] = math.nan
+            held.targets[list(plan.outputs[topic].places)] = math.nan
         refuse_other_units(plan.bounds, measured := self._measured())
         return Guard(plan.bounds, plan.action_quaternions, plan.fps, measured, is_resumed=self._is_resumed, held=held)
 
@@ -231,8 +236,9 @@ class Driver:
         """Sends the hold, though not on a key that somebody else has taken over."""
         stretch, self._stretch = self._stretch, None
         if stretch and stretch.guard:
-            self._held, self._held_s = stretch.guard.hold(self._feed.just_measured()), time.monotonic() - _RIVAL_S
-            self._wiring.send_last(self._held, but_for=self._wiring.rivals(self._held_s))
+            measured = self._feed.just_measured()
+            self._held, self._held_s = Hold(stretch.guard.hold(measured), measured), time.monotonic() - _RIVAL_S
+            self._wiring.send_last(self._held.targets, but_for=self._wiring.rivals(self._held_s))
 
     def _fail(self, reason: str) -> None:
         was_acting = self._stretch is not None or self._takes.running(time.monotonic()) is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,13 @@ class Bounds:
     is_gripper: bool = False
 
 
+class Hold(NamedTuple):
+    """The targets that a robot still has from an earlier stretch, or NaN, and where it was when it got them."""
+
+    targets: Floats
+    measured: Floats
+
+
 class Guard:
     """For one stretch in which a policy drives. A `measured` has the state of each column, or NaN."""
 
@@ -37,12 +45,12 @@ class Guard:
         measured: Floats,
         *,
         is_resumed: bool = False,
-        held: Floats | None = None,
+        held: Hold | None = None,
     ) -> None:
         """Each of the `quaternions` is four columns. If it `is_resumed`, the robot has left its initial position.
 
-        `held` has the targets that the robot still has from an earlier stretch, or NaN. A gripper goes on from its
-        own, since its measured position would loosen its grip.
+        A gripper goes on from the target that it has `held`, since its measured position would loosen its grip. Not so
+        if it has been moved away from that.
         """
         self._min = np.array([column.min for column in bounds], float)
         self._max = np.array([column.max for column in bounds], float)
@@ -52,9 +60,10 @@ class Guard:
         self._is_gripper = np.array([column.is_gripper for column in bounds])
         self._quaternions = [list(columns) for columns in quaternions]
         if held is not None:
-            squeezes = self._is_gripper & (np.abs(held - measured) <= self._distance + self._stride)
+            squeeze = np.fmin(np.abs(held.targets - held.measured), self._distance)
+            squeezes = self._is_gripper & (np.abs(held.targets - measured) <= squeeze + self._stride)
             is_unmeasured = np.isinf(self._distance) & (self._is_gripper | (not is_resumed))
-            measured = np.where(squeezes | is_unmeasured, held, measured)
+            measured = np.where(squeezes | is_unmeasured, held.targets, measured)
         self._target = np.array(
             [_start(column, state, is_resumed) for column, state in zip(bounds, measured, strict=True)]
         )

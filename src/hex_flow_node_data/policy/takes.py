@@ -47,7 +47,7 @@ class Takes:
             self._send(op="label", episode=take.episode, metadata=metadata)
 
     def intervene(self, on: bool, rival_s: float) -> None:
-        """For another program, whose last command is that old."""
+        """For another program, which began or ended that long ago."""
         self._send(op="intervene", on=on, rival_s=rival_s)
 
     def fail(self, reason: str) -> None:

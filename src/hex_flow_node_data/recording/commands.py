@@ -20,7 +20,7 @@ class Command:
     labels: Labels = field(default_factory=dict)
     episode: str | None = None  # the file name to stop, label or discard; None: the running take, else the last one
     text: str | None = None  # of a subtask
-    rival_s: float | None = None  # of an intervention that a policy's node has noticed: the age of the rival's command
+    rival_s: float | None = None  # of an intervention that a policy's node has noticed: how long ago it began or ended
     ended: str = "stopped"
     reason: str | None = None
 

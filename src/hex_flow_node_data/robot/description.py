@@ -98,8 +98,11 @@ class Robot:
         """With the `limits` and `send_to` that the other gives. No row depends on those."""
         parts = dict(self.parts)
         for name in parts.keys() & other.parts.keys():
-            given = plain(other.parts[name]).keys() & {"limits", "send_to"}
-            parts[name] = replace(parts[name], **{entry: getattr(other.parts[name], entry) for entry in given})
+            ours, theirs = parts[name], other.parts[name]
+            limits = replace(ours.limits, **{key: getattr(theirs.limits, key) for key in plain(theirs.limits)})
+            parts[name] = replace(
+                ours, limits=limits, send_to=theirs.send_to if plain(theirs.send_to) else ours.send_to
+            )
         return replace(self, parts=parts)
 
     def with_topics(self, stronger: Mapping[str, TopicFacts]) -> "Robot":

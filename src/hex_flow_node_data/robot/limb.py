@@ -148,9 +148,15 @@ class Limb:
         return False
 
     def shares_zero(self, state: Column) -> bool:
-        """Whether the state goes far from zero when its command does, as an open gripper at 0 that is told to close."""
+        """Whether a command of zero keeps the state at zero, as with an open gripper that is then told to close.
+
+        Its way back shows that. With none, it must go a good part of the way from zero to its target.
+        """
         if not len(self.tracks[self.target_of[state]].values):
             return False
         targets, reached = self._answers(state)
+        is_away = np.abs(reached) > self.still_within[state]
+        if (is_back := np.maximum.accumulate(is_away) & ~is_away).any():
+            return bool(np.median(np.abs(targets[is_back])) <= np.ptp(targets) / 10)
         furthest = np.abs(targets).argmax()
-        return bool(reached[furthest] * np.sign(targets[furthest]) > max(self.travel / 2, self.still_within[state]))
+        return bool(is_away[furthest] and reached[furthest] * np.sign(targets[furthest]) > abs(targets[furthest]) / 4)

@@ -10,7 +10,7 @@ from ..arrays import Flags, Floats, runs
 from ..messages.spec import Role
 from ..robot.description import NEXT_STATE
 from ..robot.episode import RobotEpisode
-from ..robot.fields import Column
+from ..robot.fields import EARLIER, Column
 from ..robot.limb import PAUSE_NS, Limb
 from ..timing.rhythm import nominal_rate
 from ..timing.timeline import lag_question
@@ -50,7 +50,7 @@ class Inspection:
 
     def faults(self, limbs: list[Limb], observed: Filled, actions: Filled, trim_ns: tuple[int, int]) -> list[RowFault]:
         found = [
-            *self._unsure_clocks(),
+            *self._unsure_clocks([*observed, *actions]),
             *self._long_holds(),
             *self._stray_values(observed),
             *self._stray_values({c: v for c, v in actions.items() if c.fields.spec.role is Role.STATE}),
@@ -64,9 +64,12 @@ class Inspection:
     def _seconds(self, time_ns: int) -> float:
         return max(self.episode.timeline.seconds(time_ns), 0.0)
 
-    def _unsure_clocks(self) -> Iterator[RowFault]:
+    def _unsure_clocks(self, columns: list[Column]) -> Iterator[RowFault]:
         topics = [*self.choice.topics(commanded=False), *self.choice.topics(commanded=True)]
-        for topic, lag_ns in self.episode.timeline.in_doubt(topics, 1e9 / self.grid.fps).items():
+        used: dict[str, Flags] = {}
+        for column in columns:
+            used[column.topic] = used.get(column.topic, False) | np.isfinite(column.values[:EARLIER])
+        for topic, lag_ns in self.episode.timeline.in_doubt(topics, 1e9 / self.grid.fps, used).items():
             yield RowFault(
                 "unsure_clock", topic, 0.0, self._seconds(self.grid.rows_ns[-1]), lag_question(topic, lag_ns)
             )
@@ -106,15 +109,17 @@ class Inspection:
     def _strays(self, limb: Limb, column: Column, values: Floats) -> Flags:
         """The rows with a measured position that was never the robot's.
 
-        It leaps away and comes straight back, or it leaps to and from a stretch of exact zeros that nobody asked for.
+        It leaps away and comes straight back, or it leaps to and from a stretch of exact zeros, to which the
+        part's other side does not come.
         """
         (times_ns, path), rows_ns = limb.tracks[column], self.grid.rows_ns[self.rows]
         none = np.zeros(len(values), bool)
         if len(path) < _STRAY_WINDOW or column.fields.spec.feature:  # an imported set's rows stay as they are
             return none
-        least, window = limb.jump(column, self.episode.limits, np.median(np.diff(times_ns))), _STRAY_WINDOW
-        if limb.is_gripper and limb.is_used and limb.travel < least:  # a finger's whole stroke is less than a jump
-            least, window = limb.travel / 2, 3
+        interval_ns = np.median(np.diff(times_ns))
+        least, window = limb.jump(column, self.episode.limits, interval_ns), _STRAY_WINDOW
+        if limb.is_gripper and limb.is_used and limb.travel < least and 3 * interval_ns < PAUSE_NS:
+            least, window = limb.travel / 2, 3  # a finger's whole stroke is less than a jump, but it takes its time
         if not (leaps := np.abs(np.diff(path)) > least).any():
             return none
         usual = np.median(sliding_window_view(np.pad(path, window // 2, "edge"), window), axis=1)
@@ -123,11 +128,14 @@ class Inspection:
         side = limb.state if column in limb.state.values() else limb.command
         if len(side) > 2 and not (limb.is_gripper or limb.is_velocity):
             all_zero = np.all([limb.tracks[other].at(times_ns) == 0 for other in side.values()], axis=0)
-            asked = limb.tracks[limb.target_of[column]].at(times_ns) if column in limb.target_of else path + np.inf
+            pairs = [pair for pair in limb.target_of.items() if column in pair]
+            other = next((limb.tracks[one] for pair in pairs for one in pair if one != column), None)
+            may_fail_alone = other is not None and len(np.unique(path)) > 2  # a button has two values
             for first, last in runs(path == 0):
                 edges, stretch = [*leaps[first - 1 : first], *leaps[last : last + 1]], slice(first, last + 1)
-                is_false = len(edges) == 2 or (edges and all_zero[stretch].all())
-                if is_false and all(edges) and not np.abs(asked[stretch]).min() <= least:
+                is_false = (len(edges) == 2 and may_fail_alone) or (edges and all_zero[stretch].all())
+                is_confirmed = other is not None and np.abs(other.at(times_ns[stretch])).min() <= least
+                if is_false and all(edges) and not is_confirmed:
                     before_ns, after_ns = times_ns[np.clip([first - 1, last + 1], 0, len(path) - 1)]
                     strays |= (values == 0) & (rows_ns >= before_ns - PAUSE_NS) & (rows_ns <= after_ns + PAUSE_NS)
         return np.asarray(strays)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, runs
+from ..arrays import Floats, Times, runs
 from ..episodes.read.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
 from ..robot.fields import SPEEDS, Column
@@ -44,8 +44,8 @@ def lapses(episode: RobotEpisode, grid: Grid, limb: Limb, actions: Filled, rows:
     is_arm = limb.part.kind == "position" and len(commands) > 1 and limb.target_of and not limb.is_gripper
     if is_arm and not commands[0].fields.spec.feature:  # an imported set's rows stay as they are
         far = episode.limits.jump_rad * limb.radian  # contact bends an arm by less, and a soft arm by twice that
-        hung = [lapse for side in (True, False) for lapse in _stuck(limb, far, first_ns, last_ns, commands=side)]
-        yield from hung or _astray(limb, 2 * far, first_ns, last_ns)
+        hung = [*_hung_leader(limb, far, first_ns, last_ns), *_hung_arm(episode, limb, far, first_ns, last_ns)]
+        yield from hung[:1] or _astray(limb, 2 * far, first_ns, last_ns)
         yield from _crossed(grid, limb, actions, rows)
     if any(
         column.fields.facts.on_change or (column.fields.spec.on_change and len(column.fields.topic))
@@ -120,7 +120,7 @@ class _Silence(NamedTuple):
         return False
 
 
-def _travel(path: Floats) -> float:
+def _travel(path: Floats | Times) -> float:
     return float(np.ptp(path)) if len(path) else 0.0
 
 
@@ -148,27 +148,27 @@ def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[
 
 
 def _astray(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
-    """An arm that has followed its targets there and back moves away from them, until it is `far` from all recent ones.
+    """A joint that has followed its targets there and back moves away, until it is `far` from all recent ones.
 
     One that is blocked or slow does not move away, and one with another zero or scale has never followed.
     """
-    at_ns, pairs = np.arange(first_ns, last_ns + 1, _STEP_NS), limb.target_of.items()
-    paths = np.array([limb.tracks[state].at(at_ns) for state, _ in pairs])
-    recent = np.array([limb.tracks[command].at(at_ns - _RECENT_NS[:, None]) for _, command in pairs])
-    sent_ns = limb.tracks[next(iter(limb.target_of.values()))].times_ns
-    flows = np.r_[False, np.diff(sent_ns) <= PAUSE_NS, False][np.searchsorted(sent_ns, at_ns)]
-    beyond = (paths - paths.clip(recent.min(axis=1), recent.max(axis=1))) * flows  # a silence is judged apart
-    follows = np.all(
-        [np.abs(own) <= limb.still_within[state] for own, (state, _) in zip(beyond, pairs, strict=True)], 0
-    )
-    followed = (path[first : last + 1] for first, last in runs(follows) for path in paths)
-    if not any(_there_and_back(path) > far / 2 for path in followed):
-        return
-    away = np.diff(paths, prepend=paths[:, :1]) * np.sign(beyond)
-    for first, last in runs(~follows):
-        for steps, distances in zip(away[:, first : last + 1], np.abs(beyond[:, first : last + 1]), strict=True):
-            if distances.max() > far and _greatest_rise(np.cumsum(steps)) > far / 2:
-                state, command = next(iter(pairs))
+    at_ns = np.arange(first_ns, last_ns + 1, _STEP_NS)
+    for state, command in limb.target_of.items():
+        sent_ns, targets = limb.tracks[command]
+        if not len(targets) or np.abs(np.diff(targets)).max(initial=0) > np.pi * limb.radian:
+            continue  # an endless joint may take the other way round
+        path, recent = limb.tracks[state].at(at_ns), limb.tracks[command].at(at_ns - _RECENT_NS[:, None])
+        flows = np.r_[False, np.diff(sent_ns) <= PAUSE_NS, False][np.searchsorted(sent_ns, at_ns)]
+        beyond = path - path.clip(recent.min(axis=0), recent.max(axis=0))
+        is_near = np.abs(beyond) <= limb.still_within[state]
+        if not any(_there_and_back(path[first : last + 1]) > far / 2 for first, last in runs(is_near & flows)):
+            continue
+        away = np.diff(path, prepend=path[0]) * np.sign(beyond)
+        for first, last in runs(~is_near & flows):  # a silence is judged apart
+            if (
+                np.abs(beyond[first : last + 1]).max() > far
+                and _greatest_rise(away[first : last + 1].cumsum()) > far / 2
+            ):
                 detail = (
                     f"does not ask for what {state.topic} does from {{}} to {{}}; does something else move the arm? "
                     "Trim or discard the episode"
@@ -177,26 +177,45 @@ def _astray(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lap
                 return
 
 
-def _stuck(limb: Limb, far: float, first_ns: int, last_ns: int, *, commands: bool) -> Iterator[Lapse]:
-    """A driver that has hung repeats its last readings, while the other side of the part goes `far` on."""
-    other_of = {command: state for state, command in limb.target_of.items()} if commands else limb.target_of
-    times_ns, topic = limb.tracks[next(iter(other_of))].times_ns, next(iter(other_of)).topic
-    values = np.array([limb.tracks[column].at(times_ns) for column in other_of])
-    changes = np.asarray(np.diff(values).any(axis=0))
+def _standstills(limb: Limb, first_ns: int, last_ns: int, *, commands: bool) -> Iterator[tuple[int, int]]:
+    """The long times in which all readings of one side repeat exactly, after that side has moved."""
+    columns = list(limb.target_of.values() if commands else limb.target_of)
+    times_ns = limb.tracks[columns[0]].times_ns
+    changes = np.asarray(np.diff([limb.tracks[column].at(times_ns) for column in columns]).any(axis=0))
     for first, last in runs(~changes):
         start_ns, end_ns = max(int(times_ns[first]), first_ns), min(int(times_ns[last + 1]), last_ns)
-        if end_ns - start_ns <= RESPONSE_NS:
-            continue
-        was_live = changes[:first].sum() > 2 and limb.moves(-np.inf, start_ns, commands=commands)
-        due_ns = end_ns if commands else end_ns - RESPONSE_NS  # joints take their time to answer a new target
-        for other, value in zip(other_of.values(), values[:, first], strict=True) if was_live else ():
-            distance = np.abs(limb.tracks[other].between(start_ns, due_ns) - value)
-            if (distance[np.minimum.accumulate(distance) <= limb.still_within[other]] > far).any():
-                detail = (
-                    f"repeats one value from {{}} to {{}} while {other.topic} moves on; trim or discard the episode"
-                )
-                yield Lapse(topic, start_ns, end_ns, detail, "lost_command" if commands else "frozen_state")
-                return
+        is_long = end_ns - start_ns > RESPONSE_NS
+        if is_long and changes[:first].sum() > 2 and limb.moves(-np.inf, start_ns, commands=commands):
+            yield start_ns, end_ns
+
+
+def _hung_leader(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
+    """The joints come to its last reading, and then go `far` from it. One that overshoots had further to come."""
+    for start_ns, end_ns in _standstills(limb, first_ns, last_ns, commands=True):
+        for state, command in limb.target_of.items():
+            target = limb.tracks[command].at(np.array([start_ns]))
+            distance = np.abs(limb.tracks[state].between(start_ns, end_ns) - target)
+            has_come = np.minimum.accumulate(distance) <= limb.still_within[state]
+            if (distance[has_come] > distance[:1].max(initial=far)).any():
+                yield Lapse(command.topic, start_ns, end_ns, _repeats_while(state))
+
+
+def _hung_arm(episode: RobotEpisode, limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
+    """Its target goes `far` on. A blocked joint does not leap afterwards, and follows a target that draws back."""
+    for start_ns, end_ns in _standstills(limb, first_ns, last_ns, commands=False):
+        for state, command in limb.target_of.items():
+            times_ns, path = limb.tracks[state]
+            last = np.searchsorted(times_ns, end_ns, "right") - 1
+            misses = limb.tracks[command].between(start_ns, end_ns - PAUSE_NS) - path[last]
+            above, below = misses.max(initial=0), -misses.min(initial=0)
+            leap = limb.jump(state, episode.limits, _travel(times_ns[last : last + 2]))
+            leaps = end_ns < last_ns and _travel(path[last : last + 2]) > leap
+            if (max if leaps else min)(above, below) > far:
+                yield Lapse(state.topic, start_ns, end_ns, _repeats_while(command), "frozen_state")
+
+
+def _repeats_while(other: Column) -> str:
+    return f"repeats one value from {{}} to {{}} while {other.topic} moves on; trim or discard the episode"
 
 
 def _crossed(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[Lapse]:

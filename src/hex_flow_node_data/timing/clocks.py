@@ -116,10 +116,11 @@ class ClockFit:
         )
 
 
-def carried(times_ns: Times, here_ns: Times, there_ns: Times) -> Times:
-    """Times on another clock, given some rising moments on both. Beyond those, both clocks run alike."""
+def carried(times_ns: Times, here_ns: Times, there_ns: Times, pace: float = 1.0) -> Times:
+    """Times on another clock, given some rising moments on both. Beyond those, the other runs at this `pace`."""
     first_ns, apart_ns = here_ns[0], there_ns - here_ns
     change_ns = np.interp(times_ns - first_ns, here_ns - first_ns, apart_ns - apart_ns[0])
+    change_ns += (pace - 1) * (times_ns - times_ns.clip(first_ns, here_ns[-1]))
     return np.asarray(times_ns + apart_ns[0] + np.rint(change_ns).astype(np.int64))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Indexes, Times
+from ..arrays import Flags, Indexes, Times
 from . import clocks
 from .clocks import STEP_MS, ClockFit, Events, RecorderClock, carried, fit_clock, without_steps
 
@@ -25,7 +25,7 @@ class Stamps:
     is_camera: bool = False
     is_state: bool = False
     senders: Indexes | None = None  # if several publishers share the topic, a number for that of each message
-    sender_lag_ns: float = 0.0  # by how much more than the busiest one's stamps another's lag their arrivals
+    sender_lags_ns: Times | None = None  # of each message: by how much its publisher's stamps lag the busiest one's
     told: str | None = None  # which time the user believes: "stamps" or "arrival"
     delay_ms: float | None = None  # how long before that time the user says that a message is acquired
 
@@ -33,6 +33,10 @@ class Stamps:
     def latency_ns(self) -> float:
         """The most that a camera needs for a frame. A simulator that renders slowly needs all its time for that."""
         return max(_CAMERA_LATENCY_NS, float(np.ptp(self.arrival_ns)) / max(len(self.arrival_ns) - 1, 1))
+
+    def sender_lag_ns(self, used: Flags | None) -> float:
+        lags_ns = self.sender_lags_ns
+        return 0.0 if lags_ns is None else float(lags_ns.max(initial=0, where=True if used is None else used))
 
     def before(self, index: int | None) -> "Stamps":
         return replace(self, ts_ns=self.ts_ns[:index], arrival_ns=self.arrival_ns[:index])
@@ -67,12 +71,13 @@ class Timeline:
         stamps = self.stamps[name]
         return stamps.arrival_ns - self.fits[name].convert(stamps.ts_ns, stamps.arrival_ns)
 
-    def in_doubt(self, names: Iterable[str], row_ns: float) -> dict[str, float]:
+    def in_doubt(self, names: Iterable[str], row_ns: float, used: Mapping[str, Flags] = {}) -> dict[str, float]:
         """Those whose stamps usually lag so far that it matters whether that is latency or an offset, with the lag.
 
-        If all lag that far, they share a clock that is behind, and only their differences count.
+        If all lag that far, they share a clock that is behind, and only their differences count. `used` has the
+        messages that matter of a topic, if not all do.
         """
-        lags_ns = {name: self._lag_ns(name) + self.stamps[name].sender_lag_ns for name in names if name in self.fits}
+        lags_ns = {n: self._lag_ns(n) + self.stamps[n].sender_lag_ns(used.get(n)) for n in names if n in self.fits}
         row_ns, least_ns = max(row_ns, STEP_MS * 1e6), min(lags_ns.values(), default=0.0)
         is_common = least_ns > row_ns and all(self.fits[name].clock == "recorder" for name in lags_ns)
         return {
@@ -97,11 +102,8 @@ class Timeline:
 
     def place(self, arrival_ns: Times) -> Times:
         """Times of the recorder's, such as arrivals, on the common clock."""
-        if (guide := self.guide) is None:
-            return arrival_ns
-        within_ns = arrival_ns.clip(guide.arrival_ns[0], guide.arrival_ns[-1])
-        beyond_ns: Times = ((arrival_ns - within_ns) * self.pace).astype(np.int64)
-        return carried(within_ns, guide.arrival_ns, guide.ts_ns) + beyond_ns
+        guide = self.guide
+        return arrival_ns if guide is None else carried(arrival_ns, guide.arrival_ns, guide.ts_ns, self.pace)
 
 
 def lag_question(topic: str, lag_ns: float) -> str:
@@ -163,18 +165,21 @@ def _on_one_clock(stamps: Stamps, step_ns: float) -> Stamps:
     """
     if stamps.senders is None:
         return stamps
-    counts, delays_ns, ts_ns = np.bincount(stamps.senders), stamps.arrival_ns - stamps.ts_ns, stamps.ts_ns.copy()
-    busiest, lag_ns = stamps.senders == counts.argmax(), 0.0
-    by_arrival_ns = carried(stamps.arrival_ns, stamps.arrival_ns[busiest], stamps.ts_ns[busiest])
+    counts, arrival_ns, ts_ns = np.bincount(stamps.senders), stamps.arrival_ns, stamps.ts_ns.copy()
+    busiest, delays_ns, lags_ns = stamps.senders == counts.argmax(), arrival_ns - ts_ns, np.zeros_like(ts_ns)
+    heard_ns = arrival_ns[busiest]
+    pace = 1 / (clocks.clock_rate(ts_ns[busiest], heard_ns) or 1)
+    by_arrival_ns = carried(arrival_ns, heard_ns, ts_ns[busiest], pace)
+    both_speak = (heard_ns[0] <= arrival_ns) & (arrival_ns <= heard_ns[-1])  # a simulator's pace is not known beyond
     for own in (stamps.senders == sender for sender in np.flatnonzero(counts >= _FEWEST_SENT)):
-        apart_ns = float(np.median((by_arrival_ns - stamps.ts_ns)[own]))
-        if abs(apart_ns) <= step_ns:
+        compared = own & both_speak if (own & both_speak).any() else own
+        if abs(apart_ns := int(np.median((by_arrival_ns - stamps.ts_ns)[compared]))) <= step_ns:
             continue
         if all(-step_ns < np.median(delays_ns[one]) < clocks.LONGEST_LATENCY_NS for one in (own, busiest)):
-            lag_ns = max(lag_ns, apart_ns)
+            lags_ns[own] = apart_ns
         else:
             ts_ns[own] = by_arrival_ns[own]
-    return replace(stamps, ts_ns=ts_ns, sender_lag_ns=lag_ns)
+    return replace(stamps, ts_ns=ts_ns, sender_lags_ns=lags_ns)
 
 
 def _delay_ns(timeline: Timeline, stamps: Stamps) -> float:

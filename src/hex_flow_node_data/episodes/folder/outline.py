@@ -25,6 +25,8 @@ from .filters import LabelFilter
 from .locations import EpisodeFile
 from .names import PARTIAL
 
+_SHORTEST_CORRECTION_S = 0.25  # a shorter intervention is a key that bounced, or one stray command
+
 
 @dataclass(frozen=True, eq=False)
 class Outline:
@@ -148,10 +150,13 @@ def with_interventions(outlines: Sequence[Outline], which: str | None) -> list[O
     for outline in outlines:
         first_s, last_s = outline.labels.get("trim") or (0, math.inf)
         for number, span in enumerate(_intervention_spans(outline.labels), 1):
-            if (start_s := max(span[0], first_s)) < (end_s := min(span[1], last_s)):
-                name, labels = f"{outline.stem}_intervention_{number}.mcap", outline.labels | {"trim": [start_s, end_s]}
+            start_s, end_s = max(span[0], first_s), min(span[1], last_s)
+            name, labels = f"{outline.stem}_intervention_{number}.mcap", outline.labels | {"trim": [start_s, end_s]}
+            if end_s - start_s >= _SHORTEST_CORRECTION_S:
                 fingerprint = f"{start_s:.6f}-{end_s:.6f} of {outline.fingerprint}"
                 pieces.append(replace(outline, name=name, fingerprint=fingerprint, labels=labels))
+            elif end_s > start_s:
+                log.warning("left out %s: it lasts under %g s", name, _SHORTEST_CORRECTION_S)
     if outlines and not pieces:
         raise DataError(
             "no episode has an intervention; I marks one during a take, and label --intervention afterwards"

@@ -39,5 +39,5 @@ class RecordKeys:
         if outcome := _OUTCOMES.get(key):
             return commands.stop(outcome=outcome) if take else commands.label(outcome=outcome)
         if key == "i":
-            return commands.intervene(not (take and take.labels.segments.intervening))
+            return commands.intervene(not (take and take.labels.segments.intervening) or take.labels.segments.overruled)
         return {"d": commands.discard(), "m": commands.mark()}.get(key)

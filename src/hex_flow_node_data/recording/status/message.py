@@ -48,6 +48,7 @@ class Status(TypedDict):
     subtask: str | None
     marks: int  # how many subtasks the running take has begun
     intervening: bool
+    overruled: bool  # a policy's node has begun that intervention, and no person has asked for it
     starts: int  # refused ones too
     no_episode: str | None  # why the latest start has left none
     last: LastTake | None

@@ -151,6 +151,7 @@ class Monitor:
             subtask=take.labels.segments.subtask if take else None,
             marks=take.labels.segments.marks if take else 0,
             intervening=take.labels.segments.intervening if take else False,
+            overruled=take.labels.segments.overruled if take else False,
             starts=recorder.starts,
             no_episode=(why := recorder.no_episode) and safe_text(why),
             last=self._last_take(),

@@ -40,7 +40,7 @@ class Segments:
     def __init__(self) -> None:
         self._segments: list[_Segment] = []
         self._open: dict[str, _Segment] = {}
-        self._is_by_node = False  # whether the open intervention is one that nobody asked for
+        self._is_by_node = False  # whether the last intervention is one that nobody asked for
         self.marks = 0
 
     @property
@@ -51,6 +51,11 @@ class Segments:
     def intervening(self) -> bool:
         return INTERVENTION in self._open
 
+    @property
+    def overruled(self) -> bool:
+        """Whether a policy's node has begun the intervention. A key that toggles must then ask for it, not end it."""
+        return self.intervening and self._is_by_node
+
     def mark(self, text: str | None, now_ns: int) -> None:
         self.marks += 1
         self._end(SUBTASK, now_ns)
@@ -59,19 +64,19 @@ class Segments:
     def intervene(self, on: bool, now_ns: int, rival_s: float | None = None) -> bool:
         """Returns whether that is a change, since a pedal's state may be sent again and again.
 
-        One that a policy's node begins ends with the rival's last command. A person who asks meanwhile makes it theirs,
-        also with a key that toggles, and then only a person ends it.
+        A policy's node ends the one that it has begun, unless a person asks for one meanwhile, and so makes it theirs.
         """
-        by_node = rival_s is not None
+        by_node, at_ns = rival_s is not None, now_ns - round((rival_s or 0) * 1e9)
         if self.intervening and by_node != self._is_by_node:
-            self._is_by_node = False
-            return False
+            is_claimed = on and not by_node
+            self._is_by_node &= not is_claimed
+            return is_claimed
         if on == self.intervening:
             return False
         if on:
-            self._begin(INTERVENTION, "", now_ns)
+            self._begin(INTERVENTION, "", at_ns)
         else:
-            self._end(INTERVENTION, max(now_ns - round((rival_s or 0) * 1e9), self._open[INTERVENTION].start_ns + 1))
+            self._end(INTERVENTION, max(at_ns, self._open[INTERVENTION].start_ns + 1))
         self._is_by_node = by_node
         return True
 

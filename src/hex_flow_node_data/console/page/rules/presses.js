@@ -39,7 +39,8 @@ class Presses {
     // Someone else, or the recorder itself, has changed what the buttons do.
     if (this.take && !running) this.#toggleRestsUntil = now + REACTION_MS;
     if (running && running.episode !== this.take?.episode) this.#allRestUntil = now + DOUBLE_TAP_MS;
-    this.take = running && { episode: running.episode, marks: running.marks, intervening: running.intervening };
+    const intervening = Boolean(running?.intervening && !running.overruled); // else a press asks for it
+    this.take = running && { episode: running.episode, marks: running.marks, intervening };
     this.#stopped = null;
   }
 
