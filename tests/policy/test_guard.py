@@ -122,7 +122,13 @@ def test_an_arm_whose_position_is_not_known_is_not_started():
 
 @pytest.mark.parametrize(
     ("is_gripper", "held", "was_at", "first"),
-    [(True, 0.1, 0.5, 0.1), (True, -1, 0.5, 0.45), (True, 0.1, 0.1, 0.45), (False, 0.1, 0.5, 0.45)],
+    [
+        (True, 0.1, 0.5, 0.1),
+        (True, 0.1, 0.4, 0.1),
+        (True, -1, 0.5, 0.45),
+        (True, 0.1, 0.1, 0.45),
+        (False, 0.1, 0.5, 0.45),
+    ],
 )
 def test_a_gripper_goes_on_squeezing_after_an_intervention_unless_it_was_opened(is_gripper, held, was_at, first):
     joint = Bounds("joint", 0, 1, speed=1, distance=0.4, is_gripper=is_gripper)

@@ -245,11 +245,16 @@ def test_an_append_keeps_what_was_edited_in_the_recipe_and_takes_new_limits(tmp_
     first, *_ = (plan := make_plan(recipe, send=True)).bounds
     assert (first.speed, first.min, first.max, plan.fps) == (0.1, -0.05, 0.1, FPS)
 
-    recipe.write_text("robot: [")
-    assert cli("export", tmp_path / "takes", tmp_path / "set", "--append", "--dry-run").is_refusal("or delete it")
+    with pytest.raises(DataError, match="no part pusher to take its limits"):
+        export(tmp_path / "takes", tmp_path / "set", append=True, robot={"parts": {"pusher": robot["parts"]["arm"]}})
+
+    for broken in ("robot: [", "- a list", "a word"):
+        recipe.write_text(broken)
+        assert cli("export", tmp_path / "takes", tmp_path / "set", "--append", "--dry-run").is_refusal("or delete it")
     recipe.unlink()
-    export(demonstrate(tmp_path / "takes", amplitude=0.5), tmp_path / "set", append=True)
-    assert make_plan(recipe, send=True).bounds[0].max == pytest.approx(0.6, rel=0.02)
+    export(tmp_path / "takes", tmp_path / "set", append=True)
+    first, *_ = make_plan(recipe, send=True).bounds
+    assert (first.speed, first.max) == (0.1, pytest.approx(0.6, rel=0.02))
 
 
 def test_a_few_quick_rows_raise_the_speed_only_by_their_share(tmp_path):

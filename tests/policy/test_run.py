@@ -178,6 +178,20 @@ def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts):
 
 
 @slow
+def test_a_rival_that_goes_on_after_a_person_gave_back_is_marked_again(rollouts):
+    statuses = rollouts.desk.listen("record/status")
+    rollouts.begin("creep")
+    sending = rival(rollouts, 0.1)
+    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    rollouts.tell("intervene", on=True)
+    rollouts.more(10)
+    rollouts.tell("intervene", on=False)
+    until(lambda: json.loads(statuses[-1][1])["overruled"])
+    sending.set()
+    until(lambda: rollouts.commands[-1].link)
+
+
+@slow
 def test_a_pedal_that_says_it_is_up_does_not_keep_the_policy_waiting(rollouts):
     statuses = rollouts.desk.listen("record/status")
     rollouts.begin("creep")

@@ -64,6 +64,26 @@ WRONG = {
         lambda: camera() + state("/joint_command", at=ramp) + state(at=lambda t: ramp(2 if 2 < t < 5 else t - 0.06)),
         "/joint_states repeats one value from 2.0",
     ),
+    "the arm's driver hangs in a reach": (
+        lambda: camera() + state("/joint_command", at=ramp) + state(at=lambda t: ramp(min(t, 2) - 0.06)),
+        "/joint_states repeats one value from 2.0",
+    ),
+    "something else moves a resting joint": (
+        lambda: [
+            *camera(),
+            *state("/joint_command", at=lambda t: [*arm(t, 5), 0.2]),
+            *state(at=lambda t: [*arm(t - 0.06, 5), 0.2 + np.clip(t - 4, 0, 1)]),
+        ],
+        "does not ask for what /joint_states does",
+    ),
+    "a resting joint reads zero": (
+        lambda: [
+            *camera(),
+            *state("/joint_command", at=lambda t: [*arm(t, 5), 1.2]),
+            *state(at=lambda t: [*arm(t - 0.06, 5), 1.2 * (not 3 < t < 3.6)]),
+        ],
+        "zeros",
+    ),
     "something else moves the arm": (
         lambda: camera() + target() + state(at=lambda t: arm(min(t, 8 - t) - 0.06)),
         "does not ask for what /joint_states does",
@@ -136,6 +156,14 @@ def test_a_publisher_on_a_shared_topic_may_have_a_clock_of_its_own(takes, ahead_
     np.testing.assert_allclose(states, [[*arm(t - 0.06), 0.8 * grip(t)] for t in ticks(30, T)], atol=0.01)
 
 
+def test_the_busiest_publisher_may_repeat_one_old_stamp(takes):
+    commands = state("/joint_command", [*SIX, "finger"], 50, at=lambda t: [*arm(t), 0.8 * grip(t + 0.06)])
+    samples = Samples(takes(camera() + state() + finger(lambda t: 0.8 * grip(t), 200, lambda t: 0) + commands))
+    order = [name.rpartition(".")[2] for name in samples.names["observation.state"]]
+    states = np.array([row["observation.state"] for row in samples])[:, [order.index(n) for n in (*SIX, "finger")]]
+    np.testing.assert_allclose(states, [[*arm(t - 0.06), 0.8 * grip(t)] for t in ticks(30, T)], atol=0.02)
+
+
 @pytest.mark.parametrize("speaks", [lambda t: t > 5, lambda t: t < 3])
 def test_publishers_on_a_slow_simulators_clock_keep_their_stamps_however_long_each_speaks(takes, speaks):
     wheels = [message for message in state(names=["wheel"], hz=400, at=lambda t: [t]) if speaks(message[0])]
@@ -173,6 +201,8 @@ FIRST_COMMANDS = {
     "a pulse width": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 2000), (6, 1000)], None),
     "a pulse width that only closes": ("finger", lambda t: 0.8 - 0.8 * grip(min(t, 5)), [(3, 2000)], None),
     "a trigger that is 0 when open": ("finger", lambda t: 0.04 - 0.04 * grip(t), [(3, 1), (6, 0)], 0),
+    "a wide grasp from zero": ("finger", lambda t: min(0.8 - 0.8 * grip(min(t, 5)), 0.18), [(3, 0.8)], 0),
+    "an angle that is sent a width": ("finger", lambda t: 0.6 - 0.6 * grip(min(t, 5)), [(3, 0.02)], None),
     "an inverted trigger": ("finger", lambda t: 0.8 - 0.8 * grip(t), [(3, 0), (6, 1)], None),
 }
 
@@ -232,6 +262,14 @@ def test_a_joint_may_step_to_exactly_zero(takes, leader_has_a_button):
         follower = state(at=lambda t: [*arm(t - 0.06, 5), 0.3 + 0.5 * np.clip(min(t - 3, 5.4 - t) / 0.4, 0, 1)])
         messages = camera() + follower + state("/leader/joint_states", at=pressed)
     assert 0 in [row["action"][5] for row in Samples(takes(messages), robot={"parts": {"arm": part}})]
+
+
+def test_a_leaders_false_zeros_are_refused_though_the_follower_obeys(takes):
+    leader = state("/leader/joint_states", at=lambda t: arm(t) * (not 3 < t < 3.8))
+    follower = state(at=lambda t: arm(t - 0.06) * (1 - np.clip(min(t - 3, 4.2 - t) / 0.4, 0, 1)))
+    part = {"state": "joint_states.jnt_pos", "command": "leader/joint_states.jnt_pos"}
+    with pytest.raises(DataError, match="zeros"):
+        Samples(takes(camera() + leader + follower), robot={"parts": {"arm": part}})
 
 
 def wrapping(t):

@@ -20,6 +20,7 @@ from ..samples.recipe.definition import Recipe
 from ..samples.recipe.file import load_recipe, to_document
 from ..samples.sets import Shape
 from ..settings.document import parse_document
+from ..settings.entries import mapping
 from ..terminal import log
 from .destination import Summary
 from .plan import EpisodeRecord, ExportPlan, SetLayout, dump_safe
@@ -81,23 +82,30 @@ def refuse_if_not_appendable(folder: Place, summary: Summary, format_name: str, 
             )
 
 
+def with_safeguards(recipe: Recipe, robot: Robot | None) -> Recipe:
+    return replace(recipe, robot=recipe.robot.with_safeguards_of(robot)) if robot and recipe.robot else recipe
+
+
 @dataclass(frozen=True)
 class RecipeEdits:
     """People put limits for a policy into a set's recipe.yml. Both are documents."""
 
     written: Mapping[str, Any]
     edited: Mapping[str, Any]
-    has_news: bool  # whether an append's own robot has changed a safeguard
+    has_news: bool  # whether the file must be written even if no episode is new
 
     @classmethod
     def read(cls, folder: Place, written: Mapping[str, Any], robot: Robot | None) -> "RecipeEdits":
-        file = folder / RECIPE_FILE
+        file, original = folder / RECIPE_FILE, load_recipe(written)
         try:
-            edited = load_recipe(parse_document(file.read() or b"", str(file)) or written, str(file))
+            document = mapping(parse_document(file.read() or b"", str(file)), str(file))
+            edited = load_recipe(document or written, str(file))
         except DataError as error:
-            raise DataError(f"{error}. Mend that file, or delete it and the append writes it anew") from None
-        newest = replace(edited, robot=edited.robot.with_safeguards_of(robot)) if robot and edited.robot else edited
-        return cls(to_document(load_recipe(written)), to_document(newest), newest != edited)
+            raise DataError(f"{error}. Mend that file, or delete it with your edits, and append again") from None
+        newest = with_safeguards(replace(edited, robot=edited.robot or original.robot), robot)
+        if newest.robot != (edited.robot or original.robot):
+            log.info("%s takes the robot file's limits and send_to", RECIPE_FILE)
+        return cls(to_document(original), to_document(newest), newest != edited or not document)
 
     def applied_to(self, new: dict[str, Any]) -> dict[str, Any]:
         """What describes the set's rows stays true of them."""

@@ -25,6 +25,7 @@ from .append import (
     refuse_to_replace_foreign_files,
     unpack_plan,
     verifying,
+    with_safeguards,
 )
 from .destination import Destination, Receipt, Summary
 from .formats import FORMATS
@@ -55,6 +56,10 @@ def plan_and_write(request: Request, files: Sequence[EpisodeFile], target: Desti
         if plan.assignments == earlier.assignments and not (edits and edits.has_news):
             return old | {"added": 0}
         refuse_to_replace_foreign_files(target.place, plan, sizes)
+        if edits:
+            plan = replace(
+                plan, layout=replace(plan.layout, recipe=with_safeguards(plan.layout.recipe, request.asked.robot))
+            )
         head |= {"request": old["request"], "added": len(plan.jobs)}
     else:
         plan = make_plan(files, request, runner, None)

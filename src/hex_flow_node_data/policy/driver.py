@@ -153,7 +153,7 @@ class Driver:
             self._is_overruled = False
             self._takes.intervene(False, max(now_s - rival_s, 0))
         elif take.intervening:
-            self._in_charge_s = now_s
+            self._in_charge_s, self._is_overruled = now_s, take.overruled
         elif rivals and not self._is_overruled and (self._stretch or rival_s > self._in_charge_s + _RIVAL_S):
             self._is_overruled = True
             self._takes.intervene(True, max(now_s - (rival_s if self._stretch else self._in_charge_s), 0))

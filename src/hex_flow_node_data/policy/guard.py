@@ -60,7 +60,7 @@ class Guard:
         self._is_gripper = np.array([column.is_gripper for column in bounds])
         self._quaternions = [list(columns) for columns in quaternions]
         if held is not None:
-            squeeze = np.fmin(np.abs(held.targets - held.measured), self._distance)
+            squeeze = np.fmin(1.5 * np.abs(held.targets - held.measured), self._distance)  # a soft thing springs back
             squeezes = self._is_gripper & (np.abs(held.targets - measured) <= squeeze + self._stride)
             is_unmeasured = np.isinf(self._distance) & (self._is_gripper | (not is_resumed))
             measured = np.where(squeezes | is_unmeasured, held.targets, measured)

@@ -22,6 +22,7 @@ class RunningTake:
     task: str
     subtask: str
     intervening: bool
+    overruled: bool  # whether that intervention is still the one that we began
 
 
 class Takes:
@@ -72,6 +73,11 @@ class Takes:
             self._count += self._followed != (status["id"], status["path"]) or status["elapsed_s"] < self._elapsed_s
             self._followed, self._elapsed_s = (status["id"], status["path"]), status["elapsed_s"]
             self._take = RunningTake(
-                self._count, status["episode"], task, status["subtask"] or "", status["intervening"]
+                self._count,
+                status["episode"],
+                task,
+                status["subtask"] or "",
+                status["intervening"],
+                status["overruled"],
             )
         self.heard_s = now_s

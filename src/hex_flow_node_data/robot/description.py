@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..errors import DataError
 from ..settings.entries import plain
 
 NEXT_STATE = "next-state"  # as a part's command: no topic holds it
@@ -97,8 +98,12 @@ class Robot:
     def with_safeguards_of(self, other: "Robot") -> "Robot":
         """With the `limits` and `send_to` that the other gives. No row depends on those."""
         parts = dict(self.parts)
-        for name in parts.keys() & other.parts.keys():
-            ours, theirs = parts[name], other.parts[name]
+        for name, theirs in other.parts.items():
+            if not (plain(theirs.limits) or plain(theirs.send_to)):
+                continue
+            if (ours := parts.get(name)) is None:
+                known = ", ".join(parts) or "none"
+                raise DataError(f"the set has no part {name} to take its limits or send_to; its parts are {known}")
             limits = replace(ours.limits, **{key: getattr(theirs.limits, key) for key in plain(theirs.limits)})
             parts[name] = replace(
                 ours, limits=limits, send_to=theirs.send_to if plain(theirs.send_to) else ours.send_to

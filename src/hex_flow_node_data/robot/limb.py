@@ -150,7 +150,7 @@ class Limb:
     def shares_zero(self, state: Column) -> bool:
         """Whether a command of zero keeps the state at zero, as with an open gripper that is then told to close.
 
-        Its way back shows that. With none, it must go a good part of the way from zero to its target.
+        Its way back shows that. With none, it must go a tenth of the way from zero to its target, and not past it.
         """
         if not len(self.tracks[self.target_of[state]].values):
             return False
@@ -159,4 +159,5 @@ class Limb:
         if (is_back := np.maximum.accumulate(is_away) & ~is_away).any():
             return bool(np.median(np.abs(targets[is_back])) <= np.ptp(targets) / 10)
         furthest = np.abs(targets).argmax()
-        return bool(is_away[furthest] and reached[furthest] * np.sign(targets[furthest]) > abs(targets[furthest]) / 4)
+        way, gone = abs(targets[furthest]), reached[furthest] * np.sign(targets[furthest])
+        return bool(is_away[furthest] and way / 10 < gone <= way + self.still_within[state])

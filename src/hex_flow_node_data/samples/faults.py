@@ -109,8 +109,7 @@ class Inspection:
     def _strays(self, limb: Limb, column: Column, values: Floats) -> Flags:
         """The rows with a measured position that was never the robot's.
 
-        It leaps away and comes straight back, or it leaps to and from a stretch of exact zeros, to which the
-        part's other side does not come.
+        It leaps away and comes straight back, or it leaps to and from a stretch of exact zeros that nobody asked for.
         """
         (times_ns, path), rows_ns = limb.tracks[column], self.grid.rows_ns[self.rows]
         none = np.zeros(len(values), bool)
@@ -128,14 +127,12 @@ class Inspection:
         side = limb.state if column in limb.state.values() else limb.command
         if len(side) > 2 and not (limb.is_gripper or limb.is_velocity):
             all_zero = np.all([limb.tracks[other].at(times_ns) == 0 for other in side.values()], axis=0)
-            pairs = [pair for pair in limb.target_of.items() if column in pair]
-            other = next((limb.tracks[one] for pair in pairs for one in pair if one != column), None)
-            may_fail_alone = other is not None and len(np.unique(path)) > 2  # a button has two values
+            asked = limb.tracks[limb.target_of[column]].at(times_ns) if column in limb.target_of else path + np.inf
+            is_button, steps_elsewhere = np.isin(path, (0, 1)).all(), (leaps & (path[:-1] * path[1:] != 0)).any()
             for first, last in runs(path == 0):
                 edges, stretch = [*leaps[first - 1 : first], *leaps[last : last + 1]], slice(first, last + 1)
-                is_false = (len(edges) == 2 and may_fail_alone) or (edges and all_zero[stretch].all())
-                is_confirmed = other is not None and np.abs(other.at(times_ns[stretch])).min() <= least
-                if is_false and all(edges) and not is_confirmed:
+                is_false = (len(edges) == 2 and not (is_button or steps_elsewhere)) or all_zero[stretch].all()
+                if is_false and edges and all(edges) and not np.abs(asked[stretch]).min() <= least:
                     before_ns, after_ns = times_ns[np.clip([first - 1, last + 1], 0, len(path) - 1)]
                     strays |= (values == 0) & (rows_ns >= before_ns - PAUSE_NS) & (rows_ns <= after_ns + PAUSE_NS)
         return np.asarray(strays)

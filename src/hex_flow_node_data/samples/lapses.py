@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Times, runs
+from ..arrays import Flags, Floats, Times, runs
 from ..episodes.read.trajectories import is_trajectory
 from ..robot.episode import RobotEpisode
 from ..robot.fields import SPEEDS, Column
@@ -148,33 +148,57 @@ def _off_path(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[
 
 
 def _astray(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
-    """A joint that has followed its targets there and back moves away, until it is `far` from all recent ones.
+    """In an arm that has followed its targets there and back, a joint moves `far` away from all recent ones.
 
-    One that is blocked or slow does not move away, and one with another zero or scale has never followed.
+    One that is blocked or slow does not move away. One with another zero or scale moves along with its target.
     """
     at_ns = np.arange(first_ns, last_ns + 1, _STEP_NS)
-    for state, command in limb.target_of.items():
-        sent_ns, targets = limb.tracks[command]
-        if not len(targets) or np.abs(np.diff(targets)).max(initial=0) > np.pi * limb.radian:
+    courses = {state: _Course.of(limb, state, at_ns) for state in limb.target_of}
+    followers = [state for state, course in courses.items() if course.has_followed(far / 2)]
+    for state, (path, recent, beyond, is_near, flows) in courses.items() if followers else ():
+        command = limb.target_of[state]
+        if np.abs(np.diff(limb.tracks[command].values)).max(initial=0) > np.pi * limb.radian:
             continue  # an endless joint may take the other way round
-        path, recent = limb.tracks[state].at(at_ns), limb.tracks[command].at(at_ns - _RECENT_NS[:, None])
-        flows = np.r_[False, np.diff(sent_ns) <= PAUSE_NS, False][np.searchsorted(sent_ns, at_ns)]
-        beyond = path - path.clip(recent.min(axis=0), recent.max(axis=0))
-        is_near = np.abs(beyond) <= limb.still_within[state]
-        if not any(_there_and_back(path[first : last + 1]) > far / 2 for first, last in runs(is_near & flows)):
+        if state not in followers and (not is_near.any() or _is_related(path, recent)):
             continue
         away = np.diff(path, prepend=path[0]) * np.sign(beyond)
-        for first, last in runs(~is_near & flows):  # a silence is judged apart
-            if (
-                np.abs(beyond[first : last + 1]).max() > far
-                and _greatest_rise(away[first : last + 1].cumsum()) > far / 2
-            ):
+        for first, last in runs(~is_near & flows):
+            run = slice(first, last + 1)
+            if np.abs(beyond[run]).max() > far and _greatest_rise(away[run].cumsum()) > far / 2:
                 detail = (
                     f"does not ask for what {state.topic} does from {{}} to {{}}; does something else move the arm? "
                     "Trim or discard the episode"
                 )
                 yield Lapse(command.topic, int(at_ns[first]), int(at_ns[last]), detail)
                 return
+
+
+class _Course(NamedTuple):
+    """One joint beside its targets, at even times."""
+
+    path: Floats
+    recent: Floats  # a row of targets for each age
+    beyond: Floats  # how far the path is outside those
+    is_near: Flags
+    flows: Flags  # whether commands are coming, since a silence is judged apart
+
+    @classmethod
+    def of(cls, limb: Limb, state: Column, at_ns: Times) -> "_Course":
+        path, targets = limb.tracks[state].at(at_ns), limb.tracks[limb.target_of[state]]
+        recent = targets.at(at_ns - _RECENT_NS[:, None])
+        beyond = path - path.clip(recent.min(axis=0), recent.max(axis=0))
+        flows = np.r_[False, np.diff(targets.times_ns) <= PAUSE_NS, False][np.searchsorted(targets.times_ns, at_ns)]
+        return cls(path, recent, beyond, np.abs(beyond) <= limb.still_within[state], flows)
+
+    def has_followed(self, swing: float) -> bool:
+        stretches = (self.path[first : last + 1] for first, last in runs(self.is_near & self.flows))
+        return any(_there_and_back(stretch) > swing for stretch in stretches)
+
+
+def _is_related(one: Floats, delayed: Floats) -> bool:
+    """Whether it goes along with any row of the other, on whatever scale."""
+    moving = delayed[np.ptp(delayed, axis=1) > 0]
+    return bool(np.ptp(one) > 0 and len(moving) and np.abs(np.corrcoef(one, moving)[0, 1:]).max() > _RELATED)
 
 
 def _standstills(limb: Limb, first_ns: int, last_ns: int, *, commands: bool) -> Iterator[tuple[int, int]]:
@@ -201,17 +225,24 @@ def _hung_leader(limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterato
 
 
 def _hung_arm(episode: RobotEpisode, limb: Limb, far: float, first_ns: int, last_ns: int) -> Iterator[Lapse]:
-    """Its target goes `far` on. A blocked joint does not leap afterwards, and follows a target that draws back."""
+    """Its target goes `far` on, and no obstacle explains that.
+
+    A blocked joint follows a target that draws back, and does not leap afterwards. Nor do most stop at one instant.
+    """
     for start_ns, end_ns in _standstills(limb, first_ns, last_ns, commands=False):
+        furthest, cut_short, is_unexplained = 0.0, 0, False
         for state, command in limb.target_of.items():
             times_ns, path = limb.tracks[state]
-            last = np.searchsorted(times_ns, end_ns, "right") - 1
+            first, last = np.searchsorted(times_ns, [start_ns, end_ns], "right") - 1
             misses = limb.tracks[command].between(start_ns, end_ns - PAUSE_NS) - path[last]
-            above, below = misses.max(initial=0), -misses.min(initial=0)
+            nearer, further = sorted((misses.max(initial=0), -misses.min(initial=0)))
             leap = limb.jump(state, episode.limits, _travel(times_ns[last : last + 2]))
-            leaps = end_ns < last_ns and _travel(path[last : last + 2]) > leap
-            if (max if leaps else min)(above, below) > far:
-                yield Lapse(state.topic, start_ns, end_ns, _repeats_while(command), "frozen_state")
+            is_unexplained |= nearer > far or (end_ns < last_ns and _travel(path[last : last + 2]) > leap)
+            cut_short += further > limb.still_within[state] and _travel(path[max(first - 2, 0) : first + 1]) > 0
+            furthest = max(furthest, further)
+        if furthest > far and (is_unexplained or 2 * cut_short > len(limb.target_of)):
+            detail = f"{_repeats_while(command)}. If the part grasps, end its name in gripper"
+            yield Lapse(state.topic, start_ns, end_ns, detail, "frozen_state")
 
 
 def _repeats_while(other: Column) -> str:
@@ -225,7 +256,7 @@ def _crossed(grid: Grid, limb: Limb, actions: Filled, rows: slice) -> Iterator[L
         if state not in limb.target_of or not np.ptp(paths, axis=1).min() > 4 * limb.still_within[state]:
             continue
         own = actions[command := limb.target_of[state]][rows]
-        if not np.ptp(own) > 0 or np.abs(np.corrcoef(own, paths)[0, 1:]).max() > _RELATED:
+        if not np.ptp(own) > 0 or _is_related(own, paths):
             continue
         misses = {column: np.abs(paths - values[rows]).mean(axis=1).min() for column, values in actions.items()}
         for other in (column for column in misses if misses[column] < _SAME_MISS * min(paths.std(), misses[command])):

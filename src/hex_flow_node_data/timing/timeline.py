@@ -166,7 +166,8 @@ def _on_one_clock(stamps: Stamps, step_ns: float) -> Stamps:
     if stamps.senders is None:
         return stamps
     counts, arrival_ns, ts_ns = np.bincount(stamps.senders), stamps.arrival_ns, stamps.ts_ns.copy()
-    busiest, delays_ns, lags_ns = stamps.senders == counts.argmax(), arrival_ns - ts_ns, np.zeros_like(ts_ns)
+    distinct = [len(np.unique(ts_ns[stamps.senders == sender])) for sender in range(len(counts))]  # one may be stuck
+    busiest, delays_ns, lags_ns = stamps.senders == np.argmax(distinct), arrival_ns - ts_ns, np.zeros_like(ts_ns)
     heard_ns = arrival_ns[busiest]
     pace = 1 / (clocks.clock_rate(ts_ns[busiest], heard_ns) or 1)
     by_arrival_ns = carried(arrival_ns, heard_ns, ts_ns[busiest], pace)
@@ -175,7 +176,8 @@ def _on_one_clock(stamps: Stamps, step_ns: float) -> Stamps:
         compared = own & both_speak if (own & both_speak).any() else own
         if abs(apart_ns := int(np.median((by_arrival_ns - stamps.ts_ns)[compared]))) <= step_ns:
             continue
-        if all(-step_ns < np.median(delays_ns[one]) < clocks.LONGEST_LATENCY_NS for one in (own, busiest)):
+        only_lag = all(-step_ns < np.median(delays_ns[one]) < clocks.LONGEST_LATENCY_NS for one in (own, busiest))
+        if only_lag and np.ptp(ts_ns[own]):
             lags_ns[own] = apart_ns
         else:
             ts_ns[own] = by_arrival_ns[own]
