@@ -256,6 +256,10 @@ def test_an_append_keeps_what_was_edited_in_the_recipe_and_takes_new_limits(tmp_
     first, *_ = make_plan(recipe, send=True).bounds
     assert (first.speed, first.max) == (0.1, pytest.approx(0.6, rel=0.02))
 
+    robot = {"parts": {"arm": ARM | {"limits": {"speed": 0.05}}}}
+    export(demonstrate(tmp_path / "takes", amplitude=0.5), tmp_path / "set", append=True, robot=robot)
+    assert make_plan(recipe, send=True).bounds[0].speed == 0.05
+
 
 def test_a_few_quick_rows_raise_the_speed_only_by_their_share(tmp_path):
     export(demonstrate(tmp_path / "takes", 9), tmp_path / "set", "zarr")

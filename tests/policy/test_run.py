@@ -52,6 +52,19 @@ def rival(rollouts, angle):
     return rollouts.desk.repeat(lambda: rollouts.desk.session.put("arm/arm_ctrl", command), 50)
 
 
+def taken_over(rollouts):
+    """Begins a take, and waits until a rival is marked in it. Gives the rival's event, and whether it is marked now."""
+    statuses = rollouts.desk.listen("record/status")
+
+    def is_overruled():
+        return statuses and json.loads(statuses[-1][1])["overruled"]
+
+    rollouts.begin("creep")
+    sending = rival(rollouts, 0.1)
+    until(is_overruled)
+    return sending, is_overruled
+
+
 def test_an_attempt_is_an_ordinary_take_whose_commands_have_the_gains_and_name_their_frames(rollouts):
     rollouts.begin("creep", commands=25)
     rollouts.tell("stop", outcome="success")
@@ -164,10 +177,7 @@ def test_it_is_silent_until_a_second_after_a_rival(rollouts):
 
 @slow
 def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts):
-    statuses = rollouts.desk.listen("record/status")
-    rollouts.begin("creep")
-    sending = rival(rollouts, 0.1)
-    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    sending, _ = taken_over(rollouts)
     rollouts.tell("intervene", on=True)
     sending.set()
     count = len(rollouts.commands)
@@ -179,24 +189,18 @@ def test_a_person_who_asks_after_a_rival_began_keeps_the_robot(rollouts):
 
 @slow
 def test_a_rival_that_goes_on_after_a_person_gave_back_is_marked_again(rollouts):
-    statuses = rollouts.desk.listen("record/status")
-    rollouts.begin("creep")
-    sending = rival(rollouts, 0.1)
-    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    sending, is_overruled = taken_over(rollouts)
     rollouts.tell("intervene", on=True)
     rollouts.more(10)
     rollouts.tell("intervene", on=False)
-    until(lambda: json.loads(statuses[-1][1])["overruled"])
+    until(is_overruled)
     sending.set()
     until(lambda: rollouts.commands[-1].link)
 
 
 @slow
 def test_a_pedal_that_says_it_is_up_does_not_keep_the_policy_waiting(rollouts):
-    statuses = rollouts.desk.listen("record/status")
-    rollouts.begin("creep")
-    sending = rival(rollouts, 0.1)
-    until(lambda: statuses and json.loads(statuses[-1][1])["overruled"])
+    sending, _ = taken_over(rollouts)
     rollouts.tell("intervene", on=False)
     sending.set()
     count = len(rollouts.commands)

@@ -102,8 +102,8 @@ class RecipeEdits:
             edited = load_recipe(document or written, str(file))
         except DataError as error:
             raise DataError(f"{error}. Mend that file, or delete it with your edits, and append again") from None
-        newest = with_safeguards(replace(edited, robot=edited.robot or original.robot), robot)
-        if newest.robot != (edited.robot or original.robot):
+        whole = replace(edited, robot=edited.robot or original.robot)
+        if (newest := with_safeguards(whole, robot)) != whole:
             log.info("%s takes the robot file's limits and send_to", RECIPE_FILE)
         return cls(to_document(original), to_document(newest), newest != edited or not document)
 

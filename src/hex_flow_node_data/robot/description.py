@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ..errors import DataError
 from ..settings.entries import plain
@@ -30,6 +30,14 @@ def is_feature_key(key: str) -> bool:
     return bool(FEATURE_KEY.fullmatch(key)) and not is_reserved
 
 
+_Entries = TypeVar("_Entries", "TopicFacts", "Limits")
+
+
+def _overruled(ours: _Entries, theirs: _Entries) -> _Entries:
+    """With each entry that theirs gives."""
+    return replace(ours, **{name: getattr(theirs, name) for name in plain(theirs)})
+
+
 @dataclass(frozen=True)
 class TopicFacts:
     names: tuple[str, ...] = ()  # of its joints
@@ -43,7 +51,7 @@ class TopicFacts:
     delay_ms: float | None = None  # from acquisition to that time
 
     def overruled_by(self, other: "TopicFacts") -> "TopicFacts":
-        given = replace(self, **{name: getattr(other, name) for name in plain(other)})
+        given = _overruled(self, other)
         return replace(given, initial={**self.initial, **other.initial}, near={**self.near, **other.near})
 
 
@@ -104,10 +112,8 @@ class Robot:
             if (ours := parts.get(name)) is None:
                 known = ", ".join(parts) or "none"
                 raise DataError(f"the set has no part {name} to take its limits or send_to; its parts are {known}")
-            limits = replace(ours.limits, **{key: getattr(theirs.limits, key) for key in plain(theirs.limits)})
-            parts[name] = replace(
-                ours, limits=limits, send_to=theirs.send_to if plain(theirs.send_to) else ours.send_to
-            )
+            send_to = theirs.send_to if plain(theirs.send_to) else ours.send_to
+            parts[name] = replace(ours, limits=_overruled(ours.limits, theirs.limits), send_to=send_to)
         return replace(self, parts=parts)
 
     def with_topics(self, stronger: Mapping[str, TopicFacts]) -> "Robot":
